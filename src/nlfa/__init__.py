@@ -1,0 +1,3 @@
+"""Bayesian nonlinear factor analysis."""
+
+__version__ = "0.1.0"
