@@ -1,0 +1,147 @@
+"""Turn the rows of a text file or a sheet into named columns, never shifting a cell."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nlfa.io import limits
+from nlfa.io.cells import CellReader, is_number, matches
+from nlfa.io.header import SAMPLE_ROWS, Layout, Row, is_blank, usual_width
+from nlfa.io.options import Dialect, ReadOptions, TableError, listed, shown
+from nlfa.io.source import Source, batches_of
+
+_CHUNK_CELLS = 2**18  # cells held as Python strings at a time
+_TOTAL = r"(?i)^\s*(grand total|totals?|sum)\s*:?\s*$"
+
+
+def read_grid(
+    rows: Iterator[Row], options: ReadOptions, expected: Sequence[str], dialect: Dialect | None
+) -> Source:
+    warnings: list[str] = []
+    header_line, header, width, body = _split_header(rows, options, expected, warnings)
+    table, lines, empty = _collect(body, width)
+    if empty.all():
+        raise TableError(f"there are no rows below the header on line {header_line}.")
+
+    names = [name.strip() for name in header] + [""] * (width - len(header))
+    for j in range(len(header), width):
+        if len(extra := _filled(table.column(j))):
+            raise _ragged(lines[extra[0]], width, len(header))
+    used = [j for j in range(width) if names[j] or len(_filled(table.column(j)))]
+    table = table.select(used)
+    row_labels = {"column_1"} if header_line and not names[used[0]] else set()
+    names = unique_names([names[j] for j in used])
+
+    filled = np.flatnonzero(~empty)
+    if len(filled) > 2 and _is_total(table, filled[-1]):
+        warnings.append(f"Line {lines[filled[-1]]} is labelled as a total and was left out.")
+        empty, filled = empty[: filled[-1]], filled[:-1]
+    end = filled[-1] + 1
+    table = table.slice(0, end)
+    source = Source(names, int(end), batches_of(table), lines[:end], dialect, row_labels, warnings)
+    if not empty.any():
+        return source
+    notes = [*warnings]
+    if len(filled) < end:
+        gaps = listed([str(line) for line in lines[:end][empty[:end]][:5]], end - len(filled))
+        notes.append(f"Lines with only separators ({gaps}) were kept as rows with every value missing.")
+    if end < len(empty):
+        notes.append(f"The lines after line {lines[end - 1]} hold only separators and were left out.")
+    return replace(
+        source,
+        n_rows=len(filled),
+        batches=batches_of(table.filter(~empty[:end]) if len(filled) < end else table),
+        lines=lines[filled],
+        with_empty_rows=replace(source, warnings=notes) if dialect else None,
+    )
+
+
+def unique_names(names: list[str]) -> list[str]:
+    """Name the unnamed columns by their position, and refuse a name that stands twice."""
+    names = [name or f"column_{j}" for j, name in enumerate(names, 1)]
+    if repeated := [shown(name) for name, count in Counter(names).items() if count > 1]:
+        raise TableError(
+            f"more than one column is named {listed(repeated)}. Columns are told apart by name: rename "
+            "them, or give --header-line if the names are on another line."
+        )
+    return names
+
+
+def _split_header(
+    rows: Iterator[Row], options: ReadOptions, expected: Sequence[str], warnings: list[str]
+) -> tuple[int, list[str], int, Iterator[Row]]:
+    """The header's line and cells, the number of cells that a row must have, and the rows below."""
+    start = options.header_line
+    head: list[Row] = []
+    sample: list[Row] = []
+    for row in rows:
+        blank = is_blank(row[1])
+        if row[0] >= (start or 0) and (not blank or ((sample or start == 0) and row[1])):
+            head.append(row)
+            sample += [] if blank else [row]
+        if len(sample) == SAMPLE_ROWS:
+            break
+    if start and (not sample or sample[0][0] != start):
+        raise TableError(f"--header-line is {start}, but no row of names starts on that line.")
+    if not sample:
+        raise TableError("it is empty.")
+    limits.check_columns(max(len(cells) for _, cells in sample))
+    if start == 0:
+        width = usual_width(cells for _, cells in sample)
+        return 0, [""] * width, width, chain(head, rows)
+
+    layout = Layout(sample, CellReader(options.missing).holes)
+    index = 0 if start else layout.header(expected)
+    line, header = sample[index]
+    if index or (not start and not expected and 2 * sum(map(is_number, header)) > len(header)):
+        above = ", and the lines above it were left out" if index else ""
+        warnings.append(f"Line {line} was taken as the header{above}; --header-line names another.")
+    if layout.is_units(index + 1):
+        index += 1
+        warnings.append(f"Line {sample[index][0]} was taken for units or a second header and left out.")
+    # The header and the rows may differ by separators at the end, provided that all rows agree.
+    width = usual_width(cells for _, cells in sample[index + 1 :])
+    padded = any(is_blank(cells[len(header) :]) for _, cells in sample if len(cells) == width)
+    if not (padded and is_blank(header[width:])):
+        width = len(header)
+    return line, header[:width], width, chain((row for row in head if row[0] > sample[index][0]), rows)
+
+
+def _collect(rows: Iterator[Row], width: int) -> tuple[pa.Table, np.ndarray, np.ndarray]:
+    """The rows as columns of text, their lines, and which rows have nothing in any cell."""
+    batches, lines, empty = [], [], []
+    while chunk := list(islice(rows, max(1, _CHUNK_CELLS // width))):
+        for line, cells in chunk:
+            if len(cells) != width and not is_blank(cells):
+                raise _ragged(line, len(cells), width)
+        chunk = [row for row in chunk if len(row[1]) == width]
+        flat = pa.array([cells for _, cells in chunk], pa.list_(pa.large_string())).flatten()
+        columns = [flat.take(np.arange(j, len(flat), width)) for j in range(width)]
+        batches.append(pa.record_batch(columns, names=[str(j) for j in range(width)]))
+        lines.append(np.array([line for line, _ in chunk], dtype=np.int64))
+        empty.append(np.array([is_blank(cells) for _, cells in chunk], dtype=bool))
+    if not batches:
+        return pa.table({}), np.empty(0, dtype=np.int64), np.empty(0, dtype=bool)
+    return pa.Table.from_batches(batches), np.concatenate(lines), np.concatenate(empty)
+
+
+def _filled(column: pa.ChunkedArray) -> np.ndarray:
+    return np.flatnonzero(pc.utf8_length(pc.utf8_trim_whitespace(column)).to_numpy())
+
+
+def _is_total(table: pa.Table, last: int) -> bool:
+    """Whether the last row's first cell calls it a total, and that of no other row does."""
+    first = next(column for column in table.columns if column[last].as_py().strip()).combine_chunks()
+    return bool(matches(first[last : last + 1], _TOTAL)[0] and not matches(first[:last], _TOTAL).any())
+
+
+def _ragged(line: int, found: int, width: int) -> TableError:
+    return TableError(
+        f"line {line} has {found} field{'s' * (found != 1)} where {width} {'are' if width > 1 else 'is'} "
+        "expected. Mend that line, or give --separator or --header-line if the layout was misjudged."
+    )

@@ -1,0 +1,78 @@
+"""Find the header among the first rows of a text file or a sheet."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+from nlfa.io.cells import is_number
+from nlfa.io.names import name_key
+from nlfa.io.options import TableError
+
+Row = tuple[int, list[str]]  # the line on which a row starts, and its cells
+
+SAMPLE_ROWS = 200  # rows that decide the layout: more than any instrument's preamble
+
+
+def is_blank(cells: list[str]) -> bool:
+    return not any(map(str.strip, cells))
+
+
+def usual_width(rows: Iterable[list[str]]) -> int:
+    """The commonest number of cells. Titles are one cell wide, so such rows count half."""
+    counts = Counter(map(len, rows))
+    return max(counts, key=lambda width: (counts[width] * min(width, 2), width), default=0)
+
+
+class Layout:
+    """The first rows that are not blank, with the places of their numbers and words."""
+
+    def __init__(self, rows: list[Row], holes: Collection[str]) -> None:
+        self.rows = rows
+        self.numbers = [{j for j, cell in enumerate(cells) if is_number(cell)} for _, cells in rows]
+        self.words = [
+            {j for j, cell in enumerate(cells) if j not in numbers and cell.strip().lower() not in holes}
+            for (_, cells), numbers in zip(rows, self.numbers, strict=True)
+        ]
+        # The later half is past any title and header.
+        numbers = Counter(j for row in self.numbers[len(rows) // 2 :] for j in row)
+        words = Counter(j for row in self.words[len(rows) // 2 :] for j in row)
+        self.numeric = {j for j in numbers if numbers[j] >= words[j]}
+
+    def header(self, expected: Sequence[str]) -> int:
+        """The index of the row that names the columns."""
+        indices = range(len(self.rows))
+        distinct = [{name_key(cell) for cell in cells} - {""} for _, cells in self.rows]
+        keys = {name_key(name) for name in expected}
+        for i in indices:
+            if keys and keys <= distinct[i]:
+                return i
+        # Names are words above columns of numbers.
+        named = [len(words & self.numeric) for words in self.words]
+        records = (i for i in indices if self._is_record(i))
+        above = range(next(records, len(self.rows) - 1) + 1)
+        best = max(above, key=lambda i: (2 * named[i] > len(self.numeric), len(distinct[i])))
+        if 2 * named[best] > len(self.numeric):
+            return best
+        # Failing that, the first row that is too full for a title.
+        filled = [len(cells) - cells.count("") for _, cells in self.rows]
+        first = next(i for i in indices if 2 * filled[i] > max(filled))
+        line, cells = self.rows[first]
+        counting = len(cells) > 2 and cells[cells[0] == "" :] == [str(j) for j in range(filled[first])]
+        if named[first] or counting or not self.numbers[first]:
+            return first
+        raise TableError(
+            f"line {line} holds numbers where the column names should be. Give --header-line {line} if "
+            "these are names, or --header-line 0 if the file has no header."
+        )
+
+    def _is_record(self, i: int) -> bool:
+        """Whether a row is data for certain, unlike a line such as 'Year,2024' above the header."""
+        found = len(self.numbers[i] & self.numeric)
+        return found > 1 and 2 * found > len(self.numeric)
+
+    def is_units(self, i: int) -> bool:
+        """Whether a row is a second header: different words, or bracketed ones, above most numbers."""
+        if i >= len(self.rows) - 1 or self.numbers[i]:
+            return False
+        words = [self.rows[i][1][j].strip() for j in self.words[i] & self.numeric]
+        unlike = len(set(words)) > 1 or all(word[0] in "([" for word in words)
+        return unlike and 2 * len(words) > len(self.numeric)

@@ -1,0 +1,54 @@
+"""What a user can say about a file, and how a text file was written. Imports nothing heavy."""
+
+from dataclasses import dataclass
+
+
+class TableError(ValueError):
+    """A table cannot be read or written. The message is meant for the user."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """The command-line options of the same names. What is left as None is worked out from the file."""
+
+    separator: str | None = None  # one character, "tab" or "space"
+    decimal: str | None = None  # "." or ","
+    header_line: int | None = None  # counted from 1; 0 says that there is no header
+    sheet: str | None = None  # a name, or a position counted from 1
+    encoding: str | None = None  # UTF-8 if None
+    missing: tuple[str, ...] = ()  # further markers of a missing value
+    numeric: tuple[str, ...] = ()  # columns that are measurements, whatever they look like
+
+    def __post_init__(self) -> None:
+        if self.separator is not None:
+            separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator, self.separator)
+            if len(separator) != 1 or separator in '"\r\n':
+                raise TableError(f"--separator takes one character, 'tab' or 'space', not {separator!r}.")
+            object.__setattr__(self, "separator", separator)
+        if self.decimal not in (None, ".", ","):
+            raise TableError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+        if self.header_line is not None and self.header_line < 0:
+            raise TableError("--header-line takes a line number, or 0 for a file without a header.")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a text file is written."""
+
+    separator: str = ","
+    decimal: str = "."
+    newline: str = "\n"
+    encoding: str = "utf-8"
+    byte_order_mark: bool = False
+
+
+def shown(text: object) -> str:
+    """A user's text as it appears in a message: quoted, short, with control characters escaped."""
+    text = str(text)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(items: list[str], total: int | None = None) -> str:
+    """The first few of `total` items, for a message."""
+    more = (total or len(items)) - len(items[:5])
+    return ", ".join(items[:5]) + (f" and {more:,} more" if more else "")

@@ -1,0 +1,101 @@
+"""Read one sheet of a workbook as rows of text."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from nlfa.io import limits
+from nlfa.io.cells import is_number
+from nlfa.io.grid import read_grid
+from nlfa.io.header import SAMPLE_ROWS, Row, is_blank
+from nlfa.io.options import ReadOptions, TableError, listed, shown
+from nlfa.io.source import Source
+
+_MEMORY_PER_BYTE = 4  # of unpacked XML
+_MEMORY_PER_CELL = 64  # the reader lays out the whole rectangle, empty cells included
+_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]{1,7})([0-9]{1,10})["'][^<>]*(?<!/)>""")
+_SHARED = re.compile(rb"""\bt=["']s["'][^<>]*>\s*<(?:\w+:)?v>([0-9]{1,10})""")
+
+
+def read_workbook(path: Path, options: ReadOptions, expected: Sequence[str]) -> Source:
+    try:
+        _check_size(path)
+        with path.open("rb") as file:
+            workbook = CalamineWorkbook.from_filelike(file)
+        sheet, warnings = _choose_sheet(workbook, options.sheet)
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise TableError(f"it is not a readable workbook ({error}).") from None
+    source = read_grid(_rows(sheet, options.decimal or "."), options, expected, None)
+    source.warnings[:0] = warnings
+    return source
+
+
+def _check_size(path: Path) -> None:
+    limits.check_memory(_MEMORY_PER_BYTE * path.stat().st_size)
+    if not zipfile.is_zipfile(path):
+        return  # the old binary format is not compressed, and ends at 65,536 rows by 256 columns
+    with zipfile.ZipFile(path) as archive:
+        unpacked = sum(part.file_size for part in archive.infolist())
+        limits.check_expansion(path.stat().st_size, unpacked)
+        limits.check_memory(_MEMORY_PER_BYTE * unpacked)
+        parts = [name for name in archive.namelist() if name.lower().endswith(".xml")]
+        shared = b"".join(archive.read(name) for name in parts if "sharedstrings" in name.lower())
+        lengths = dict(enumerate(map(len, re.split(rb"<(?:\w+:)?si\b", shared)[1:])))
+        for name in parts:
+            xml = archive.read(name)
+            height, letters = 0, set()
+            for cell in _CELL.finditer(xml):
+                letters.add(cell[1])
+                height = max(height, int(cell[2]))
+            width = max((sum((c - 64) * 26**k for k, c in enumerate(s[::-1])) for s in letters), default=0)
+            text = sum(lengths.get(int(use[1]), 0) for use in _SHARED.finditer(xml))  # each use is a copy
+            if _MEMORY_PER_CELL * height * width > limits.memory():
+                raise TableError(
+                    f"a sheet spans {height:,} rows by {width:,} columns, which would not fit in memory. "
+                    "Delete any stray cells far from the table."
+                )
+            limits.check_memory(_MEMORY_PER_BYTE * text)
+
+
+def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None) -> tuple[CalamineSheet, list[str]]:
+    """The sheet asked for, or else the first visible one that holds a table of numbers."""
+    names = workbook.sheet_names
+    if wanted is not None:
+        known = {str(i): name for i, name in enumerate(names, 1)} | {name.lower(): name for name in names}
+        if wanted.lower() not in known:
+            raise TableError(f"there is no sheet {shown(wanted)}, only {listed([shown(n) for n in names])}.")
+        return workbook.get_sheet_by_name(known[wanted.lower()]), []
+    best, best_rank, filled = None, -1, []
+    for meta in workbook.sheets_metadata:
+        if meta.typ == SheetTypeEnum.WorkSheet and meta.visible == SheetVisibleEnum.Visible:
+            sheet = workbook.get_sheet_by_name(meta.name)
+            if sheet.start is not None:
+                filled.append(meta.name)
+                rows = islice(_rows(sheet, "."), SAMPLE_ROWS)
+                rank = min(2, max((sum(map(is_number, cells)) for _, cells in rows), default=0))
+                if rank > best_rank:
+                    best, best_rank = sheet, rank
+    if best is None:
+        raise TableError("no visible sheet holds anything. Give --sheet to read a hidden one.")
+    others = listed([shown(name) for name in filled if name != best.name])
+    return best, [f"Sheet {shown(best.name)} was read, not {others}; --sheet chooses."] if others else []
+
+
+def _rows(sheet: CalamineSheet, decimal: str) -> Iterator[Row]:
+    if sheet.start is None:
+        return
+    for line, values in enumerate(sheet.iter_rows(), 1):
+        cells = [_text(value, decimal) for value in values]
+        if not is_blank(cells):
+            yield line, cells
+
+
+def _text(value: object, decimal: str) -> str:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0").replace(".", decimal)
+    return str(value).upper() if isinstance(value, bool) else str(value)
