@@ -23,12 +23,12 @@ _MARKERS = (-99, -200, -999, -999.25, -999.9, -9999, -32768, -99999, 999, 999.9,
 _MARKER_SHARE = 0.02  # of a column's numbers; fewer are left to the search for wild cells
 
 # These are matched to a name's words, in lower case and joined by spaces.
-_ID_NAME = re.compile(r"id|idx|index|row|rownames?|key|no|nr|#|unnamed 0|index level \d+")
+_ID_NAME = re.compile(r"id|idx|index|row|rownames?|key|nr|#|unnamed 0|index level \d+")
 _KEY_NAME = re.compile(
     r".+ id|id .+|(zip|post|postal) ?code"
     r"|(sample|serial|row|record|case|subject|patient|customer|order|obs) ?(id|no|nr|num|number|#)"
 )
-_DATE_NAME = re.compile(r"(.+ )?(date|datetime|timestamp)( .+)?")
+_DATE_NAME = re.compile(r"(.+ )?(?<!to )(date|datetime|timestamp)( .+)?")
 _CLOCK_NAME = re.compile(r"(.+ )?(time|epoch|ts)( .+)?")
 _CODE = r"^(0[0-9]+|[0-9]{16,})$"  # leading zeros, or more digits than a float keeps
 _WITH_UNIT = r"^[<>$€£¥~]? ?[-+]?[0-9][0-9.,]*( ?[^0-9]{1,8})?$"
@@ -128,12 +128,11 @@ class Profile:
     def _numeric_kind(self, is_row_label: bool) -> Kind:
         name = self._name_words()
         # Day numbers in spreadsheets passed 20,000 in 1954; seconds since 1970 passed 1e9 in 2001.
-        if (_DATE_NAME.fullmatch(name) and self.low > 2e4) or (
-            _CLOCK_NAME.fullmatch(name) and self.low > 1e9
-        ):
+        least = 2e4 if _DATE_NAME.fullmatch(name) else 1e9 if _CLOCK_NAME.fullmatch(name) else np.inf
+        if self.low > max(least, self.high / 2):
             return "date"
         if self.whole and self.low >= 0:
-            named = is_row_label or _ID_NAME.fullmatch(name)
+            named = is_row_label or _ID_NAME.fullmatch(name) or (name == "no" and self.counting)  # or a gas
             counter = self.counting and self.low <= 1 and self.numbers == self.rows >= _COUNTER_ROWS
             if counter or _KEY_NAME.fullmatch(name) or (named and (self._distinct() or self.rows == 1)):
                 return "id"

@@ -35,9 +35,6 @@ def decimal_marks(source: Source, reader: CellReader) -> tuple[str, list[str | T
             text = reader.labels(cells)
             point, comma = (matches(text, NUMBER[mark]) for mark in ".,")
             both = point & comma & matches(text, "[.,]")
-            if separator == ",":  # here, as in a workbook's own numbers, 1.234 has a decimal point
-                dotted = both & mask(pc.match_substring(text, "."))
-                comma, both = comma & ~dotted, both & ~dotted
             votes[j].update({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
             votes[j].update(numbers=int((point | comma).sum()), filled=len(text) - text.null_count)
             if both.any():
@@ -50,17 +47,21 @@ def decimal_marks(source: Source, reader: CellReader) -> tuple[str, list[str | T
     for j, own in enumerate(votes):
         voted = own["."] or own[","]
         mark = _winner(own) if voted else usual
-        if not mark and j in doubts:
-            row, cell = doubts[j]
-            if "," in cell or separator == ";" or overall[","]:
-                marks.append(
-                    TableError(
-                        f"{shown(cell)} in column {shown(source.names[j])}, {source.where(row)}, could have "
-                        "a decimal mark or a thousands separator. Give --decimal . or --decimal , to say "
-                        "which mark is the decimal one."
-                    )
+        row, cell = doubts.get(j, (0, ""))
+        if "." in cell and separator == ",":
+            # Here 1.234 may be a workbook's own number, so commas elsewhere cannot make it a thousand.
+            doubtful = mark == "," or (not mark and overall[","] > 0)
+        else:
+            doubtful = bool(cell) and not mark and ("," in cell or separator == ";" or overall[","] > 0)
+        if doubtful:
+            marks.append(
+                TableError(
+                    f"{shown(cell)} in column {shown(source.names[j])}, {source.where(row)}, could have a "
+                    "decimal mark or a thousands separator. Give --decimal . or --decimal , to say which "
+                    "mark is the decimal one."
                 )
-                continue
+            )
+            continue
         marks.append(mark or ("," if own[","] > own["."] else "."))
     return usual or ".", marks
 

@@ -91,6 +91,12 @@ def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 def _find_separator(lines: list[str]) -> str:
     """The separator that gives rows of one width and cells that are numbers."""
+    first, *rest = [line for line in lines if line.strip()] or [""]
+    if "," not in first and all(map(is_number, rest)) and any("," in line for line in rest):
+        raise TableError(
+            "its commas could part two columns or stand inside the numbers of one. "
+            "Give --separator , for two columns or --separator ';' for one."
+        )
     scores = {separator: _score(lines, separator) for separator in _SEPARATORS}
     best = max(scores.values())
     if not best:  # a single column, unless spaces part it into mostly numbers

@@ -1,9 +1,10 @@
 """Turn the rows of a text file or a sheet into named columns, never shifting a cell."""
 
+from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from nlfa.io.options import Dialect, ReadOptions, TableError, listed, shown
 from nlfa.io.source import Source, batches_of
 
 _CHUNK_CELLS = 2**18  # cells held as Python strings at a time
+_CHUNK_ROWS = 64  # but enough rows to pay for a call for each column of a wide table
 _TOTAL = r"(?i)^\s*(grand total|totals?|sum)\s*:?\s*$"
 
 
@@ -114,20 +116,27 @@ def _split_header(
 
 def _collect(rows: Iterator[Row], width: int) -> tuple[pa.Table, np.ndarray, np.ndarray]:
     """The rows as columns of text, their lines, and which rows have nothing in any cell."""
-    batches, lines, empty = [], [], []
-    while chunk := list(islice(rows, max(1, _CHUNK_CELLS // width))):
-        for line, cells in chunk:
-            if len(cells) != width and not is_blank(cells):
-                raise _ragged(line, len(cells), width)
-        chunk = [row for row in chunk if len(row[1]) == width]
-        flat = pa.array([cells for _, cells in chunk], pa.list_(pa.large_string())).flatten()
+    batches, lines, empty = [], array("q"), bytearray()
+    pending: list[str] = []  # one flat list, since a list for each row keeps the garbage collector busy
+
+    def flush() -> None:
+        flat = pa.array(pending, pa.large_string())
         columns = [flat.take(np.arange(j, len(flat), width)) for j in range(width)]
         batches.append(pa.record_batch(columns, names=[str(j) for j in range(width)]))
-        lines.append(np.array([line for line, _ in chunk], dtype=np.int64))
-        empty.append(np.array([is_blank(cells) for _, cells in chunk], dtype=bool))
-    if not batches:
-        return pa.table({}), np.empty(0, dtype=np.int64), np.empty(0, dtype=bool)
-    return pa.Table.from_batches(batches), np.concatenate(lines), np.concatenate(empty)
+        pending.clear()
+
+    for line, cells in rows:
+        blank = not cells[0].strip() and is_blank(cells)
+        if len(cells) == width:
+            pending += cells
+            lines.append(line)
+            empty.append(blank)
+            if len(pending) >= max(_CHUNK_CELLS, _CHUNK_ROWS * width):
+                flush()
+        elif not blank:
+            raise _ragged(line, len(cells), width)
+    flush()
+    return pa.Table.from_batches(batches), np.array(lines), np.array(empty, dtype=bool)
 
 
 def _filled(column: pa.ChunkedArray) -> np.ndarray:

@@ -28,8 +28,12 @@ class Layout:
     def __init__(self, rows: list[Row], holes: Collection[str]) -> None:
         self.rows = rows
         self.numbers = [{j for j, cell in enumerate(cells) if is_number(cell)} for _, cells in rows]
+
+        def is_word(cell: str) -> bool:
+            return cell == "Na" or cell.strip().lower() not in holes  # sodium can head a column
+
         self.words = [
-            {j for j, cell in enumerate(cells) if j not in numbers and cell.strip().lower() not in holes}
+            {j for j, cell in enumerate(cells) if j not in numbers and is_word(cell)}
             for (_, cells), numbers in zip(rows, self.numbers, strict=True)
         ]
         # The later half is past any title and header.
@@ -49,7 +53,8 @@ class Layout:
         named = [len(words & self.numeric) for words in self.words]
         records = (i for i in indices if self._is_record(i))
         above = range(next(records, len(self.rows) - 1) + 1)
-        best = max(above, key=lambda i: (2 * named[i] > len(self.numeric), len(distinct[i])))
+        breadth = [len(distinct[i]) + (self.rows[i][1][0] == "") for i in above]  # an index has no name
+        best = max(above, key=lambda i: (2 * named[i] > len(self.numeric), breadth[i], self._opens(i)))
         if 2 * named[best] > len(self.numeric):
             return best
         # Failing that, the first row that is too full for a title.
@@ -64,15 +69,29 @@ class Layout:
             "these are names, or --header-line 0 if the file has no header."
         )
 
+    def _opens(self, i: int) -> bool:
+        """Whether a row has a blank line above it and numbers directly below."""
+        if not 0 < i < len(self.rows) - 1:
+            return False
+        before, line, after = (row[0] for row in self.rows[i - 1 : i + 2])
+        return before + 1 < line == after - 1 and bool(self.numbers[i + 1])
+
     def _is_record(self, i: int) -> bool:
         """Whether a row is data for certain, unlike a line such as 'Year,2024' above the header."""
         found = len(self.numbers[i] & self.numeric)
-        return found > 1 and 2 * found > len(self.numeric)
+        run = i >= 3 and all(numbers >= self.numeric for numbers in self.numbers[i - 3 : i + 1])
+        return (found > 1 or run) and 2 * found > len(self.numeric)
 
     def is_units(self, i: int) -> bool:
-        """Whether a row is a second header: different words, or bracketed ones, above most numbers."""
+        """Whether a row is a second header, and not a record whose measurements all failed."""
         if i >= len(self.rows) - 1 or self.numbers[i]:
             return False
-        words = [self.rows[i][1][j].strip() for j in self.words[i] & self.numeric]
-        unlike = len(set(words)) > 1 or all(word[0] in "([" for word in words)
-        return unlike and 2 * len(words) > len(self.numeric)
+        cells = [cell.strip() for cell in self.rows[i][1]]
+        words = [cells[j] for j in self.words[i] & self.numeric]
+        labels = self.words[-1] - self.numeric
+        unlabelled = bool(labels) and not any(cells[j] for j in labels)
+        bracketed = all(word[0] in "([" for word in words)
+        unlike = len(set(words)) > 1 and 2 * len(words) > len(self.numeric)
+        if not words:
+            return unlabelled and set(cells) == {"", "-"}  # a dash stands for no unit
+        return unlabelled or bracketed or unlike
