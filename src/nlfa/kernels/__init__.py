@@ -1,0 +1,1 @@
+"""Numba passes over tiles of rows. Nothing here compiles until it is first called."""

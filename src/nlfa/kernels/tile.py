@@ -1,0 +1,211 @@
+"""The model's equations for one tile of rows.
+
+A row's posterior is its root R = [[1, 0], [m, F]]: the latents (1, s2, s1) are R (1, e) with e standard
+normal, so their mean is m and their covariance S = F F'. The hidden layer (1, h) has a root Z of the
+same kind, plus each unit's spare variance.
+"""
+
+from nlfa.kernels.algebra import (
+    ADD,
+    LOWER,
+    SET,
+    cholesky,
+    clear,
+    divide,
+    multiply,
+    pack,
+    scale,
+    unpack,
+)
+from nlfa.kernels.functions import (
+    CAUSED,
+    MEAN,
+    MEAN_V,
+    MEAN_Y,
+    SLOPE,
+    SLOPE_V,
+    SLOPE_Y,
+    SPARE,
+    VAR_V,
+    VAR_Y,
+    exp,
+    log,
+    log_diagonal,
+    unit_moments,
+)
+from nlfa.kernels.jit import inner
+from nlfa.kernels.lanes import Vec, splat, sqrt, total, where
+from nlfa.kernels.matrix import Mat, take
+
+
+@inner
+def latent_moments(ss: Mat, root: Mat, free: Mat) -> None:
+    """E[(1, s) (1, s)'], packed."""
+    full, free = take(free, root.rows, root.rows)
+    multiply(full, root, root.T, LOWER)
+    pack(ss, full)
+
+
+@inner
+def prior_cost(shares: Mat, ss: Mat, forms: Mat, groups: int) -> Vec:
+    """E[-log p(s)] for independent groups of Gaussian mixtures, and each component's responsibility."""
+    multiply(shares, forms, ss, SET)
+    size, cost = forms.rows // groups, splat(0.0)
+    for first in range(0, forms.rows, size):
+        least, mass = shares[first], splat(0.0)
+        for k in range(first, first + size):
+            least = min(least, shares[k])
+        for k in range(first, first + size):
+            shares[k] = exp(least - shares[k])
+            mass += shares[k]
+        for k in range(first, first + size):
+            shares[k] = shares[k] / mass
+        cost += least - log(mass)
+    return cost
+
+
+@inner
+def activate(unit: Mat, inputs: Mat, root: Mat, ss: Mat, B: Mat, VB: Mat, free: Mat) -> None:
+    """The root of B s2 + b (`inputs`), and the moments of its asinh (`unit`). B has no rows in phase 1."""
+    H = B.rows
+    v, free = take(free, H, 1)
+    f, free = take(free, 5 * H, 1)
+    d, free = take(free, 5 * H, 1)
+    multiply(inputs, B, root, SET)
+    multiply(v, VB, ss, SET)
+    for h in range(H):
+        caused = splat(0.0)
+        for j in range(1, inputs.cols):
+            caused += inputs[h, j] * inputs[h, j]
+        unit[h, CAUSED] = caused
+        v[h] += caused
+    unit_moments(unit, inputs, v, f, d)
+
+
+@inner
+def hidden_root(Z: Mat, unit: Mat, inputs: Mat, root: Mat, Q: int) -> None:
+    """h = s1 in equation (2), asinh(B s2 + b) + s1 in (3), and asinh(B s2 + b) in (4)."""
+    clear(Z[: (1 if unit.rows else Z.rows), :])
+    Z[0, 0] = 1.0
+    for h in range(unit.rows):
+        g = unit[h, SLOPE]
+        Z[1 + h, 0] = unit[h, MEAN]
+        for j in range(1, Z.cols):
+            Z[1 + h, j] = g * inputs[h, j]
+    for k in range(1, root.rows - Q):
+        for j in range(Z.cols):
+            Z[k, j] += root[Q + k, j]
+
+
+@inner
+def data_terms(G: Mat, r: Mat, x: Mat, seen: Mat, A: Mat, AA: Mat, G_shared: Mat, tau: Mat, free: Mat) -> Vec:
+    """Writes a row's weighted squared error as h' G h - 2 r' h + c, and returns c.
+
+    A tile without holes has no `seen`; its G is shared, and only the diagonal is copied.
+    """
+    weighted, free = take(free, x.rows, 1)
+    constant = splat(0.0)
+    for d in range(x.rows):
+        weighted[d] = x[d] * tau[d]
+        constant += weighted[d] * x[d]
+    multiply(r, A, weighted, SET)
+    if seen.rows:
+        packed, free = take(free, AA.rows, 1)
+        for d in range(x.rows):
+            weighted[d] = seen[d] * tau[d]
+        multiply(packed, AA, weighted, SET)
+        unpack(G, packed)
+    else:
+        for h in range(G.rows):
+            G[h, h] = G_shared[h, h]
+    return constant
+
+
+@inner
+def misfit(dZ: Mat, Z: Mat, unit: Mat, G: Mat, G_shared: Mat, holes: bool, r: Mat, constant: Vec) -> Vec:
+    """The expected weighted squared error. `dZ` gets half of its derivative by Z."""
+    if holes:
+        multiply(dZ, G, Z, SET)
+    else:
+        multiply(dZ, G_shared, Z, SET)
+    result = constant
+    for h in range(Z.rows):
+        dZ[h, 0] -= r[h]
+        term = Z[h, 0] * (dZ[h, 0] - r[h])
+        for j in range(1, Z.cols):
+            term += Z[h, j] * dZ[h, j]
+        result += term
+    for h in range(unit.rows):
+        result += G[1 + h, 1 + h] * unit[h, SPARE]
+    return result
+
+
+@inner
+def through_units(dZ: Mat, dv: Mat, droot: Mat, unit: Mat, inputs: Mat, G: Mat, weight: Vec, Q: int) -> None:
+    """Back-propagates through `hidden_root` and the units: dZ[1:] becomes the derivative by `inputs`."""
+    clear(droot[: 1 + Q, :])
+    scale(droot[1 + Q :, :], dZ[1:, :], weight)
+    for h in range(unit.rows):
+        g, half, e = unit[h, SLOPE], 0.5 * G[1 + h, 1 + h], dZ[1 + h, 0]
+        dg = -2.0 * half * g * unit[h, CAUSED]
+        for j in range(1, dZ.cols):
+            dg += dZ[1 + h, j] * inputs[h, j]
+        dZ[1 + h, 0] = weight * (e * unit[h, MEAN_Y] + dg * unit[h, SLOPE_Y] + half * unit[h, VAR_Y])
+        dv[h] = weight * (e * unit[h, MEAN_V] + dg * unit[h, SLOPE_V] + half * unit[h, VAR_V])
+        direct, by_variance = weight * g, 2.0 * (dv[h] - weight * half * g * g)
+        for j in range(1, dZ.cols):
+            dZ[1 + h, j] = direct * dZ[1 + h, j] + by_variance * inputs[h, j]
+
+
+@inner
+def to_latents(
+    droot: Mat, root: Mat, dinputs: Mat, dv: Mat, shares: Mat, B: Mat, VB: Mat, forms: Mat, free: Mat
+) -> None:
+    """Completes the derivative of E[-log p] by the root."""
+    dss, free = take(free, forms.cols, 1)
+    full, free = take(free, root.rows, root.rows)
+    multiply(dss, forms.T, shares, SET)
+    multiply(dss[: VB.cols, :], VB.T, dv, ADD)
+    unpack(full, dss)
+    for i in range(full.rows):
+        full[i, i] *= 2.0
+    multiply(droot[1:, :], full[1:, :], root, ADD)
+    multiply(droot[1 : B.cols, :], B.T[1:, :], dinputs, ADD)
+
+
+@inner
+def natural_step(new: Mat, root: Mat, droot: Mat, rate: Vec, reach: float, free: Mat) -> Vec:
+    """Moves the precision `rate` of the way to its target, and returns the change in log |F|.
+
+    `new` gets the new F, and in place of m the natural gradient, shortened to at most `reach`.
+    """
+    L = root.rows - 1
+    whitened, free = take(free, L, 1 + L)
+    precision, free = take(free, L, L)
+    factor, free = take(free, L, L)
+    multiply(whitened, root[1:, 1:].T, droot[1:, :], SET)
+    change = whitened[:, 1:]
+    scale(precision, change, rate)
+    for i in range(L):
+        precision[i, i] += 1.0 - rate
+    fine = cholesky(factor, precision, 0.5 * (1.0 - rate))
+    if total(1.0 - fine) > 0:
+        # Where the target is far from positive definite, a second-order term keeps the result so.
+        for i in range(L):
+            change[i, i] -= 1.0
+        multiply(factor, change, change.T, LOWER)
+        for i in range(L):
+            for j in range(i + 1):
+                precision[i, j] += where(fine, 0.0, 0.5 * rate * rate * factor[i, j])
+        cholesky(factor, precision, splat(0.0))
+    gradient = whitened[:, :1]
+    divide(gradient.T, gradient.T, factor)
+    divide(new[1:, 1:], root[1:, 1:], factor)
+    multiply(new[1:, :1], new[1:, 1:], gradient, SET)
+    length = splat(0.0)
+    for i in range(1, 1 + L):
+        length += new[i] * new[i]
+    scale(new[1:, :1], new[1:, :1], -1.0 / max(sqrt(length) / reach, 1.0))
+    clear(new[:1, :])
+    new[0, 0] = 1.0
+    return log_diagonal(factor)

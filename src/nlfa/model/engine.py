@@ -1,0 +1,155 @@
+"""Runs the kernels over shards of rows, on threads."""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from nlfa.kernels import passes
+from nlfa.kernels.functions import UNIT_FIELDS
+from nlfa.kernels.lanes import LANES
+from nlfa.model import packed, student
+from nlfa.model.cost import ENTROPY, Sums
+from nlfa.model.network import Network
+from nlfa.model.packed import Floats, padded
+from nlfa.model.rows import Data, Latents, from_tiles
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+# Shards depend on the rows alone, so the number of threads never changes a result.
+SHARD_TILES, MOST_SHARDS = 64, 16
+REACH = 1.0  # the longest step of a row's factors, in prior standard deviations
+
+
+@dataclass(frozen=True)
+class Gradients:
+    """What the backward pass adds up, for the data term of the cost."""
+
+    B: Floats  # (H, 1 + Q)
+    precision: Floats  # (packed 1 + Q, H): twice the derivative by the covariance of each row of B
+    slopes: Floats  # (H, H): the sum of g g'
+
+
+class Engine:
+    """`pool` shares the work among threads; without it, all runs on the caller's."""
+
+    def __init__(self, pool: Executor | None = None) -> None:
+        self._pool, self._local = pool, threading.local()
+
+    def map(self, job: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
+        """Runs jobs side by side. Whatever a job itself maps stays on its thread."""
+        items = list(items)
+        if self._pool is None or len(items) < 2 or getattr(self._local, "busy", False):
+            return [job(item) for item in items]
+
+        def marked(item: Item) -> T:
+            self._local.busy = True
+            return job(item)
+
+        return list(self._pool.map(marked, items))
+
+    def _buffer(self, name: str, *shape: int) -> Floats:
+        """Memory that this thread reuses, aligned to a cache line: fresh pages cost more than the arithmetic."""
+        size = int(np.prod(shape))
+        memory = getattr(self._local, name, None)
+        if memory is None or len(memory) < size:
+            memory = np.empty(size + LANES)
+            memory = memory[-(memory.ctypes.data // 8) % LANES :][:size]
+            setattr(self._local, name, memory)
+        return memory[:size].reshape(shape)
+
+    def _shards(self, job: Callable[[int, int, Floats], T], net: Network, tiles: int) -> list[T]:
+        H, L = 1 + net.H, 1 + net.Q + net.K
+        scratch = 3 * H * H + 4 * H * L + 8 * L * L + 32 * H + (L + 3) * net.D + len(net.forms) + 64
+        count = min(max(round(tiles / SHARD_TILES), 1), MOST_SHARDS)
+        bounds = pairwise(tiles * i // count for i in range(count + 1))
+        return self.map(lambda span: job(*span, self._buffer("scratch", scratch, LANES)), bounds)
+
+    def _hidden(self, net: Network, latents: Latents) -> tuple[Floats, Floats]:
+        tiles, L = latents.roots.shape[:2]
+        return (
+            self._buffer("units", tiles, len(net.B), UNIT_FIELDS, LANES),
+            self._buffer("inputs", tiles, len(net.B), L, LANES),
+        )
+
+    def forward(self, net: Network, data: Data, latents: Latents) -> Sums:
+        H, D, forms = 1 + net.H, net.D, net.forms
+        arguments = (
+            *data.tiles,
+            latents.roots,
+            latents.scalars,
+            *self._hidden(net, latents),
+            *net.second_layer,
+        )
+
+        def job(first: int, last: int, scratch: Floats) -> tuple[float, Floats, Floats, Floats, Floats]:
+            hx, hh = np.zeros((H, padded(D))), np.zeros((packed.size(H), padded(D) if data.holes else 1))
+            xx, moments = np.zeros((D, LANES)), np.zeros((len(forms), padded(forms.shape[1])))
+            return passes.forward(first, last, scratch, *arguments, hx, hh, xx, moments), hx, hh, xx, moments
+
+        cost, hx, hh, xx, moments = _add(self._shards(job, net, len(latents.roots)))
+        moments = moments[:, : forms.shape[1]]
+        cost -= (forms * moments).sum() + ENTROPY * data.n * (net.Q + net.K)
+        if net.dof:
+            cost += student.weights_cost(latents.weights, data.row_counts, net.dof)
+        return Sums(data.n, data.column_counts, xx.sum(1), hx[:, :D], hh[:, :D], moments, float(cost))
+
+    def backward(
+        self, net: Network, data: Data, latents: Latents, rate: float, stride: float, momentum: float
+    ) -> tuple[Latents, Gradients]:
+        """Steps the rows' posteriors. Must follow this thread's `forward` on the same rows and second layer."""
+        H, n = len(net.B), 1 + net.Q
+        new = [np.empty_like(old) for old in (latents.roots, latents.scalars)] + [
+            np.zeros_like(latents.speeds)
+        ]
+        arguments = (
+            *data.tiles, latents.roots, latents.scalars, *self._hidden(net, latents),
+            *net.second_layer, *net.first_layer, latents.speeds, *new, rate, stride, momentum, _reach(net),
+        )  # fmt: skip
+
+        def job(first: int, last: int, scratch: Floats) -> tuple[Floats, Floats, Floats]:
+            sums = np.zeros((H, n)), np.zeros((packed.size(n), padded(H))), np.zeros((H, padded(H)))
+            passes.backward(first, last, scratch, *arguments, *sums)
+            return sums
+
+        dB, dVB, gg = _add(self._shards(job, net, len(latents.roots)))
+        return Latents(latents.n, *new), Gradients(dB, 2 * dVB[:, :H], gg[:, :H])
+
+    def invert(self, net: Network, data: Data, latents: Latents, steps: int, tolerance: float) -> Floats:
+        """Improves `latents` in place with the weights frozen. Returns each row's cost."""
+        arguments = (*data.tiles, latents.roots, latents.scalars, *net.second_layer, *net.first_layer)
+        self._shards(
+            lambda *shard: passes.invert(*shard, *arguments, steps, tolerance, _reach(net)),
+            net,
+            len(latents.roots),
+        )
+        cost = latents.scalar(passes.COST) - ENTROPY * (net.Q + net.K)
+        cost += np.where(np.isnan(data.values), 0, net.noise.mean + 0.5 * np.log(2 * np.pi)).sum(1)
+        return cost + student.normaliser(data.row_counts, net.dof) if net.dof else cost
+
+    def predict(self, net: Network, latents: Latents, variance: bool = False) -> tuple[Floats, Floats]:
+        """The means of the noise-free cells, and their variances if asked for (else no columns)."""
+        tiles = len(latents.roots)
+        means, variances = np.empty((tiles, net.D, 1, LANES)), np.empty((tiles, net.D * variance, 1, LANES))
+        VA = net.A_covariance * packed.multiplicity(1 + net.H)[:, None] if variance else np.empty((0, 0))
+        arguments = (
+            latents.roots,
+            *net.second_layer[:2],
+            np.ascontiguousarray(net.A),
+            np.ascontiguousarray(VA),
+        )
+        self._shards(lambda *shard: passes.predict(*shard, *arguments, means, variances), net, tiles)
+        return from_tiles(means, latents.n)[:, :, 0], np.maximum(from_tiles(variances, latents.n)[:, :, 0], 0)
+
+
+def _reach(net: Network) -> float:
+    return REACH if net.Q else np.inf  # a linear model's step is exact
+
+
+def _add(parts: list[tuple]) -> list:
+    return [sum(terms[1:], terms[0]) for terms in zip(*parts, strict=True)]

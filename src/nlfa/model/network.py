@@ -1,0 +1,127 @@
+"""The posterior over everything that rows share: weights, biases, noise and their hierarchical priors."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from nlfa.model import packed
+from nlfa.model.hierarchy import Family, Scales
+from nlfa.model.mixture import Mixture
+from nlfa.model.packed import Floats, Indices
+
+
+@dataclass(frozen=True)
+class Network:
+    """D columns, H hidden units, Q factors s2 and K first-layer latents s1.
+
+    Phase 1 has Q = 0 and K = H, phase 2 has both kinds of latent, and phase 3 has K = 0. Biases come
+    first in A and B, as the weights of a constant input.
+    """
+
+    A: Floats  # (1 + H, D) means
+    AA: Floats  # (packed 1 + H, D) second moments
+    centres: Floats  # (H,) the units' means; a column's bias prior applies to its output at these
+    B: Floats  # (H, 1 + Q) means; no rows in phase 1
+    B_precision: Floats  # (packed 1 + Q, H)
+    noise: Scales
+    A_scales: Scales
+    B_scales: Scales
+    s1_scales: Scales  # empty outside phase 2: in phase 1 the scale trades against A and is pinned at 1
+    A_biases: Family
+    B_biases: Family
+    floor: Floats  # (D,) variance added to each cell's squared error, which the noise cannot fall below
+    dof: float = 0.0  # of Student-t noise; 0 for Gaussian noise
+    mixture: Mixture | None = None  # None for a standard normal prior
+
+    @property
+    def D(self) -> int:
+        return self.A.shape[1]
+
+    @property
+    def H(self) -> int:
+        return len(self.A) - 1
+
+    @property
+    def Q(self) -> int:
+        return self.B.shape[1] - 1
+
+    @property
+    def K(self) -> int:
+        return len(self.s1_scales.mean) if self.Q else self.H
+
+    @property
+    def phase(self) -> int:
+        return 1 if self.Q == 0 else 2 if self.K else 3
+
+    @property
+    def n_factors(self) -> int:
+        return self.Q or self.K
+
+    @cached_property
+    def B_spread(self) -> tuple[Floats, Floats]:
+        """Each row of B's packed covariance, and half its log-determinant (NaN if not positive definite)."""
+        n, count = 1 + self.Q, len(self.B)
+        zero = np.zeros(packed.size(n))
+        _, covariance, summary = packed.gaussians(
+            self.B_precision, np.ones(count), zero, np.zeros((n, count))
+        )
+        return covariance, summary[n]
+
+    def changed(self, **fields: object) -> "Network":
+        """`dataclasses.replace` that keeps B's covariance when its precision stays."""
+        result = replace(self, **fields)  # type: ignore[arg-type]
+        if "B_precision" not in fields and "B_spread" in vars(self):
+            vars(result)["B_spread"] = self.B_spread
+        return result
+
+    @property
+    def A_covariance(self) -> Floats:
+        return self.AA - packed.outer(self.A)
+
+    @property
+    def B_prior(self) -> tuple[Floats, Floats]:
+        """The prior mean and precision of each entry of a row of B."""
+        mean = np.zeros(1 + self.Q)
+        mean[0] = self.B_biases.centre
+        return mean, np.concatenate([[self.B_biases.precision], self.B_scales.precision])
+
+    @cached_property
+    def forms(self) -> Floats:
+        """The latents' prior, as the kernels see it; see `nlfa.model.mixture`."""
+        if self.mixture:
+            return self.mixture.forms
+        n, s1 = self.Q + self.K, self.s1_scales
+        forms, constant = np.zeros((1, packed.size(1 + n))), n * np.log(2 * np.pi) + 2 * s1.mean.sum()
+        forms[0, packed.diagonal(1 + n)] = np.concatenate(
+            [[constant], np.ones(n - len(s1.mean)), s1.precision]
+        )
+        return 0.5 * forms
+
+    @cached_property
+    def second_layer(self) -> tuple[Floats, Floats, Floats, int]:
+        """The kernels' arguments B, VB, forms and groups."""
+        VB = np.ascontiguousarray(self.B_spread[0].T * packed.multiplicity(1 + self.Q))
+        return np.ascontiguousarray(self.B), VB, self.forms, self.mixture.groups if self.mixture else 1
+
+    @cached_property
+    def first_layer(self) -> tuple[Floats, Floats, Floats, Floats, float]:
+        """The kernels' arguments A, AA, G (the sum of AA weighted by tau), tau (noise precisions) and dof."""
+        AA, tau = self.AA.copy(), self.noise.precision
+        AA[0] += self.floor
+        return np.ascontiguousarray(self.A), AA, packed.unpack(AA @ tau), tau[:, None].copy(), float(self.dof)
+
+    def with_units(self, keep: Indices) -> "Network":
+        """Only these hidden units. Units that s1 feeds come first, and take their latents with them."""
+        outputs = np.concatenate([[0], 1 + keep])
+        result = self.changed(
+            A=self.A[outputs], AA=packed.submatrix(self.AA, outputs), centres=self.centres[keep],
+            A_scales=self.A_scales.subset(keep),
+        )  # fmt: skip
+        if self.Q == 0:
+            return result
+        return result.changed(
+            B=self.B[keep],
+            B_precision=self.B_precision[:, keep],
+            s1_scales=self.s1_scales.subset(keep[keep < self.K]),
+        )

@@ -1,0 +1,96 @@
+"""Symmetric matrices packed by rows of their lower triangle, along an array's first axis."""
+
+import functools
+import math
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nlfa.kernels import parameters
+from nlfa.kernels.lanes import LANES
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+
+
+def size(n: int) -> int:
+    return n * (n + 1) // 2
+
+
+def order(packed_size: int) -> int:
+    return math.isqrt(2 * packed_size)
+
+
+@functools.cache
+def positions(n: int) -> Indices:
+    """Where entry (i, j) lies in the packed form."""
+    i, j = np.indices((n, n))
+    high = np.maximum(i, j)
+    return high * (high + 1) // 2 + np.minimum(i, j)
+
+
+@functools.cache
+def _triangle(n: int) -> tuple[Indices, Indices]:
+    return np.tril_indices(n)
+
+
+@functools.cache
+def diagonal(n: int) -> Indices:
+    return positions(n).diagonal().copy()
+
+
+@functools.cache
+def multiplicity(n: int) -> Floats:
+    """How often each packed entry occurs in the matrix, so that trace(a b) = a @ (multiplicity * b)."""
+    return np.bincount(positions(n).ravel()).astype(float)
+
+
+def pack(full: Floats) -> Floats:
+    return full[_triangle(len(full))]
+
+
+def unpack(packed: Floats) -> Floats:
+    return packed[positions(order(len(packed)))]
+
+
+def outer(vectors: Floats) -> Floats:
+    i, j = _triangle(len(vectors))
+    return vectors[i] * vectors[j]
+
+
+def submatrix(packed: Floats, keep: Indices) -> Floats:
+    return packed[pack(positions(order(len(packed)))[np.ix_(keep, keep)])]  # type: ignore[arg-type]
+
+
+def transformed(packed: Floats, matrix: Floats) -> Floats:
+    """matrix @ a @ matrix' for each column a of `packed`."""
+    return pack((matrix @ unpack(packed).transpose(2, 0, 1) @ matrix.T).transpose(1, 2, 0))
+
+
+def padded(n: int) -> int:
+    return -(-n // LANES) * LANES
+
+
+def _pad(array: Floats, width: int) -> Floats:
+    if array.shape[1] == width:
+        return np.ascontiguousarray(array)
+    result = np.zeros((len(array), width))
+    result[:, : array.shape[1]] = array
+    return result
+
+
+def gaussians(gram: Floats, scales: Floats, prior: Floats, pull: Floats) -> tuple[Floats, Floats, Floats]:
+    """Many Gaussians from their natural parameters; see `nlfa.kernels.parameters.solve`."""
+    n, count, width = len(pull), len(scales), padded(len(scales))
+    means, seconds, summary = np.empty((n, width)), np.empty((len(gram), width)), np.empty((n + 2, width))
+    parameters.solve(
+        np.empty((3 * (n + 1) ** 2, LANES)),
+        gram if gram.shape[1] == 1 < count else _pad(gram, width),
+        _pad(scales[None], width), prior[:, None], _pad(pull, width), means, seconds, summary,
+    )  # fmt: skip
+    return (
+        np.ascontiguousarray(means[:, :count]),
+        np.ascontiguousarray(seconds[:, :count]),
+        summary[:, :count],
+    )

@@ -1,0 +1,104 @@
+"""Rows of data and their posteriors, laid out in tiles for the kernels."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nlfa.kernels.lanes import LANES
+from nlfa.kernels.passes import LOG_VOLUME, MISFIT, ROW_FIELDS, WEIGHT
+from nlfa.model.packed import Floats, Indices, padded
+
+
+def to_tiles(array: Floats, fill: Floats | float = 0.0) -> Floats:
+    """From (rows, a, b) to (tiles, a, b, LANES)."""
+    full = np.empty((padded(len(array)), *array.shape[1:]))
+    full[: len(array)], full[len(array) :] = array, fill
+    return np.ascontiguousarray(
+        full.reshape(len(full) // LANES, LANES, *array.shape[1:]).transpose(0, 2, 3, 1)
+    )
+
+
+def from_tiles(tiles: Floats, n: int) -> Floats:
+    return tiles.transpose(0, 3, 1, 2).reshape(len(tiles) * LANES, *tiles.shape[1:3])[:n]
+
+
+class Data:
+    """Standardised rows, with NaN for a missing cell."""
+
+    def __init__(self, values: Floats) -> None:
+        seen = ~np.isnan(values)
+        self.values, self.n = values, len(values)
+        self.column_counts, self.row_counts = seen.sum(0).astype(float), seen.sum(1).astype(float)
+        self.tiles = (
+            to_tiles(np.where(seen, values, 0.0)[:, :, None]),
+            to_tiles(seen[:, : 0 if seen.all() else None, None].astype(float)),
+            to_tiles(np.column_stack([np.ones(self.n), self.row_counts])[:, :, None]),
+        )
+
+    @property
+    def holes(self) -> bool:
+        return self.tiles[1].shape[1] > 0
+
+
+@dataclass(frozen=True)
+class Latents:
+    """q(s) for each row, as roots [[1, 0], [m, F]] with covariance F F'; see `nlfa.kernels.tile`."""
+
+    n: int
+    roots: Floats  # (tiles, 1 + L, 1 + L, LANES)
+    scalars: Floats  # (tiles, ROW_FIELDS, 1, LANES)
+    speeds: Floats  # (tiles, 1 + L, 1, LANES): the means' momentum
+
+    @classmethod
+    def at(cls, means: Floats, spreads: Floats, weights: Floats | float = 1.0) -> "Latents":
+        """`spreads` is a triangular F for each row, or one for all."""
+        n, L = means.shape
+        roots, scalars = np.zeros((n, 1 + L, 1 + L)), np.zeros((n, ROW_FIELDS, 1))
+        roots[:, 0, 0], roots[:, 1:, 0], roots[:, 1:, 1:] = 1, means, spreads
+        scalars[:, LOG_VOLUME, 0] = np.log(np.abs(np.diagonal(spreads, axis1=-2, axis2=-1))).sum(-1)
+        scalars[:, WEIGHT, 0] = weights
+        tiles = to_tiles(roots, np.eye(1 + L))
+        return cls(n, tiles, to_tiles(scalars), np.zeros_like(tiles[:, :, :1]))
+
+    @property
+    def means(self) -> Floats:
+        return from_tiles(self.roots[:, 1:, :1], self.n)[:, :, 0]
+
+    @property
+    def spreads(self) -> Floats:
+        return from_tiles(self.roots[:, 1:, 1:], self.n)
+
+    @property
+    def weights(self) -> Floats:
+        return self.scalar(WEIGHT)
+
+    @property
+    def misfits(self) -> Floats:
+        return self.scalar(MISFIT)
+
+    def scalar(self, field: int) -> Floats:
+        return self.scalars[:, field, 0].reshape(-1)[: self.n]
+
+    def at_rest(self) -> "Latents":
+        return replace(self, speeds=np.zeros_like(self.speeds))
+
+    def transformed(self, matrix: Floats) -> "Latents":
+        """The posterior of `matrix @ (1, s)`, whose first row must be (1, 0, ...)."""
+
+        def apply(tiles: Floats) -> Floats:
+            return (matrix @ tiles.reshape(*tiles.shape[:2], -1)).reshape(tiles.shape)
+
+        scalars = self.scalars.copy()
+        scalars[:, LOG_VOLUME] += np.linalg.slogdet(matrix)[1]
+        return Latents(self.n, apply(self.roots), scalars, apply(self.speeds))
+
+    def marginal(self, keep: Indices) -> "Latents":
+        """The posterior of only these latents."""
+        spreads = np.linalg.qr(self.spreads[:, keep].swapaxes(1, 2), mode="r").swapaxes(1, 2)
+        result = Latents.at(self.means[:, keep], spreads, self.weights)
+        return replace(result, speeds=np.ascontiguousarray(self.speeds[:, np.concatenate([[0], 1 + keep])]))
+
+    def rows(self, index: Indices) -> "Latents":
+        roots, scalars = (from_tiles(tiles, self.n)[index] for tiles in (self.roots, self.scalars))
+        tiles = to_tiles(roots, np.eye(roots.shape[1]))
+        return Latents(len(index), tiles, to_tiles(scalars), np.zeros_like(tiles[:, :, :1]))
