@@ -5,6 +5,7 @@ import numpy as np
 from nlfa.kernels.jit import inner
 from nlfa.kernels.lanes import LANES, Vec, splat, sqrt, total
 from nlfa.kernels.matrix import Mat, narrow, take
+from nlfa.kernels.product import product
 
 # Modes of `multiply`; LOWER may leave entries above the diagonal unwritten. As NumPy integers they
 # share one compiled version, where Numba would specialise on each Python constant.
@@ -12,53 +13,9 @@ SET, ADD, LOWER = np.arange(3)
 
 
 @inner
-def _multiply(out: Mat, a: Mat, b: Mat, mode: int) -> None:
-    # Blocks of 3 x 2 entries stay in registers. At an edge a block repeats its last row or column.
-    for i in range(0, out.rows, 3):
-        i1, i2 = min(i + 1, out.rows - 1), min(i + 2, out.rows - 1)
-        for j in range(0, i2 + 1 if mode & LOWER else out.cols, 2):
-            j1 = min(j + 1, out.cols - 1)
-            c00 = c01 = c10 = c11 = c20 = c21 = splat(0.0)
-            if mode & ADD:
-                c00, c01, c10, c11 = out[i, j], out[i, j1], out[i1, j], out[i1, j1]
-                c20, c21 = out[i2, j], out[i2, j1]
-            if j1 == j:
-                for k in range(a.cols):
-                    b0 = b[k, j]
-                    c00, c10, c20 = c00 + a[i, k] * b0, c10 + a[i1, k] * b0, c20 + a[i2, k] * b0
-            else:
-                for k in range(a.cols):
-                    b0, b1 = b[k, j], b[k, j1]
-                    c00, c01 = c00 + a[i, k] * b0, c01 + a[i, k] * b1
-                    c10, c11 = c10 + a[i1, k] * b0, c11 + a[i1, k] * b1
-                    c20, c21 = c20 + a[i2, k] * b0, c21 + a[i2, k] * b1
-                out[i, j1], out[i1, j1], out[i2, j1] = c01, c11, c21
-            out[i, j], out[i1, j], out[i2, j] = c00, c10, c20
-
-
-@inner
-def _apply(out: Mat, a: Mat, b: Mat, mode: int) -> None:
-    # A single column needs more rows in flight to hide the latency of each multiply-add.
-    last = out.rows - 1
-    for i in range(0, out.rows, 5):
-        i1, i2, i3, i4 = min(i + 1, last), min(i + 2, last), min(i + 3, last), min(i + 4, last)
-        c0 = c1 = c2 = c3 = c4 = splat(0.0)
-        if mode & ADD:
-            c0, c1, c2, c3, c4 = out[i], out[i1], out[i2], out[i3], out[i4]
-        for k in range(a.cols):
-            x = b[k]
-            c0, c1, c2 = c0 + a[i, k] * x, c1 + a[i1, k] * x, c2 + a[i2, k] * x
-            c3, c4 = c3 + a[i3, k] * x, c4 + a[i4, k] * x
-        out[i], out[i1], out[i2], out[i3], out[i4] = c0, c1, c2, c3, c4
-
-
-@inner
 def multiply(out: Mat, a: Mat, b: Mat, mode: int) -> None:
     """out = a b, or out += a b. `a` may be shared by the tile's rows."""
-    if out.cols == 1:
-        _apply(out, a, b, mode)
-    else:
-        _multiply(out, a, b, mode)
+    product(out, a, b, mode & ADD != 0, mode & LOWER != 0)
 
 
 @inner

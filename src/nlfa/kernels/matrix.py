@@ -50,13 +50,19 @@ def _build(context: Any, builder: Any, kind: Any, data: Any, sizes: Any) -> Any:
     return cgutils.make_anonymous_struct(builder, [data, *sizes], context.get_value_type(kind))
 
 
-def _fields(builder: Any, matrix: Any) -> list[Any]:
+def fields(builder: Any, matrix: Any) -> list[Any]:
     return [builder.extract_value(matrix, i) for i in range(5)]
 
 
 def _address(builder: Any, matrix: Any, i: Any, j: Any) -> Any:
-    data, _, _, down, across = _fields(builder, matrix)
+    data, _, _, down, across = fields(builder, matrix)
     return builder.gep(data, [builder.add(builder.mul(i, down), builder.mul(j, across))], inbounds=True)
+
+
+def cell(builder: Any, kind: Any, matrix: Any, i: Any, j: Any) -> Any:
+    """A pointer to one entry."""
+    address = _address(builder, matrix, i, j)
+    return builder.bitcast(address, DOUBLES.as_pointer()) if kind.item == vec else address
 
 
 def _cell(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -65,8 +71,7 @@ def _cell(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         i, j = values[1], cgutils.intp_t(0)
     else:
         i, j = cgutils.unpack_tuple(builder, values[1])
-    address = _address(builder, values[0], i, j)
-    return builder.bitcast(address, DOUBLES.as_pointer()) if kind.item == vec else address
+    return cell(builder, kind, values[0], i, j)
 
 
 def _is_slicing(index: Any) -> bool:
@@ -83,7 +88,7 @@ def _get(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind, index = signature.args
     if not _is_slicing(index):
         return builder.load(_cell(context, builder, signature, values), align=8)
-    _, rows, cols, *strides = _fields(builder, values[0])
+    _, rows, cols, *strides = fields(builder, values[0])
     starts, sizes = [], []
     for part, size in zip(cgutils.unpack_tuple(builder, values[1]), (rows, cols), strict=True):
         start, stop = builder.extract_value(part, 0), builder.extract_value(part, 1)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import digamma, gammaln
 
 from nlfa.model import packed
@@ -60,6 +61,26 @@ class Mixture:
         weights, shape = rows.reshape(self.groups, -1) + 1, (self.groups, -1)
         covariance = (scatter / dof[:, None, None]).reshape(shape + scatter.shape[1:])
         return weights / weights.sum(1, keepdims=True), mean.reshape(shape + mean.shape[1:]), covariance
+
+    def spread(self) -> tuple[Floats, Floats]:
+        """The mean and covariance of the whole mixture."""
+        weights, means, covariances = self.components()
+        mean = np.einsum("gk,gki->gi", weights, means)
+        apart = means - mean[:, None]
+        blocks = np.einsum("gk,gkij->gij", weights, covariances + apart[..., None] * apart[..., None, :])
+        return mean.ravel(), block_diag(*blocks)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        columns = []
+        for weights, means, covariances in zip(*self.components(), strict=True):
+            chosen, draws = (
+                rng.choice(len(weights), count, p=weights),
+                rng.normal(size=(count, means.shape[1])),
+            )
+            for k, root in enumerate(np.linalg.cholesky(covariances)):
+                draws[chosen == k] = means[k] + draws[chosen == k] @ root.T
+            columns.append(draws)
+        return np.hstack(columns)
 
     @cached_property
     def forms(self) -> Floats:

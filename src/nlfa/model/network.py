@@ -111,6 +111,48 @@ class Network:
         AA[0] += self.floor
         return np.ascontiguousarray(self.A), AA, packed.unpack(AA @ tau), tau[:, None].copy(), float(self.dof)
 
+    def hidden(self, factors: Floats) -> Floats:
+        """The hidden layer for exactly known factors, under the mean weights of phase 1 or 3."""
+        return np.arcsinh(factors @ self.B[:, 1:].T + self.B[:, 0]) if self.Q else factors
+
+    def outputs(self, factors: Floats) -> Floats:
+        return self.hidden(factors) @ self.A[1:] + self.A[0]
+
+    def slopes(self, factors: Floats) -> Floats:
+        """Each unit's derivative by its input, for each row of `factors`."""
+        if self.Q == 0:
+            return np.ones((len(factors), self.H))
+        return 1 / np.hypot(1, factors @ self.B[:, 1:].T + self.B[:, 0])
+
+    @property
+    def input_weights(self) -> Floats:
+        """(H, factors): how the factors move the units' inputs."""
+        return self.B[:, 1:] if self.Q else np.eye(self.H)
+
+    def prior_moments(self) -> tuple[Floats, Floats]:
+        """The mean and covariance of the factors' prior."""
+        return self.mixture.spread() if self.mixture else (np.zeros(self.n_factors), np.eye(self.n_factors))
+
+    def draw_factors(self, count: int, rng: np.random.Generator) -> Floats:
+        return self.mixture.draw(count, rng) if self.mixture else rng.normal(size=(count, self.n_factors))
+
+    def check(self) -> None:
+        """Raises ValueError unless the shapes agree. The kernels trust them, so a loaded network must pass."""
+        D, H, Q = self.D, self.H, self.Q
+        units = H if Q else 0
+        expected = [
+            (self.A, (1 + H, D)), (self.AA, (packed.size(1 + H), D)), (self.centres, (H,)), (self.floor, (D,)),
+            (self.B, (units, 1 + Q)), (self.B_precision, (packed.size(1 + Q), units)),
+            (self.A_biases.state, (4,)), (self.B_biases.state, (4,)),
+        ]  # fmt: skip
+        for scales, n in ((self.noise, D), (self.A_scales, H), (self.B_scales, Q), (self.s1_scales, 0)):
+            expected += [(scales.mean, (n,)), (scales.variance, (n,)), (scales.family.state, (4,))]
+        if self.mixture:
+            count = len(self.mixture.moments) // self.mixture.groups * self.mixture.groups
+            expected.append((self.mixture.moments, (max(count, 1), packed.size(1 + self.n_factors))))
+        if not all(a.shape == shape and a.dtype == float and np.isfinite(a).all() for a, shape in expected):
+            raise ValueError("the network's arrays do not fit together")
+
     def with_units(self, keep: Indices) -> "Network":
         """Only these hidden units. Units that s1 feeds come first, and take their latents with them."""
         outputs = np.concatenate([[0], 1 + keep])

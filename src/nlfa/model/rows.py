@@ -1,5 +1,6 @@
 """Rows of data and their posteriors, laid out in tiles for the kernels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -57,8 +58,7 @@ class Latents:
         roots[:, 0, 0], roots[:, 1:, 0], roots[:, 1:, 1:] = 1, means, spreads
         scalars[:, LOG_VOLUME, 0] = np.log(np.abs(np.diagonal(spreads, axis1=-2, axis2=-1))).sum(-1)
         scalars[:, WEIGHT, 0] = weights
-        tiles = to_tiles(roots, np.eye(1 + L))
-        return cls(n, tiles, to_tiles(scalars), np.zeros_like(tiles[:, :, :1]))
+        return cls._untiled(roots, scalars)
 
     @property
     def means(self) -> Floats:
@@ -98,7 +98,16 @@ class Latents:
         result = Latents.at(self.means[:, keep], spreads, self.weights)
         return replace(result, speeds=np.ascontiguousarray(self.speeds[:, np.concatenate([[0], 1 + keep])]))
 
-    def rows(self, index: Indices) -> "Latents":
-        roots, scalars = (from_tiles(tiles, self.n)[index] for tiles in (self.roots, self.scalars))
+    @classmethod
+    def _untiled(cls, roots: Floats, scalars: Floats) -> "Latents":
         tiles = to_tiles(roots, np.eye(roots.shape[1]))
-        return Latents(len(index), tiles, to_tiles(scalars), np.zeros_like(tiles[:, :, :1]))
+        return cls(len(roots), tiles, to_tiles(scalars), np.zeros_like(tiles[:, :, :1]))
+
+    def rows(self, index: Indices) -> "Latents":
+        tile, lane = np.divmod(index, LANES)
+        return self._untiled(self.roots[tile, :, :, lane], self.scalars[tile, :, :, lane])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Latents"]) -> "Latents":
+        roots = np.concatenate([from_tiles(part.roots, part.n) for part in parts])
+        return cls._untiled(roots, np.concatenate([from_tiles(part.scalars, part.n) for part in parts]))

@@ -1,0 +1,1 @@
+"""Measurements of accuracy and speed beside public peers. Run each module with `python -m`."""

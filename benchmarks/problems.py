@@ -1,0 +1,76 @@
+"""The synthetic problems, public tables and scores that benchmarks and tests share."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial import KDTree
+
+
+def standardised(values):
+    return (values - np.nanmean(values, 0)) / np.nanstd(values, 0)
+
+
+def helix(seed, rows=1000):
+    """A Gaussian factor wound through three columns, under noise of standard deviation 0.05."""
+    rng = np.random.default_rng(seed)
+    angle = rng.normal(size=rows)
+    curve = np.stack([np.sin(np.pi * angle), np.cos(np.pi * angle), angle], axis=1)
+    return curve + rng.normal(scale=0.05, size=(rows, 3))
+
+
+def mixture(seed, rows=1000, sources=8, hidden=30, columns=20, noise=0.1, gaussian=False):
+    """Returns the data, the sources and the noise-free data of a random asinh network.
+
+    Unless `gaussian`, the first half of the sources have heavy tails and the others light ones.
+    """
+    causes = np.random.default_rng(seed).normal(size=(rows, sources))
+    if not gaussian:
+        causes = np.where(np.arange(sources) < sources // 2, np.sinh(causes), np.arcsinh(causes))
+    causes = standardised(causes)
+    draw = np.random.default_rng(100 + seed).normal
+    inputs = 2 * causes @ draw(size=(sources, hidden))
+    inputs += 4 * draw(size=hidden)
+    signal = standardised(np.arcsinh(inputs) @ draw(size=(hidden, columns)))
+    return signal + noise * draw(size=signal.shape), causes, signal
+
+
+def rmse(truth, estimate, cells=...):
+    return float(np.sqrt(np.mean((np.asarray(estimate) - truth)[cells] ** 2)))
+
+
+def source_snr(sources, found):
+    """Decibels, averaged over the sources after the best one-to-one matching. A lost source counts as 0."""
+    shared = (standardised(sources).T @ standardised(found) / len(found)) ** 2
+    matched = shared[linear_sum_assignment(shared, maximize=True)]
+    return float(-10 * np.log10(1 - matched).sum() / sources.shape[1])
+
+
+def neighbour_errors(points, labels):
+    """How many rows have a nearest neighbour of another class."""
+    pairs = KDTree(points).query(points, k=2)[1]
+    other = np.where(pairs[:, 0] == np.arange(len(points)), pairs[:, 1], pairs[:, 0])
+    return int(np.count_nonzero(np.asarray(labels)[other] != labels))
+
+
+def table(folder, name):
+    """A public table from the data folder, without its class labels, and those labels (or None)."""
+    (path,) = Path(folder, "tables").glob(f"{name}.csv*")
+    frame = pd.read_csv(path)
+    labels = frame.pop("label").to_numpy() if "label" in frame else None
+    return frame, labels
+
+
+def distinct_rows(frame, most=2000):
+    """A standardised table without repeated rows, which would reward looking up a twin."""
+    values = frame.drop_duplicates().to_numpy(float)
+    if len(values) > most:
+        values = values[np.random.default_rng(0).permutation(len(values))[:most]]
+    return standardised(values[:, np.nanmin(values, 0) < np.nanmax(values, 0)])
+
+
+def hide(truth, seed, share=0.2):
+    """Hides cells at random. Returns the table with holes, and the holes whose value is known."""
+    chosen = np.random.default_rng(seed).random(truth.shape) < share
+    return np.where(chosen, np.nan, truth), chosen & np.isfinite(truth)

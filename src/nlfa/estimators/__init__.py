@@ -1,0 +1,1 @@
+"""The public estimators, and what they share: input checks, scaling, threads and saving."""

@@ -1,0 +1,251 @@
+"""`NonlinearFactorAnalysis`: scikit-learn's contract around the model."""
+
+import functools
+import numbers
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted
+
+from nlfa.estimators import inputs
+from nlfa.estimators.fitted import Fitted, Posterior
+from nlfa.estimators.progress import Progress
+from nlfa.estimators.saving import Saveable
+from nlfa.estimators.scaling import listed
+from nlfa.estimators.threads import working
+from nlfa.estimators.training import Trained, train
+from nlfa.learning.optimiser import Context, Record
+from nlfa.learning.search import MOST_FACTORS, Options
+from nlfa.model.packed import Floats
+
+WEAK_SHARE = 0.01  # a factor is weak if it explains less of the variance than this,
+WEAK_DOUBT = 0.5  # or if a typical row leaves more than this share of its prior variance
+NOISE_FREE = 0.01  # of a column's standard deviation
+
+
+class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
+    """Explains a table, holes and all, by a few hidden factors that act through a small neural network.
+
+    Parameters
+    ----------
+    n_components : "auto" or int, default="auto"
+        The number of factors. With "auto" the cost decides.
+    noise : {"gaussian", "student"}, default="gaussian"
+        With "student" each row has a noise level of its own, so noisy rows count for less.
+    prior : {"gaussian", "mixture", "independent"}, default="gaussian"
+        The factors' distribution: one Gaussian, clusters, or a separate non-Gaussian one for each factor.
+    rotation : {None, "varimax"}, default=None
+        "varimax" turns the factors so that each moves few columns. Predictions do not change.
+    max_iter : int, default=2000
+        The most sweeps in the run that is kept, over all its phases.
+    tol : float, default=1e-4
+        Learning stops when the cost falls by less than this many nats per observed cell per sweep.
+    n_jobs : int or None, default=None
+        Threads. None means one, and -1 all cores. Results do not depend on it.
+    random_state : int, RandomState, Generator or None, default=None
+        The same integer gives the same result.
+    verbose : int, default=0
+        If not zero, progress is shown on standard error.
+
+    Attributes
+    ----------
+    n_components_, n_hidden_ : int
+        Factors and hidden units. There are no hidden units if the linear model won.
+    components_ : ndarray of shape (n_components_, n_features_in_)
+        The average change of each column for one standard deviation of each factor. Factors have unit
+        variance, the strongest comes first, and each one's largest standardised loading is positive.
+    explained_variance_ratio_ : ndarray of shape (n_components_,)
+        Each factor's share of the standardised columns' variance.
+    weak_factors_ : ndarray of bool of shape (n_components_,)
+        True where a factor explains under 1% of the variance, or a row tells under half of its variance.
+    noise_std_, signal_share_, mean_, scale_ : ndarray of shape (n_features_in_,)
+        Each column's noise, the share of its variance that is not noise, its mean and its standard deviation.
+    cost_, linear_cost_ : float
+        Minus the evidence bound in nats per row, for this model and for the linear one. Lower is better.
+    converged_ : bool
+    n_iter_ : int
+    history_ : dict of ndarray of shape (n_iter_,)
+        `phase`, `cost`, `n_components`, `n_hidden` and `first_layer_share` after each sweep.
+    notes_ : list of str
+        The warnings that the fit gave.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> import nlfa
+    >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(load_iris().data)
+    >>> model.posterior([[5.1, float("nan"), 1.4, 0.2]]).std.shape
+    (1, 2)
+    """
+
+    _fitted_: Fitted
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        noise: str = "gaussian",
+        prior: str = "gaussian",
+        rotation: str | None = None,
+        max_iter: int = 2000,
+        tol: float = 1e-4,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.noise = noise
+        self.prior = prior
+        self.rotation = rotation
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted_")
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Learn the model from X, of shape (rows, columns), in which NaN marks a hole."""
+        options = self._options()
+        values = np.asarray(inputs.numeric_table(self, X, reset=True, least_rows=2), float)
+        with working(self.n_jobs) as engine, Progress(self.verbose) as progress:
+
+            def show(record: Record) -> None:
+                progress(
+                    f"Learning: phase {record.phase}, {record.n_components} factors, cost {record.cost:.3f}"
+                )
+
+            context = Context(engine, self.tol, self.max_iter, options.n_factors or 0, show)
+            trained = train(context, values, options, self.rotation, inputs.generator(self.random_state))
+        self._adopt(trained, np.argwhere(trained.fitted.scaling.wild(values)))
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        """Each row's factors: their posterior means, of shape (rows, n_components_)."""
+        return self._apply(Fitted.factors, X)[0]
+
+    def posterior(self, X: Any, covariance: bool = False) -> Posterior:
+        """Each row's factors with error bars: a record of `mean`, `std` and, on request, `cov`."""
+        return Posterior(*self._apply(Fitted.factors, X, covariance=covariance))
+
+    def inverse_transform(self, X: Any) -> Floats:
+        """The noise-free rows that the factors X, of shape (rows, n_components_), cause."""
+        check_is_fitted(self)
+        factors = check_array(X, dtype=float, ensure_min_features=0)
+        if factors.shape[1] != self.n_components_:
+            raise ValueError(
+                f"X has {factors.shape[1]} columns, but the model has {self.n_components_} factors."
+            )
+        with working(self.n_jobs) as engine:
+            return self._fitted_.by_chunks(engine, self._fitted_.rows_at, factors)[0]
+
+    def impute(self, X: Any, return_std: bool = False) -> Any:
+        """X with its holes filled and, on request, each cell's standard deviation (0 where observed).
+
+        A data frame comes back as a data frame.
+        """
+        results = [inputs.like(X, result) for result in self._apply(Fitted.impute, X, return_std=return_std)]
+        return tuple(results) if return_std else results[0]
+
+    def score_samples(self, X: Any) -> Floats:
+        """The approximate log density of each row's observed cells. Higher is more normal."""
+        return self._apply(Fitted.scores, X)[0]
+
+    def score(self, X: Any, y: None = None) -> float:
+        """The mean of `score_samples`."""
+        return float(self.score_samples(X).mean())
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
+        """New rows from the model, noise included, of shape (n_samples, n_features_in_)."""
+        check_is_fitted(self)
+        inputs.require("n_samples", n_samples, inputs.is_count(n_samples, 0), "a whole number, 0 or more")
+        inputs.require_memory(8 * n_samples * self.n_features_in_, f"{n_samples:,} rows")
+        return self._fitted_.sample(n_samples, inputs.generator(random_state))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """`factor_1`, `factor_2` and so on."""
+        check_is_fitted(self)
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # only checks them
+        return np.array([f"factor_{k + 1}" for k in range(self.n_components_)], dtype=object)
+
+    def _options(self) -> Options:
+        count = (
+            None if isinstance(self.n_components, str) and self.n_components == "auto" else self.n_components
+        )
+        valid = count is None and self.n_components is not None
+        valid = valid or (inputs.is_count(count, 1) and count <= MOST_FACTORS)  # type: ignore[operator]
+        inputs.require(
+            "n_components", self.n_components, valid, f"'auto' or a whole number from 1 to {MOST_FACTORS}"
+        )
+        inputs.require(
+            "max_iter", self.max_iter, inputs.is_count(self.max_iter, 1), "a whole number, 1 or more"
+        )
+        inputs.require(
+            "tol", self.tol, isinstance(self.tol, numbers.Real) and float(self.tol) >= 0, "0 or more"
+        )
+        inputs.require_option("noise", self.noise, "gaussian", "student")
+        inputs.require_option("prior", self.prior, "gaussian", "mixture", "independent")
+        inputs.require_option("rotation", self.rotation, None, "varimax")
+        if self.rotation and self.prior == "independent":
+            raise ValueError("rotation='varimax' would mix the sources that prior='independent' separates.")
+        return Options(count and int(count), self.noise == "student", self.prior)  # type: ignore[arg-type]
+
+    def _apply(
+        self, method: Callable[..., tuple[Floats, ...]], X: Any, **arguments: bool
+    ) -> tuple[Floats, ...]:
+        check_is_fitted(self)
+        values = inputs.numeric_table(self, X, reset=False)
+        with working(self.n_jobs) as engine:
+            return self._fitted_.by_chunks(
+                engine, functools.partial(method, self._fitted_, engine, **arguments), values
+            )
+
+    def _adopt(self, trained: Trained, wild: np.ndarray) -> None:
+        fitted = self._fitted_ = trained.fitted
+        scaling, net, noise = fitted.scaling, fitted.net, fitted.noise_variance()
+        self.n_components_, self.n_hidden_ = net.n_factors, len(net.B)
+        self.mean_, self.scale_ = scaling.centre.copy(), scaling.restore_std(np.ones(net.D))
+        self.noise_std_ = scaling.restore_std(np.sqrt(noise))
+        signal = np.clip(1 - noise, 0, 1) * (net.n_factors > 0)
+        self.signal_share_ = np.where(scaling.source >= 0, signal[np.maximum(scaling.source, 0)], np.nan)
+        self.components_ = scaling.scale * fitted.axes.loadings[:, np.maximum(scaling.source, 0)]
+        self.explained_variance_ratio_ = fitted.axes.strengths * signal.mean()
+        self.weak_factors_ = (self.explained_variance_ratio_ < WEAK_SHARE) | (trained.doubts > WEAK_DOUBT)
+        self.history_ = dict(
+            zip(Record._fields, map(np.array, zip(*trained.history, strict=True)), strict=True)
+        )
+        self.history_["cost"] += trained.unit_cost
+        self.cost_, self.linear_cost_ = (
+            float(self.history_["cost"][-1]),
+            trained.linear_cost + trained.unit_cost,
+        )
+        self.n_iter_, self.converged_ = len(trained.history), not trained.stopped
+
+        names = inputs.column_names(self)
+        self.notes_ = [*scaling.notes(names), *trained.notes]
+        if len(wild):
+            cells = listed([inputs.cell_name(row, names[j]) for row, j in wild[:10]], len(wild))
+            self.notes_.append(f"Wild cells were set aside for the fit (counting from 0): {cells}.")
+        if exact := [names[j] for j in scaling.used[noise < NOISE_FREE**2]]:
+            self.notes_.append(
+                f"Columns that are almost noise-free, as if computed from others: {listed(exact)}."
+            )
+        if net.n_factors == 0:
+            self.notes_.append("No factors were found: the columns look like independent noise.")
+        for note in self.notes_:
+            warnings.warn(note, stacklevel=3)
+        if trained.stopped:
+            self.notes_.append(f"The fit did not converge: {trained.stopped}.")
+            warnings.warn(self.notes_[-1], ConvergenceWarning, stacklevel=3)

@@ -1,0 +1,124 @@
+"""A fitted model's answers, for arrays in the user's columns and units."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nlfa.estimators.scaling import Scaling
+from nlfa.learning.axes import Axes
+from nlfa.learning.inference import Inverter, chunks
+from nlfa.model import packed
+from nlfa.model.engine import Engine
+from nlfa.model.network import Network
+from nlfa.model.packed import Floats
+from nlfa.model.rows import Latents
+
+
+class Posterior(NamedTuple):
+    """Each row's factors: `mean` and `std` are (rows, factors), `cov` is (rows, factors, factors) or None."""
+
+    mean: Floats
+    std: Floats
+    cov: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Each method takes one chunk of rows; `by_chunks` applies one to a table of any length."""
+
+    scaling: Scaling
+    inverter: Inverter
+    axes: Axes
+
+    @property
+    def net(self) -> Network:
+        return self.inverter.net
+
+    def check(self) -> None:
+        n, D = self.net.n_factors, self.net.D
+        shapes = self.inverter.anchors.shape[1:], self.inverter.spread.shape, self.axes.turn.shape
+        if shapes != ((n,), (n, n), (n, n)) or len(self.scaling.used) != D or not len(self.inverter.anchors):
+            raise ValueError("the model's parts do not fit together")
+
+    def by_chunks(
+        self, engine: Engine, method: Callable[[Floats], tuple[Floats, ...]], values: Floats
+    ) -> tuple[Floats, ...]:
+        first, *rest = chunks(self.net, len(values))
+        head = method(np.asarray(values[first], float))
+        results = tuple(np.empty((len(values), *part.shape[1:]), part.dtype) for part in head)
+
+        def store(rows: slice, parts: tuple[Floats, ...]) -> None:
+            for result, part in zip(results, parts, strict=True):
+                result[rows] = part
+
+        store(first, head)
+        engine.map(lambda rows: store(rows, method(np.asarray(values[rows], float))), rest)
+        return results
+
+    def infer(self, engine: Engine, values: Floats) -> tuple[Latents, Floats, np.ndarray]:
+        """Each row's posterior, its cost, and which of the model's columns it shows."""
+        z = self.scaling.standardise(values)
+        return *self.inverter.infer(engine, z), ~np.isnan(z)
+
+    def factors(self, engine: Engine, values: Floats, covariance: bool = False) -> tuple[Floats, ...]:
+        latents, _, seen = self.infer(engine, values)
+        mean, roots = self.axes.outward(latents.means), self.axes.turn.T @ latents.spreads
+        blank = ~seen.any(1)
+        mean[blank], roots[blank] = 0, np.eye(self.net.n_factors)
+        std = np.sqrt((roots**2).sum(2))
+        return (mean, std, roots @ roots.swapaxes(1, 2)) if covariance else (mean, std)
+
+    def noise_variance(self) -> Floats:
+        """Of the standardised columns."""
+        dof, noise = self.net.dof, self.net.noise
+        return np.exp(2 * (noise.mean + noise.variance)) * (dof / (dof - 2) if dof else 1)
+
+    def predictions(self, engine: Engine, latents: Latents, seen: np.ndarray) -> tuple[Floats, Floats]:
+        """The mean and standard deviation, noise included, of a fresh measurement of every cell."""
+        mean, variance = engine.predict(self.net, latents, variance=True)
+        noise, dof = self.noise_variance(), self.net.dof
+        if dof:  # a row's observed cells tell how noisy its other cells are
+            noise = noise * ((dof - 2) / dof * (dof + latents.misfits) / (dof + seen.sum(1) - 2))[:, None]
+        std, blank = np.sqrt(variance + noise), ~seen.any(1)
+        mean[blank], std[blank] = 0, 1
+        return self.scaling.restore(mean), self.scaling.restore_std(std)
+
+    def impute(self, engine: Engine, values: Floats, return_std: bool = False) -> tuple[Floats, ...]:
+        holes, filled, std = np.isnan(values), values.copy(), np.zeros(values.shape)
+        rows = holes.any(1)
+        if rows.any():
+            latents, _, seen = self.infer(engine, values[rows])
+            mean, spread = self.predictions(engine, latents, seen)
+            # A hole whose copy is observed is known exactly.
+            twins = self.scaling.restore(self.scaling.standardise(values[rows]))
+            known = ~np.isnan(twins)
+            filled[rows] = np.where(holes[rows], np.where(known, twins, mean), values[rows])
+            std[rows] = np.where(holes[rows] & ~known, spread, 0)
+        return (filled, std) if return_std else (filled,)
+
+    def scores(self, engine: Engine, values: Floats) -> tuple[Floats]:
+        latents, costs, seen = self.infer(engine, values)
+        scaling = self.scaling
+        scores = np.where(seen.any(1), -costs - (seen * np.log(scaling.scale[scaling.used])).sum(1), 0.0)
+        if len(scaling.used) < values.shape[1] or scaling.wild(values).any():
+            scores -= 0.5 * scaling.departures(values, *self.predictions(engine, latents, seen)).sum(1)
+        return (scores,)
+
+    def rows_at(self, factors: Floats) -> tuple[Floats]:
+        return (self.scaling.restore(self.net.outputs(self.axes.inward(factors))),)
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        """New rows, whose noise includes the uncertainty of the output weights."""
+        net, dof = self.net, self.net.dof
+        result = np.empty((count, len(self.scaling.source)))
+        VA = net.A_covariance * packed.multiplicity(1 + net.H)[:, None]
+        for rows in chunks(net, count):
+            n = rows.stop - rows.start
+            factors = net.draw_factors(n, rng)
+            doubt = packed.outer(np.vstack([np.ones(n), net.hidden(factors).T])).T @ VA
+            noise = self.noise_variance() * ((dof - 2) / rng.chisquare(dof, (n, 1)) if dof else 1)
+            std = np.sqrt(noise + np.maximum(doubt, 0))
+            result[rows] = self.scaling.restore(net.outputs(factors) + std * rng.normal(size=std.shape))
+        return result

@@ -1,0 +1,115 @@
+"""Turns estimators into the model file's metadata and arrays, and back."""
+
+import dataclasses
+import importlib
+import os
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from nlfa.io import model_file
+
+# The only classes that a file can name. Their names and fields are part of the file format.
+CLASSES = {
+    "NonlinearFactorAnalysis": "nlfa.estimators.factor_analysis",
+    "Fitted": "nlfa.estimators.fitted",
+    "Scaling": "nlfa.estimators.scaling",
+    "Axes": "nlfa.learning.axes",
+    "Inverter": "nlfa.learning.inference",
+    "Network": "nlfa.model.network",
+    "Scales": "nlfa.model.hierarchy",
+    "Family": "nlfa.model.hierarchy",
+    "Mixture": "nlfa.model.mixture",
+}
+
+
+class Saveable:
+    """Saves an estimator's parameters and every attribute whose name ends in an underscore."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to `path`, atomically. `nlfa.load` reads it."""
+        check_is_fitted(self)
+        arrays: list[np.ndarray] = []
+        model_file.write(path, _encode(self, arrays), arrays)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read an estimator that its `save` method wrote. No code from the file runs.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, foreign, too large or of a newer format.
+    """
+    tree, arrays = model_file.read(path)
+    try:
+        model = _decode(tree, arrays)
+        check_is_fitted(model)
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise model_file.ModelFileError(
+            f"{path} is not a whole nlfa model: it is damaged ({error})."
+        ) from error
+    return model
+
+
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("__")
+
+
+def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
+    def each(items: dict[str, Any]) -> dict[str, Any]:
+        return {name: _encode(item, arrays) for name, item in items.items()}
+
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list):
+        return [_encode(item, arrays) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": _encode(list(value), arrays)}
+    if isinstance(value, dict):
+        return {"dict": [_encode(list(pair), arrays) for pair in value.items()]}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
+        return {"objects": _encode(value.tolist(), arrays)}
+    if isinstance(value, np.ndarray):
+        arrays.append(value)
+        return {"array": len(arrays) - 1}
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return None  # a generator that the fit has drawn from no longer describes that fit
+    name = next((kind.__name__ for kind in type(value).__mro__ if kind.__name__ in CLASSES), None)
+    if name and isinstance(value, BaseEstimator):
+        fitted = {key: item for key, item in vars(value).items() if _is_fitted_name(key)}
+        return {"class": name, "fields": each(value.get_params(deep=False)), "fitted": each(fitted)}
+    if name:
+        return {
+            "class": name,
+            "fields": each({f.name: getattr(value, f.name) for f in dataclasses.fields(value)}),
+        }
+    raise TypeError(f"A model file cannot hold a {type(value).__name__}.")
+
+
+def _decode(node: Any, arrays: list[np.ndarray]) -> Any:
+    if isinstance(node, list):
+        return [_decode(item, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "tuple" in node:
+        return tuple(_decode(node["tuple"], arrays))
+    if "dict" in node:
+        return dict(_decode(node["dict"], arrays))
+    if "objects" in node:
+        return np.array(_decode(node["objects"], arrays), dtype=object)
+    if "array" in node:
+        return arrays[node["array"]]
+    kind = getattr(importlib.import_module(CLASSES[node["class"]]), node["class"])
+    value = kind(**{name: _decode(item, arrays) for name, item in node["fields"].items()})
+    for name, item in node.get("fitted", {}).items():
+        if not _is_fitted_name(name):
+            raise ValueError(f"unknown attribute {name}")
+        setattr(value, name, _decode(item, arrays))
+    if hasattr(value, "check"):
+        value.check()
+    return value

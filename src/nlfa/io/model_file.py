@@ -1,0 +1,74 @@
+"""The model file: a zip of JSON metadata and plain arrays. docs/model-file.md describes it."""
+
+import io
+import json
+import math
+import os
+import zipfile
+from typing import Any
+
+import numpy as np
+
+from nlfa import __version__
+from nlfa.io.atomic import replacing
+
+FORMAT, VERSION = "nlfa", 1
+METADATA = "metadata.json"
+MOST_BYTES = 4 << 30
+MOST_METADATA_BYTES = 64 << 20
+
+
+def write(path: str | os.PathLike[str], model: Any, arrays: list[np.ndarray]) -> None:
+    """`model` is anything that JSON can hold, and refers to `arrays` by position."""
+    metadata = json.dumps({"format": FORMAT, "version": VERSION, "written_by": __version__, "model": model})
+    _check_size(path, len(metadata), sum(array.nbytes + 256 for array in arrays))
+    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(METADATA), metadata)
+        for index, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.ascontiguousarray(array), (1, 0), allow_pickle=False)
+
+
+def read(path: str | os.PathLike[str]) -> tuple[Any, list[np.ndarray]]:
+    """The arguments that `write` was given. Sizes are checked before anything is allocated."""
+    with open(path, "rb") as file:
+        try:
+            return _read(path, zipfile.ZipFile(file))
+        except ModelFileError:
+            raise
+        except Exception as error:  # zipfile, zlib, json and NumPy each fail in many ways on foreign bytes
+            raise ModelFileError(f"{path} is not an nlfa model, or it is truncated or damaged.") from error
+
+
+class ModelFileError(ValueError):
+    """A file that cannot be used as a model."""
+
+
+def _check_size(path: object, metadata: int, total: int) -> None:
+    if metadata > MOST_METADATA_BYTES or total > MOST_BYTES:
+        raise ModelFileError(
+            f"{path} is too large: the limit on a model is 4 GiB, and 64 MiB on its metadata."
+        )
+
+
+def _read(path: object, archive: zipfile.ZipFile) -> tuple[Any, list[np.ndarray]]:
+    members = archive.infolist()
+    _check_size(path, archive.getinfo(METADATA).file_size, sum(member.file_size for member in members))
+    metadata = json.loads(archive.read(METADATA))
+    if metadata["format"] != FORMAT or metadata["version"] < 1:
+        raise ValueError("foreign metadata")
+    if metadata["version"] > VERSION:
+        raise ModelFileError(
+            f"{path} has format version {metadata['version']}, which is newer than the {VERSION} that "
+            f"nlfa {__version__} reads. Upgrade nlfa."
+        )
+    return metadata["model"], [_array(archive.read(f"{index}.npy")) for index in range(len(members) - 1)]
+
+
+def _array(content: bytes) -> np.ndarray:
+    stream = io.BytesIO(content)
+    np.lib.format.read_magic(stream)
+    shape, fortran, kind = np.lib.format.read_array_header_1_0(stream)
+    if fortran or kind.kind not in "biuf":
+        raise ValueError("not a plain array")
+    return np.frombuffer(content, kind, math.prod(shape), stream.tell()).reshape(shape).copy()

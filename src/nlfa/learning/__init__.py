@@ -1,0 +1,1 @@
+"""Growing and fitting the model, and inferring new rows."""

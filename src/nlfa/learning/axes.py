@@ -1,0 +1,58 @@
+"""Puts the learned factors in their documented order and sign, and measures what each one does."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nlfa.model.network import Network
+from nlfa.model.packed import Floats
+
+
+@dataclass(frozen=True)
+class Axes:
+    """The factors that users see are `(s - origin) @ turn`. Predictions do not depend on this choice."""
+
+    origin: Floats  # (factors,)
+    turn: Floats  # (factors, factors)
+    loadings: Floats  # (factors, D): the mean derivative of each standardised column
+    strengths: Floats  # (factors,): shares of the squared derivatives, summing to one
+
+    def outward(self, factors: Floats) -> Floats:
+        return (factors - self.origin) @ self.turn
+
+    def inward(self, factors: Floats) -> Floats:
+        return factors @ np.linalg.inv(self.turn) + self.origin
+
+
+def varimax(loadings: Floats) -> Floats:
+    """The rotation of (columns, factors) loadings that makes their squares most uneven (Kaiser, 1958)."""
+    scaled = loadings / np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-12)
+    rotation, reached = np.eye(loadings.shape[1]), 0.0
+    for _ in range(500):
+        turned = scaled @ rotation
+        left, gains, right = np.linalg.svd(scaled.T @ (turned**3 - turned * (turned**2).mean(0)))
+        rotation = left @ right
+        if gains.sum() <= reached * (1 + 1e-12):
+            break
+        reached = gains.sum()
+    return rotation
+
+
+def find_axes(net: Network, factors: Floats, rotation: str | None) -> Axes:
+    """Unit-variance axes, strongest first, each signed so that its largest loading is positive."""
+    slopes, inputs, A = net.slopes(factors), net.input_weights, net.A[1:]
+    loadings = (inputs.T * slopes.mean(0)) @ A
+    power = inputs.T @ ((slopes.T @ slopes / len(factors)) * (A @ A.T)) @ inputs  # the mean of J'J
+    origin, covariance = net.prior_moments()
+    back = np.linalg.cholesky(covariance)
+    if net.n_factors == 0:
+        return Axes(origin, back, loadings, np.empty(0))
+    if not (net.mixture and net.mixture.independent):
+        back = back @ np.linalg.eigh(back.T @ power @ back)[1]
+    if rotation == "varimax":
+        back = back @ varimax(loadings.T @ back)
+    back = back[:, np.argsort(-np.diag(back.T @ power @ back), kind="stable")]
+    turned = back.T @ loadings
+    back *= np.where(turned[np.arange(len(turned)), np.abs(turned).argmax(1)] < 0, -1, 1)
+    strengths = np.maximum(np.diag(back.T @ power @ back), 1e-300)
+    return Axes(origin, np.linalg.inv(back).T, back.T @ loadings, strengths / strengths.sum())

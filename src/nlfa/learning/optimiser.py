@@ -1,0 +1,220 @@
+"""One run of learning: natural-gradient sweeps with momentum, and the schedule that hands s1 over to s2."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nlfa.kernels.parameters import LOG_STD_LIMIT
+from nlfa.learning import structure
+from nlfa.learning.structure import Point
+from nlfa.model import cost, packed, student
+from nlfa.model.cost import Sums
+from nlfa.model.engine import Engine, Gradients
+from nlfa.model.network import Network
+from nlfa.model.packed import Floats
+from nlfa.model.rows import Data
+
+import os
+
+
+def _e(n, d):
+    return float(os.environ.get(n, d))
+
+
+FIRST_RATE, TOP_RATE = 0.5, _e("TOP", 0.6)  # Nesterov steps on coupled blocks diverge not far above this
+LEAST_RATE = 1e-3  # when even such a step raises the cost, no downhill direction is left
+TOP_MOMENTUM = _e("MOM", 0.97)
+SLACK = 1e-4  # nats per row by which the cost may rise before a step is taken back
+TIDY_EVERY = int(_e("TIDY", 10))  # sweeps between whitening and pruning
+WINDOW = 20  # sweeps over which progress is measured
+S1_FIRST_STD, S1_LAST_STD = 0.5, _e("S1", 0.005)  # the ceiling on s1's prior, at each end of the handover
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Sweeps for which parts of a new network are held, so that the rest can adapt to them."""
+
+    factors: int = 0
+    noise: int = 0
+    scales: int = 0
+    handover: int = 0  # sweeps over which s1 is faded out; with 0 it is left to fade by itself
+    units: int = 0  # no unit is pruned before this
+
+    @property
+    def length(self) -> int:
+        return max(self.factors, self.noise, self.scales, self.handover)
+
+
+class Record(NamedTuple):
+    """One sweep of a run's history."""
+
+    phase: int
+    cost: float
+    n_components: int
+    n_hidden: int
+    first_layer_share: float
+
+
+@dataclass(frozen=True)
+class Context:
+    """What all the runs of one fit share."""
+
+    engine: Engine
+    tol: float
+    max_iter: int  # bounds the length of each run's history
+    fewest_factors: int = 0
+    on_sweep: Callable[[Record], None] = lambda _: None
+
+
+def weight_direction(net: Network, gradients: Gradients, inputs: Floats, G: Floats) -> Floats:
+    """B's natural gradient under the Kronecker-factored curvature (units x inputs) + prior."""
+    mean, precision = net.B_prior
+    scale = precision**-0.5
+    l1, U1 = np.linalg.eigh(gradients.slopes * G[1:, 1:])
+    l2, U2 = np.linalg.eigh(inputs * np.outer(scale, scale))
+    rotated = U1.T @ ((gradients.B + (net.B - mean) * precision) * scale) @ U2
+    return -(U1 @ (rotated / (np.outer(l1 + _e("DAMP", 1e-3) * l1.mean(), l2) + 1)) @ U2.T) * scale
+
+
+def step_B_precision(net: Network, target: Floats, rate: float) -> Network:
+    """Moves each row of B's precision towards `target` plus the prior's, as far as it stays well positive."""
+    change = target - net.B_precision
+    change[packed.diagonal(1 + net.Q)] += net.B_prior[1][:, None]
+    rates = np.full(net.H, rate)
+    for shrink in (0.25, 0.25, 0.0, 0.0):
+        stepped = net.changed(B_precision=net.B_precision + rates * change)
+        unsafe = ~(stepped.B_spread[1] - net.B_spread[1] < 0.5 * (1 + net.Q))
+        if not unsafe.any():
+            break
+        rates[unsafe] *= shrink
+    return stepped
+
+
+class Run:
+    """Evolves a posterior. `point`, `sums` and `cost` (nats per row) describe the last accepted sweep."""
+
+    sums: Sums
+
+    def __init__(
+        self, context: Context, data: Data, start: Point, schedule: Schedule | None = None,
+        history: tuple[Record, ...] | list[Record] = (),
+    ) -> None:  # fmt: skip
+        self.context, self.data, self.schedule = context, data, schedule or Schedule()
+        self.point = self._next = start
+        self.history = list(history)
+        self.cost, self.sweeps, self.stalled = np.inf, 0, False
+        self._rate, self._streak, self._comparable = FIRST_RATE, 0, False
+
+    @property
+    def net(self) -> Network:
+        return self.point.net
+
+    def branch(self, start: Point, schedule: Schedule | None = None) -> "Run":
+        """A new run that carries on from this one's history."""
+        return Run(self.context, self.data, start, schedule, self.history)
+
+    def pace(self) -> float:
+        """The recent fall of the cost, in nats per observed cell per sweep."""
+        window = WINDOW if self.net.Q else WINDOW // 4
+        if self.stalled:
+            return 0.0
+        if self.sweeps <= self.schedule.length + window:
+            return np.inf
+        fall = max(record.cost for record in self.history[-1 - window :]) - self.cost
+        return fall / (window * self.data.row_counts.mean())
+
+    @property
+    def converged(self) -> bool:
+        return self.pace() <= self.context.tol
+
+    def advance(self, sweeps: int, tol: float | None = None) -> "Run":
+        for _ in range(min(sweeps, self.context.max_iter - len(self.history))):
+            if self.pace() <= (self.context.tol if tol is None else tol):
+                break
+            self.sweep()
+        return self
+
+    def sweep(self) -> None:
+        point, sums, value = self._evaluate(self._next)
+        slack = np.inf if self.sweeps <= self.schedule.length or not self._comparable else SLACK
+        if not (np.isfinite(value) and value <= self.cost + slack):
+            if self.sweeps == 0:
+                raise FloatingPointError("the cost is not finite at the start of learning")
+            self._rate /= 2 if self._streak <= 2 else 1
+            self._streak, self.stalled = 0, self._rate < LEAST_RATE
+            point, sums, value = self._evaluate(Point.at_rest(self.net, self.point.latents))
+            if not np.isfinite(value):
+                raise FloatingPointError("the cost stopped being finite during learning")
+        else:
+            self._rate = min(1.03 * self._rate, TOP_RATE)
+        self.point, self.sums, self.cost = point, sums, value
+        self.history.append(self._record())
+        self.context.on_sweep(self.history[-1])
+        self.sweeps += 1
+        stepped = self._step()
+        self._next = self._tidy(stepped)
+        self._comparable = self._next.latents.roots.shape == stepped.latents.roots.shape
+        self._comparable &= self._next.net.dof == self.net.dof
+
+    def _evaluate(self, point: Point) -> tuple[Point, Sums, float]:
+        old, plan = point.net, self.schedule
+        ceiling = LOG_STD_LIMIT
+        if plan.handover:
+            ceiling = np.interp(self.sweeps, [0, plan.handover], np.log([S1_FIRST_STD, S1_LAST_STD]))
+        with np.errstate(all="ignore"):
+            sums = self.context.engine.forward(old, self.data, point.latents)
+            net, value = cost.update(old, sums, ceiling)
+        if self.sweeps < plan.noise:
+            net = net.changed(noise=old.noise)
+        if self.sweeps < plan.scales:
+            net = net.changed(A_scales=old.A_scales, B_scales=old.B_scales, B_biases=old.B_biases)
+        return replace(point, net=net), sums, value / self.data.n
+
+    def _step(self) -> Point:
+        net, engine = self.net, self.context.engine
+        if net.Q == 0:  # each row's posterior has a closed form, which one full step reaches
+            return replace(
+                self.point, latents=engine.backward(net, self.data, self.point.latents, 1.0, 1.0, 0.0)[0]
+            )
+        rate, momentum = self._rate, min(self._streak / (self._streak + 3), TOP_MOMENTUM)
+        self._streak += 1
+        stride = rate if self.sweeps > self.schedule.factors else 0.0
+        latents, gradients = engine.backward(
+            net, self.data, self.point.latents, min(rate, 0.5), stride, momentum
+        )
+        G = packed.unpack(net.AA @ (net.noise.precision * self.sums.counts)) / self.data.n
+        step = rate * weight_direction(net, gradients, self._moments()[: 1 + net.Q, : 1 + net.Q], G)
+        speed = momentum * self.point.speed + step
+        net = step_B_precision(net, gradients.precision, min(rate, 0.5))
+        return Point(net.changed(B=net.B + momentum * speed + step), latents, speed)
+
+    def _moments(self) -> Floats:
+        return self.sums.latents(self.net.mixture.groups if self.net.mixture else 1)
+
+    def _tidy(self, point: Point) -> Point:
+        net, plan = point.net, self.schedule
+        if net.phase == 2 and 0 < plan.handover <= self.sweeps:
+            return structure.with_latents(point, np.arange(net.Q))
+        if self.sweeps < plan.scales or self.sweeps % (TIDY_EVERY if net.Q else 2) or self._streak == 1:
+            return point
+        if net.dof:
+            point = replace(
+                point, net=net.changed(dof=student.best_dof(point.latents.misfits, self.data.row_counts))
+            )
+        if net.phase == 3 and self.sweeps >= plan.units:
+            point = structure.without_spare_units(point, net.Q)
+        if net.mixture:
+            return point
+        point = structure.whitened(point, self._moments())
+        return structure.without_dead_latents(point, max(self.context.fewest_factors, net.Q > 0))
+
+    def _record(self) -> Record:
+        net, share = self.net, 0.0
+        if net.K:
+            moments, A = self._moments(), net.A[1 : 1 + net.K]
+            first = slice(1 + net.Q, None)
+            covariance = moments[first, first] - np.outer(moments[0, first], moments[0, first])
+            share = float((covariance @ A * A).sum() / net.D)
+        return Record(net.phase, self.cost, net.n_factors, len(net.B), share)

@@ -1,0 +1,126 @@
+"""Changes of coordinates and of size: whitening the factors, and pruning."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nlfa.model import packed
+from nlfa.model.cost import unit_worth
+from nlfa.model.hierarchy import Scales
+from nlfa.model.network import Network
+from nlfa.model.packed import Floats, Indices
+from nlfa.model.rows import Latents
+
+DEAD_FACTOR = 0.01  # a factor whose posterior means vary less than this has fallen back to its prior
+SILENT_LATENT = 0.05  # likewise for a latent of s1, relative to its prior variance
+
+
+@dataclass(frozen=True)
+class Point:
+    """The whole posterior, with B's momentum."""
+
+    net: Network
+    latents: Latents
+    speed: Floats
+
+    @classmethod
+    def at_rest(cls, net: Network, latents: Latents) -> "Point":
+        return cls(net, latents.at_rest(), np.zeros_like(net.B))
+
+
+def transformed(point: Point, back: Floats) -> Point:
+    """The same predictions in new factors s', where (1, s) = back @ (1, s')."""
+    net, to = point.net, np.linalg.inv(back)
+    whole = np.eye(1 + net.Q + net.K)
+    whole[: len(to), : len(to)] = to
+    latents = point.latents.transformed(whole)
+    if net.mixture:
+        net = net.changed(mixture=net.mixture.transformed(to))
+    if net.Q:
+        net = net.changed(B=net.B @ back, B_precision=packed.transformed(net.B_precision, to))
+        return Point(net, latents, point.speed @ back)
+    AA = packed.transformed(net.AA, back.T)
+    A_scales = net.A_scales.updated(net.D, AA[packed.diagonal(1 + net.H)[1:]].sum(1))[0]
+    centres = (to @ np.append(1, net.centres))[1:]
+    return Point(
+        net.changed(A=back.T @ net.A, AA=AA, centres=centres, A_scales=A_scales), latents, point.speed
+    )
+
+
+def whitened(point: Point, moments: Floats) -> Point:
+    """Centres and whitens the factors, and orders them by the size of their weights."""
+    net, n = point.net, 1 + point.net.n_factors
+    back = np.linalg.cholesky(moments[:n, :n])
+    second = (
+        packed.unpack(net.B_spread[0].sum(1)) + net.B.T @ net.B if net.Q else packed.unpack(net.AA.sum(1))
+    )
+    rotation = np.linalg.eigh((back.T @ second @ back)[1:, 1:])[1][:, ::-1]
+    back[:, 1:] = back[:, 1:] @ rotation
+    return transformed(point, back)
+
+
+def with_latents(point: Point, keep: Indices) -> Point:
+    """Only these latents, counted along (s2, s1)."""
+    net, latents = point.net, point.latents.marginal(keep)
+    factors = keep[keep < net.n_factors]
+    inputs = np.concatenate([[0], 1 + factors])
+    if net.mixture:
+        net = net.changed(mixture=net.mixture.transformed(np.eye(1 + net.n_factors)[inputs]))
+    if net.Q == 0:
+        return Point(net.with_units(keep), latents, point.speed)
+    fed = keep[keep >= net.Q] - net.Q
+    units = np.concatenate([fed, np.setdiff1d(np.arange(net.H), fed)])
+    net = net.with_units(units)
+    net = net.changed(
+        B=net.B[:, inputs], B_precision=packed.submatrix(net.B_precision, inputs),
+        B_scales=net.B_scales.subset(factors), s1_scales=net.s1_scales.subset(np.arange(len(fed))),
+    )  # fmt: skip
+    return Point(net, latents, point.speed[np.ix_(units, inputs)])
+
+
+def signal(point: Point) -> Floats:
+    """For each latent, the share of its prior variance that the rows' means account for."""
+    share = point.latents.means.var(0)
+    share[point.net.n_factors :] *= point.net.s1_scales.precision
+    return share
+
+
+def without_dead_latents(point: Point, fewest: int) -> Point:
+    """Drops latents that have fallen back to their priors, but keeps at least `fewest` factors."""
+    share, n = signal(point), point.net.n_factors
+    alive = share > np.where(np.arange(len(share)) < n, DEAD_FACTOR, SILENT_LATENT)
+    alive[np.argsort(-share[:n])[:fewest]] = True
+    return point if alive.all() else with_latents(point, np.flatnonzero(alive))
+
+
+def without_spare_units(point: Point, fewest: int) -> Point:
+    """Drops hidden units that cost more than they explain, judging each after the removal of the last."""
+    net, keep = point.net, np.arange(point.net.H)
+    while net.H > fewest:
+        worth = unit_worth(net)
+        worst = int(worth.argmin())
+        if worth[worst] >= 0:
+            break
+        covariance = net.A_covariance
+        cross = covariance[packed.positions(1 + net.H)[1 + worst]]
+        spread = np.maximum(cross[1 + worst], 1e-300)
+        A = net.A - cross * net.A[1 + worst] / spread  # q(A) given that the unit's weights are zero
+        net = net.changed(A=A, AA=covariance - packed.outer(cross) / spread + packed.outer(A))
+        net, keep = net.with_units(np.delete(np.arange(net.H), worst)), np.delete(keep, worst)
+    return point if net is point.net else replace(point, net=net, speed=point.speed[keep])
+
+
+def with_more_units(point: Point, count: int, rng: np.random.Generator) -> Point:
+    """Adds units drawn from B's prior, whose outgoing weights the next sweep solves."""
+    net = point.net
+    mean, precision = net.B_prior
+    B = np.vstack([net.B, mean + rng.normal(size=(count, 1 + net.Q)) / np.sqrt(precision)])
+    scales = net.A_scales
+    wider = Scales.at(np.exp(np.append(scales.mean, np.full(count, scales.mean.min()))))
+    net = net.changed(
+        A=np.pad(net.A, ((0, count), (0, 0))), centres=np.pad(net.centres, (0, count)),
+        AA=np.pad(net.AA, ((0, packed.size(1 + len(B)) - len(net.AA)), (0, 0))),
+        B=B, B_precision=np.hstack([net.B_precision, np.tile(net.B_precision.mean(1)[:, None], count)]),
+        A_scales=replace(wider, family=scales.family),
+    )  # fmt: skip
+    return Point.at_rest(net, point.latents)
