@@ -1,0 +1,8 @@
+"""The report's pictures. Each function draws on the axes `ax`, or on a new figure, and returns the axes."""
+
+from nlfa.plot._columns import curves, loadings, signal
+from nlfa.plot._fit import cost, strengths
+from nlfa.plot._map import factor_map
+from nlfa.plot._rows import control_chart, unusual_rows
+
+__all__ = ["control_chart", "cost", "curves", "factor_map", "loadings", "signal", "strengths", "unusual_rows"]

@@ -1,0 +1,127 @@
+"""Plots with a line for each column: what moves it, and how much of it is noise."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.ticker import PercentFormatter
+
+from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, PALE, column_names, label, prepared, without_factors
+
+MOST_COLUMNS = 30  # more names than this cannot be read on one page
+MOST_NUMBERS, LEAST_NUMBERED = 48, 0.2  # which loadings are also printed
+CURVE_POINTS = np.linspace(-2, 2, 17)  # in standard deviations of a factor
+CURVE_DRAWS = 32  # settings of the other factors over which a curve is averaged
+CURVE_CELLS = 1 << 22  # the most that are computed at once, which limits the draws for a very wide table
+
+
+def standard_loadings(model: Any) -> np.ndarray:
+    """(factors, columns), in standard deviations of the column. Zero for a constant or empty column."""
+    return np.divide(
+        model.components_, model.scale_, np.zeros_like(model.components_), where=model.scale_ > 0
+    )
+
+
+def shown_columns(model: Any, columns: Sequence[str | int] | None = None) -> np.ndarray:
+    """The positions of `columns`. By default factors take turns to pick the column that they move most,
+    and columns are grouped by their leading factor."""
+    names = column_names(model)
+    if columns is not None:
+        known = {**dict(enumerate(range(len(names)))), **{name: j for j, name in enumerate(names)}}
+        if isinstance(columns, str) or not len(columns) or any(column not in known for column in columns):
+            raise ValueError(f"columns must list names or positions of the model's columns; got {columns!r}.")
+        return np.array([known[column] for column in columns])
+    varied = np.flatnonzero(model.scale_ > 0)
+    sizes = np.abs(standard_loadings(model))[:, varied]
+    turns = np.argsort(-sizes, axis=1, kind="stable")[:, :MOST_COLUMNS].T.ravel()
+    picked = np.array(list(dict.fromkeys(turns))[:MOST_COLUMNS])
+    return varied[picked[np.lexsort((-sizes[:, picked].max(0), sizes[:, picked].argmax(0)))]]
+
+
+def loadings(model: Any, columns: Sequence[str | int] | None = None, ax: Axes | None = None) -> Axes:
+    """A heat map of each factor's average effect on each column, in standard deviations of both.
+
+    `columns` are names or positions. By default they are the 30 that tell most about the factors.
+    """
+    names, ax = column_names(model), prepared(ax)
+    if model.n_components_ == 0:
+        return without_factors(ax)
+    shown = shown_columns(model, columns)
+    values = standard_loadings(model)[:, shown].T
+    sizes = np.abs(values)
+    top = max(sizes.max(), 1.0)
+    edges = [np.arange(count + 1) - 0.5 for count in values.shape[::-1]]
+    ax.pcolormesh(*edges, values, cmap=colormaps["RdBu_r"], vmin=-top, vmax=top, edgecolor="white", lw=0.5)
+    least = max(LEAST_NUMBERED, np.sort(sizes, axis=None)[-MOST_NUMBERS:][0])
+    for row, factor in np.argwhere(sizes >= least)[:MOST_NUMBERS] if model.n_components_ <= 24 else ():
+        ink = "white" if sizes[row, factor] > 0.6 * top else INK
+        text = f"{values[row, factor]:.1f}"
+        ax.text(factor, row, text, ha="center", va="center", color=ink, fontsize="small")
+    return _grid(ax, model, [names[j] for j in shown], "red: up, blue: down")
+
+
+def curves(model: Any, columns: Sequence[str | int] | None = None, ax: Axes | None = None) -> Axes:
+    """A grid of small curves: each column as each factor goes from -2 to 2, averaged over the other factors.
+
+    All share one vertical scale, in standard deviations of the column. `columns` is as for `loadings`.
+    """
+    names, ax = column_names(model), prepared(ax)
+    if model.n_components_ == 0:
+        return without_factors(ax)
+    shown = shown_columns(model, columns)
+    moves = np.stack([_response(model, factor, shown) for factor in range(model.n_components_)], axis=1)
+    spans = np.ptp(moves, axis=2)
+    moves -= (moves.max(2, keepdims=True) + moves.min(2, keepdims=True)) / 2
+    row, factor = np.indices(spans.shape)[..., None]
+    tallest = max(spans.max(), 1.0)
+    boxes = np.stack([factor + 0.47 * np.array([-1, 1, 1, -1]), row + 0.46 * np.array([-1, -1, 1, 1])], -1)
+    ax.add_collection(PolyCollection(list(boxes.reshape(-1, 4, 2)), facecolors="#f1f5f9", linewidths=0))
+    lines = np.stack([factor + 0.21 * CURVE_POINTS, row - 0.84 * moves / tallest], -1)
+    colours = np.where(spans.ravel() > 0.15 * tallest, BLUE, GREY).tolist()
+    ax.add_collection(LineCollection(list(lines.reshape(spans.size, -1, 2)), colors=colours, linewidths=1.4))
+    return _grid(ax, model, [names[j] for j in shown], f"box height: {tallest / 0.84 * 0.92:.1f} s.d.")
+
+
+def signal(model: Any, ax: Axes | None = None) -> Axes:
+    """The share of each column's variance that is signal. Past 30 columns, only a spread of them is named."""
+    names, ax = column_names(model), prepared(ax, "bottom")
+    order = np.argsort(-model.signal_share_, kind="stable")[: np.isfinite(model.signal_share_).sum()]
+    shares, count = model.signal_share_[order], len(order)
+    if count <= MOST_COLUMNS:
+        named = np.arange(count)
+        ax.hlines(named, 0, 1, PALE, linewidth=9)
+        ax.hlines(named, 0, shares, BLUE, linewidth=9)
+    else:
+        named, drawn = (np.linspace(0, count - 1, n).round().astype(int) for n in (12, min(count, 1000)))
+        ax.fill_betweenx(drawn, shares[drawn], 1, color=PALE, linewidth=0, step="mid")
+        ax.fill_betweenx(drawn, 0, shares[drawn], color=BLUE, linewidth=0, step="mid")
+        ax.tick_params(left=True)
+    ax.set_yticks(named, [label(names[j]) for j in order[named]], **AS_TEXT)
+    ax.set_xticks([0, 0.25, 0.5, 0.75, 1])
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlim=(0, 1), ylim=(count - 0.4, -0.6), xlabel="signal (blue) and noise (grey)")
+    return ax
+
+
+def _response(model: Any, factor: int, shown: np.ndarray) -> np.ndarray:
+    """(shown columns, points): the partial dependence on one factor, standardised."""
+    pairs = np.clip(CURVE_CELLS // (2 * len(CURVE_POINTS) * model.n_features_in_), 1, CURVE_DRAWS // 2)
+    others = np.random.default_rng(0).normal(size=(pairs, model.n_components_))
+    factors = np.tile(np.vstack([others, -others]), (len(CURVE_POINTS), 1))
+    factors[:, factor] = np.repeat(CURVE_POINTS, 2 * pairs)
+    rows = model.inverse_transform(factors)[:, shown] - model.mean_[shown]
+    rows = np.divide(rows, model.scale_[shown], np.zeros_like(rows), where=model.scale_[shown] > 0)
+    return rows.reshape(len(CURVE_POINTS), 2 * pairs, -1).mean(1).T
+
+
+def _grid(ax: Axes, model: Any, names: list[str], key: str) -> Axes:
+    count, weak = model.n_components_, model.weak_factors_
+    ticks = range(0, count, -(-count // 24))
+    ax.set_xticks(ticks, [f"{k + 1}{'*' * int(weak[k])}" for k in ticks])
+    ax.set_yticks(range(len(names)), map(label, names), **AS_TEXT)
+    key += "; * weak" * bool(weak.any())
+    ax.set(xlim=(-0.5, count - 0.5), ylim=(len(names) - 0.5, -0.5), xlabel=f"factor ({key})")
+    return ax

@@ -1,0 +1,60 @@
+"""Plots of the fit as a whole."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from sklearn.utils.validation import check_is_fitted
+
+from nlfa.plot._style import BLUE, GREY, INK, legend, prepared, without_factors
+
+PHASES = {1: ("1 linear", "#dd8a1e"), 2: ("2 both layers", "#2f9e77"), 3: ("3 nonlinear", BLUE)}
+MOST_NUMBERED_BARS = 10
+
+
+def strengths(model: Any, ax: Axes | None = None) -> Axes:
+    """A bar for each factor's share of the variance. Weak factors are grey and hatched."""
+    check_is_fitted(model)
+    ax = prepared(ax, "left", "bottom")
+    if model.n_components_ == 0:
+        return without_factors(ax)
+    shares, weak = model.explained_variance_ratio_, model.weak_factors_
+    numbers = np.arange(1, len(shares) + 1)
+    bars = ax.bar(numbers, shares, 0.72, color=np.where(weak, GREY, BLUE), edgecolor="white", linewidth=0)
+    for k in np.flatnonzero(weak):
+        bars[k].set_hatch("///")
+    if weak.any():
+        legend(ax, [bars[weak.argmax()]], ["weak"], loc="upper right")
+    if len(shares) <= MOST_NUMBERED_BARS:
+        ax.bar_label(
+            bars, [f"{s:.0%}" if s >= 0.0095 else "<1%" for s in shares], padding=2, fontsize="small"
+        )
+    ax.set_xticks(numbers[:: -(-len(shares) // MOST_NUMBERED_BARS)])
+    ax.yaxis.set(major_locator=MaxNLocator(4, steps=[1, 2, 5, 10]), major_formatter=PercentFormatter(1))
+    ax.set(xlabel="factor", ylabel="share of the variance", xlim=(0.3, max(len(shares), 3) + 0.7))
+    ax.margins(y=0.1)
+    return ax
+
+
+def cost(model: Any, ax: Axes | None = None) -> Axes:
+    """The cost after each sweep, coloured by phase, beside the linear model's final cost."""
+    check_is_fitted(model)
+    ax = prepared(ax, "left", "bottom")
+    costs, phases = model.history_["cost"], model.history_["phase"]
+    sweeps = np.arange(1, len(costs) + 1)
+    for phase in np.unique(phases):
+        name, colour = PHASES[phase]
+        marker = "o" if np.count_nonzero(phases == phase) == 1 else ""
+        ax.plot(sweeps, np.where(phases == phase, costs, np.nan), color=colour, marker=marker, label=name)
+    ax.axhline(model.linear_cost_, color=INK, linewidth=0.8, linestyle="--", label="linear model")
+    # A new layer's first sweeps cost far more than the rest, and would flatten the whole curve.
+    low, high = min(costs.min(), model.linear_cost_), max(np.quantile(costs, 0.9), model.linear_cost_)
+    if high > low:
+        ax.set_ylim(low - 0.08 * (high - low), high + 0.5 * (high - low))
+    ax.locator_params(nbins=5)
+    ax.locator_params("x", integer=True)
+    ax.ticklabel_format(useOffset=False)
+    ax.set(xlabel="sweep", ylabel="cost (nats per row)")
+    ax.legend(loc="upper right", ncols=2, fontsize="small", edgecolor="none", columnspacing=1)
+    return ax

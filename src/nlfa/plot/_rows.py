@@ -1,0 +1,90 @@
+"""Plots of a score along the rows of a table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from sklearn.utils.validation import check_is_fitted
+
+from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, RED, label, prepared
+from nlfa.plot._surprise import as_table, most_unusual, surprises
+
+MOST_MARKS = 1500  # about one for each pixel across
+MARKED_ROWS, NAMED_ROWS = 10, 5
+USUAL_SURPRISE = 5  # the axis is linear up to here
+
+
+def unusual_rows(model: Any, X: Any, ax: Axes | None = None) -> Axes:
+    """Each row's surprise, in standard deviations, with the ten most unusual rows in red.
+
+    Every row is scored. In a long table each dot is the most unusual of some neighbouring rows.
+    """
+    check_is_fitted(model)
+    X = as_table(X)
+    return surprise_chart(surprises(model, X), getattr(X, "index", range(len(X))), ax)
+
+
+def surprise_chart(scores: np.ndarray, names: Sequence[Any], ax: Axes | None) -> Axes:
+    ax = prepared(ax, "left", "bottom")
+    shown, worst = _peaks(scores), most_unusual(scores, MARKED_ROWS)
+    ax.plot(shown, scores[shown], ".", color=GREY, markersize=4, markeredgewidth=0)
+    ax.plot(worst, scores[worst], "o", color=RED, markersize=4.5, markeredgewidth=0)
+    named: list[int] = []
+    for row in worst[:NAMED_ROWS]:
+        if all(abs(row - other) > 0.15 * len(scores) for other in named):  # else the names would overlap
+            named.append(row)
+            side = 1 if row < 0.7 * len(scores) else -1
+            ax.annotate(
+                label(names[row]), (row, scores[row]), (5 * side, 0), textcoords="offset points", va="center",
+                ha="left" if side > 0 else "right", fontsize="small", **AS_TEXT,
+            )  # fmt: skip
+    _finish(ax, scores[shown], USUAL_SURPRISE)
+    ax.set(xlabel="position in the table", ylabel="surprise (s.d.)")
+    return ax
+
+
+def control_chart(scores: Any, limit: float, ax: Axes | None = None) -> Axes:
+    """A monitor's `score_samples` in the rows' order, against its `offset_`. Alarms are red.
+
+    Signs are turned, so that up is abnormal. In a long run each point is the worst of some neighbouring rows.
+    """
+    heights = -np.asarray(scores, float)
+    if heights.ndim != 1 or not np.isfinite(limit):
+        raise ValueError("scores must hold one number for each row, and limit must be a finite number.")
+    ax, shown = prepared(ax, "left", "bottom"), _peaks(heights)
+    alarms, count = shown[heights[shown] > -limit], np.count_nonzero(heights > -limit)
+    ax.plot(shown, heights[shown], color=BLUE, linewidth=0.7, marker="." if len(shown) < 100 else "")
+    name = f"{count:,} alarm{'s' * (count != 1)} in {len(heights):,} row{'s' * (len(heights) != 1)}"
+    ax.plot(alarms, heights[alarms], "o", color=RED, markersize=3.5, markeredgewidth=0, label=name)
+    ax.axhline(-limit, color=INK, linewidth=1, linestyle="--", label="limit")
+    _finish(ax, np.append(heights[shown], -limit), max(abs(limit), 1))
+    ax.set(xlabel="position in the table", ylabel="abnormality (minus the score)")
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0)
+    return ax
+
+
+def _peaks(heights: np.ndarray) -> np.ndarray:
+    """The position of the highest value in each run of neighbouring rows, so that thinning hides no peak."""
+    run = max(-(-len(heights) // MOST_MARKS), 1)
+    padded = np.pad(
+        np.where(np.isnan(heights), -np.inf, heights), (0, -len(heights) % run), constant_values=-np.inf
+    )
+    return np.arange(0, len(heights), run) + padded.reshape(-1, run).argmax(1)
+
+
+def _finish(ax: Axes, heights: np.ndarray, usual: float) -> None:
+    """If some heights dwarf the usual ones, the axis turns logarithmic above those."""
+    finite = heights[np.isfinite(heights)]
+    top = finite.max(initial=0)
+    if top > 6 * usual:
+        first = int(np.ceil(np.log10(usual)))
+        ax.set_yscale("symlog", linthresh=10.0**first)
+        powers = np.arange(first, np.log10(top) + 0.3)
+        ax.set_yticks([0, 10.0**first / 2, *10 ** powers[:: len(powers) // 6 + 1]])
+        ax.set_ylim(finite.min(initial=0) - 0.1 * usual, 1.5 * top)
+        ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    else:
+        ax.locator_params("y", nbins=5)
+    ax.xaxis.set(major_locator=MaxNLocator(5, integer=True), major_formatter=StrMethodFormatter("{x:,.0f}"))
