@@ -71,6 +71,8 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
     n_iter_ : int
     history_ : dict of ndarray of shape (n_iter_,)
         `phase`, `cost`, `n_components`, `n_hidden` and `first_layer_share` after each sweep.
+    wild_cells_ : ndarray of shape (cells, 2)
+        The row and column of each cell that was too far out to be fitted.
     notes_ : list of str
         The warnings that the fit gave.
 
@@ -233,6 +235,7 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
         )
         self.n_iter_, self.converged_ = len(trained.history), not trained.stopped
 
+        self.wild_cells_ = wild
         names = inputs.column_names(self)
         self.notes_ = [*scaling.notes(names), *trained.notes]
         if len(wild):

@@ -6,11 +6,11 @@ import numpy as np
 
 from nlfa.estimators.fitted import Fitted
 from nlfa.estimators.scaling import Scaling
-from nlfa.learning import fitting
+from nlfa.learning import fitting, trials
 from nlfa.learning.axes import find_axes
 from nlfa.learning.inference import Inverter
 from nlfa.learning.optimiser import Context, Record
-from nlfa.learning.search import Options
+from nlfa.learning.search import MOST_FACTORS, Found, Options
 from nlfa.model.packed import Floats
 
 
@@ -45,5 +45,17 @@ def train(
     )
     return Trained(
         Fitted(scaling, inverter, axes), [record._replace(cost=record.cost * share) for record in run.history],
-        found.linear.cost * share, unit_cost, stopped, ((axes.turn.T @ inverter.spread) ** 2).sum(1), found.notes,
+        found.linear.cost * share, unit_cost, stopped, ((axes.turn.T @ inverter.spread) ** 2).sum(1), _ceilings(found, options),
     )  # fmt: skip
+
+
+def _ceilings(found: Found, options: Options) -> tuple[str, ...]:
+    net, notes = found.best.net, []
+    most = trials.MOST_NONLINEAR_FACTORS if net.Q else MOST_FACTORS
+    if not options.n_factors and most <= net.n_factors < net.D - 1:
+        notes.append(f"The model reached its ceiling of {most} factors; the table may hold more.")
+    if len(net.B) >= trials.MOST_UNITS:
+        notes.append(
+            f"The model reached its ceiling of {net.H} hidden units; the table may bend more finely."
+        )
+    return tuple(notes)

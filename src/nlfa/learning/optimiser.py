@@ -8,6 +8,7 @@ import numpy as np
 
 from nlfa.kernels.parameters import LOG_STD_LIMIT
 from nlfa.learning import structure
+from nlfa.learning.phases import S1_FIRST_STD
 from nlfa.learning.structure import Point
 from nlfa.model import cost, packed, student
 from nlfa.model.cost import Sums
@@ -16,20 +17,14 @@ from nlfa.model.network import Network
 from nlfa.model.packed import Floats
 from nlfa.model.rows import Data
 
-import os
 
-
-def _e(n, d):
-    return float(os.environ.get(n, d))
-
-
-FIRST_RATE, TOP_RATE = 0.5, _e("TOP", 0.6)  # Nesterov steps on coupled blocks diverge not far above this
+FIRST_RATE, TOP_RATE = 0.5, 0.6  # Nesterov steps on coupled blocks diverge not far above this
 LEAST_RATE = 1e-3  # when even such a step raises the cost, no downhill direction is left
-TOP_MOMENTUM = _e("MOM", 0.97)
+TOP_MOMENTUM = 0.97
 SLACK = 1e-4  # nats per row by which the cost may rise before a step is taken back
-TIDY_EVERY = int(_e("TIDY", 10))  # sweeps between whitening and pruning
-WINDOW = 20  # sweeps over which progress is measured
-S1_FIRST_STD, S1_LAST_STD = 0.5, _e("S1", 0.005)  # the ceiling on s1's prior, at each end of the handover
+TIDY_EVERY = 5  # sweeps between whitening and pruning
+WINDOW = 12  # sweeps over which progress is measured
+S1_LAST_STD = 0.15  # the ceiling on s1's prior when s1 is removed; any lower, and A grows to make up for it
 
 
 @dataclass(frozen=True)
@@ -75,7 +70,7 @@ def weight_direction(net: Network, gradients: Gradients, inputs: Floats, G: Floa
     l1, U1 = np.linalg.eigh(gradients.slopes * G[1:, 1:])
     l2, U2 = np.linalg.eigh(inputs * np.outer(scale, scale))
     rotated = U1.T @ ((gradients.B + (net.B - mean) * precision) * scale) @ U2
-    return -(U1 @ (rotated / (np.outer(l1 + _e("DAMP", 1e-3) * l1.mean(), l2) + 1)) @ U2.T) * scale
+    return -(U1 @ (rotated / (np.outer(l1 + 1e-3 * l1.mean(), l2) + 1)) @ U2.T) * scale
 
 
 def step_B_precision(net: Network, target: Floats, rate: float) -> Network:
@@ -103,7 +98,7 @@ class Run:
     ) -> None:  # fmt: skip
         self.context, self.data, self.schedule = context, data, schedule or Schedule()
         self.point = self._next = start
-        self.history = list(history)
+        self.history, self.offered = list(history), (start.net.n_factors, start.net.H)
         self.cost, self.sweeps, self.stalled = np.inf, 0, False
         self._rate, self._streak, self._comparable = FIRST_RATE, 0, False
 
@@ -185,12 +180,12 @@ class Run:
             net, self.data, self.point.latents, min(rate, 0.5), stride, momentum
         )
         G = packed.unpack(net.AA @ (net.noise.precision * self.sums.counts)) / self.data.n
-        step = rate * weight_direction(net, gradients, self._moments()[: 1 + net.Q, : 1 + net.Q], G)
+        step = rate * weight_direction(net, gradients, self.moments()[: 1 + net.Q, : 1 + net.Q], G)
         speed = momentum * self.point.speed + step
         net = step_B_precision(net, gradients.precision, min(rate, 0.5))
         return Point(net.changed(B=net.B + momentum * speed + step), latents, speed)
 
-    def _moments(self) -> Floats:
+    def moments(self) -> Floats:
         return self.sums.latents(self.net.mixture.groups if self.net.mixture else 1)
 
     def _tidy(self, point: Point) -> Point:
@@ -207,13 +202,13 @@ class Run:
             point = structure.without_spare_units(point, net.Q)
         if net.mixture:
             return point
-        point = structure.whitened(point, self._moments())
+        point = structure.whitened(point, self.moments())
         return structure.without_dead_latents(point, max(self.context.fewest_factors, net.Q > 0))
 
     def _record(self) -> Record:
         net, share = self.net, 0.0
         if net.K:
-            moments, A = self._moments(), net.A[1 : 1 + net.K]
+            moments, A = self.moments(), net.A[1 : 1 + net.K]
             first = slice(1 + net.Q, None)
             covariance = moments[first, first] - np.outer(moments[0, first], moments[0, first])
             share = float((covariance @ A * A).sum() / net.D)

@@ -1,18 +1,28 @@
 """Grows the model from several starts, and lets starts and structures compete by cost."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from nlfa.learning import phases, priors
+from nlfa.learning import embeddings, phases, priors, trials
 from nlfa.learning.optimiser import Context, Run, Schedule
 from nlfa.learning.structure import Point
 from nlfa.model import student
 from nlfa.model.packed import Floats
 from nlfa.model.rows import Data
 
-MOST_FACTORS, MOST_UNITS = 64, 96
-LEAST_NOISE_VARIANCE = 1e-10
+MOST_FACTORS = 64
+FIRST_LINEAR_FACTORS, FIRST_FACTORS, MOST_S1 = 24, 12, 15
+FIRST_LINEAR_SWEEPS = 10  # enough to build on; the linear model gets more if it stays in the race
+GROWTH = Schedule(factors=3, noise=12, scales=15, handover=12, units=30)
+UNROLLING = Schedule(factors=15, noise=15, scales=20, handover=10, units=40)
+UNROLLING_GAIN, UNROLLING_NOISE = 3.0, 0.15  # a curled sheet needs sharp bends, and a guess that is trusted
+BASE_UNITS = 20  # a start has these and two for each factor; too few is worse than too many
+HEAT_SWEEPS = 60  # after which the starts are compared
+FINALISTS = 2
+FEW_FACTORS = 5  # a table that needs no more than this may be a curled line, sheet or solid
+NEIGHBOURS = (6, 14)
+CLOSE = 0.05  # nats per cell within which the linear model may still catch up
 
 
 @dataclass(frozen=True)
@@ -20,6 +30,7 @@ class Options:
     n_factors: int | None = None  # None lets the cost decide
     student: bool = False
     prior: str = "gaussian"
+    thorough: bool = True  # else a single start, and no trials of other structures
 
 
 @dataclass(frozen=True)
@@ -28,26 +39,88 @@ class Found:
 
     best: Run
     linear: Run
-    notes: tuple[str, ...] = ()
 
 
 def search(context: Context, values: Floats, options: Options, rng: np.random.Generator) -> Found:
-    data = Data(values)
-    D = values.shape[1]
-    start = phases.linear_start(
-        data, options.n_factors or min(D - 1, 24, data.n - 1), np.full(D, LEAST_NOISE_VARIANCE)
-    )
-    if options.student:
-        start = replace(start, net=start.net.changed(dof=student.FIRST_DOF))
-    linear = Run(context, data, start).advance(30)
-    runs = [linear]
-    if linear.net.K and context.max_iter > 100:
-        factors, sizes = phases.principal_components(np.nan_to_num(values), min(12, linear.net.K))
-        start = phases.grown(linear.point, factors, sizes, 40, min(15, linear.net.K), 1.0, rng)
-        runs.append(linear.branch(start, Schedule(10, 20, 30, 60, 60)).advance(300))
-    linear.advance(100)
-    best = min(runs, key=lambda run: run.cost)
-    if options.prior != "gaussian" and best.net.n_factors:
+    data, rough = Data(values), trials.ROUGH * context.tol
+    linear = _linear(context, data, options)
+    runs = []
+    if values.shape[1] > 1 and len(linear.history) + GROWTH.length < context.max_iter:
+        Q = options.n_factors or min(max(linear.net.K, 1), FIRST_FACTORS)
+        guess = embeddings.principal_components(filled(linear), Q)
+        start = phases.grown(
+            linear.point, guess, _first_units(Q), int(np.clip(linear.net.K, 1, MOST_S1)), rng
+        )
+        runs.append(linear.branch(start, GROWTH).advance(context.max_iter, rough))
+        if options.thorough:
+            runs = [trials.improved(run, options.n_factors, linear.net.K, rng) for run in runs]
+            rivals = _curled(linear, runs[0], options, rng)
+            runs += [trials.improved(run, options.n_factors, 0, rng) for run in rivals]
+    best = min(runs, key=lambda run: run.cost, default=linear)
+    if linear.cost < best.cost + CLOSE * data.row_counts.mean():
+        linear.advance(context.max_iter, rough)
+        if options.thorough and not options.n_factors:
+            linear = trials.with_fewer_factors(linear, rng)
+        linear.advance(context.max_iter)
+    linear.advance(FIRST_LINEAR_SWEEPS)
+    best = min(linear, best.advance(context.max_iter), key=lambda run: run.cost)
+    if options.prior != "gaussian" and best.net.n_factors and len(best.history) < context.max_iter:
         change = priors.clustered if options.prior == "mixture" else priors.separated
-        best = best.branch(change(best.point, rng)).advance(100)
+        best = best.branch(change(best.point, rng)).advance(context.max_iter)
     return Found(best, linear)
+
+
+def filled(run: Run) -> Floats:
+    """The run's rows, with its predictions in their holes."""
+    values = run.data.values
+    if not run.data.holes:
+        return values
+    return np.where(np.isnan(values), run.context.engine.predict(run.net, run.point.latents)[0], values)
+
+
+def _first_units(Q: int) -> int:
+    return BASE_UNITS + 2 * Q
+
+
+def _linear(context: Context, data: Data, options: Options) -> Run:
+    """Phase 1, with more latents for as long as it uses them all."""
+    most = options.n_factors or min(MOST_FACTORS, data.values.shape[1] - 1, data.n - 1)
+    K, dof = (
+        options.n_factors or min(FIRST_LINEAR_FACTORS, most),
+        student.FIRST_DOF if options.student else 0.0,
+    )
+    sweeps = int(np.clip(context.max_iter // 4, 1, FIRST_LINEAR_SWEEPS))
+    while True:
+        run = Run(context, data, phases.linear_start(data, max(K, 0), dof)).advance(sweeps)
+        if K >= most or run.net.K < K:
+            return run
+        K = min(2 * K, most)
+
+
+def _curled(linear: Run, best: Run, options: Options, rng: np.random.Generator) -> list[Run]:
+    """Races starts that unroll the table, if it needs few factors. Returns those that may beat `best`."""
+    context, (n, D) = linear.context, linear.data.values.shape
+    found = options.n_factors or best.net.Q
+    if found > FEW_FACTORS or n < 50 or len(linear.history) + HEAT_SWEEPS >= context.max_iter:
+        return []
+    counts = [found] if options.n_factors else range(1, min(max(found, 2), 3, D - 1) + 1)
+    table = filled(best)
+    guesses = [
+        (s[:, :Q], sizes[:Q])
+        for s, sizes in embeddings.unrolled(table, NEIGHBOURS, max(counts))
+        for Q in counts
+    ]
+    guesses += [embeddings.leading_column(table)] * (1 in counts)
+
+    def heat(start: Point) -> Run:
+        return linear.branch(start, UNROLLING).advance(HEAT_SWEEPS)
+
+    starts = [
+        phases.grown(
+            linear.point, guess, _first_units(len(guess[1])), 1, rng, UNROLLING_GAIN, UNROLLING_NOISE, False
+        )
+        for guess in guesses
+    ]
+    runs = sorted(context.engine.map(heat, starts), key=lambda run: run.cost)[:FINALISTS]
+    runs = context.engine.map(lambda run: trials.chase(run, best.cost), runs)
+    return [run for run in runs if run.cost < best.cost + CLOSE * D]

@@ -124,3 +124,19 @@ def with_more_units(point: Point, count: int, rng: np.random.Generator) -> Point
         A_scales=replace(wider, family=scales.family),
     )  # fmt: skip
     return Point.at_rest(net, point.latents)
+
+
+def with_more_factors(point: Point, scores: Floats, rng: np.random.Generator) -> Point:
+    """Adds factors to a phase 3 network, at `scores` and with small weights."""
+    net, old, count = point.net, point.latents, scores.shape[1]
+    n, size = 1 + net.Q, 0.1 * np.exp(net.B_scales.mean.min())
+    precision = np.pad(net.B_precision, ((0, packed.size(n + count) - packed.size(n)), (0, 0)))
+    precision[packed.diagonal(n + count)[n:]] = np.maximum(net.B_precision[0], size**-2)
+    wider = Scales.at(np.exp(np.append(net.B_scales.mean, np.full(count, net.B_scales.mean.min()))))
+    net = net.changed(
+        B=np.hstack([net.B, size * rng.normal(size=(net.H, count))]), B_precision=precision,
+        B_scales=replace(wider, family=net.B_scales.family),
+    )  # fmt: skip
+    spreads = np.pad(old.spreads, ((0, 0), (0, count), (0, count)))
+    spreads[:, n - 1 :, n - 1 :] = 0.3 * np.eye(count)
+    return Point.at_rest(net, Latents.at(np.hstack([old.means, scores]), spreads, old.weights))

@@ -1,0 +1,62 @@
+"""First guesses of the factors, for tables without holes. No one kind suits every table."""
+
+import numpy as np
+from scipy.sparse import csgraph, csr_array
+from scipy.spatial.distance import cdist
+from sklearn.utils.extmath import randomized_svd
+
+from nlfa.model.packed import Floats
+
+LANDMARKS = 64  # rows from which paths are measured
+
+
+def principal_components(filled: Floats, count: int) -> tuple[Floats, Floats]:
+    """Unit-variance scores, and the standard deviation that each accounts for. Beyond the rank both are 0."""
+    scores, sizes, rank = np.zeros((len(filled), count)), np.zeros(count), min(count, *filled.shape)
+    if rank:
+        scores[:, :rank], sizes[:rank], _ = randomized_svd(
+            filled - filled.mean(0), rank, n_iter=4, random_state=0
+        )
+    return scores * np.sqrt(len(filled)), sizes / np.sqrt(len(filled))
+
+
+def unrolled(filled: Floats, neighbours: tuple[int, ...], count: int) -> list[tuple[Floats, Floats]]:
+    """For each size of neighbourhood, coordinates that keep the distances along a curled sheet.
+
+    This is landmark Isomap, but paths join only mutual neighbours, so that they cannot cut across where
+    rows are sparse. A spanning tree keeps the graph in one piece.
+    """
+    n = len(filled)
+    distances = cdist(filled, filled) + 1e-9  # a graph has no edges of length zero
+    ranked = np.partition(distances, np.minimum(neighbours, n - 1), axis=1)
+    tree = _spanning_tree(distances)
+    landmarks, results = np.linspace(0, n - 1, min(LANDMARKS, n)).astype(int), []
+    for k in neighbours:
+        near = distances <= ranked[:, min(k, n - 1), None]
+        near &= near.T
+        near[np.arange(n), tree] = True
+        squares = csgraph.dijkstra(csr_array(distances * near), directed=False, indices=landmarks) ** 2
+        squares -= squares.mean(0)
+        scores, sizes = principal_components(squares.T, count)
+        results.append((scores, np.sqrt(sizes)))
+    return results
+
+
+def _spanning_tree(distances: Floats) -> np.ndarray:
+    """Each point's parent in the minimum spanning tree. Prim's method avoids sorting all the edges."""
+    n = len(distances)
+    parent, gap, outside, newest = np.zeros(n, int), np.full(n, np.inf), np.ones(n, bool), 0
+    for _ in range(n - 1):
+        outside[newest], gap[newest] = False, np.inf
+        closer = outside & (distances[newest] < gap)
+        gap[closer], parent[closer] = distances[newest, closer], newest
+        newest = int(gap.argmin())
+    return parent
+
+
+def leading_column(filled: Floats) -> tuple[Floats, Floats]:
+    """The column along which the leading components change most smoothly, as a single factor."""
+    scores, sizes = principal_components(filled, 8)
+    roughness = [np.square(np.diff(scores[np.argsort(column)] * sizes, axis=0)).sum() for column in filled.T]
+    column = filled[:, np.argmin(roughness), None]
+    return (column - column.mean()) / max(column.std(), 1e-9), np.ones(1)
