@@ -28,7 +28,7 @@ def replacing_all(paths: Iterable[str | os.PathLike[str]]) -> Iterator[list[Path
     followed, and a file that is replaced keeps its permissions.
     """
     given = [Path(path) for path in paths]
-    targets = [_target(path) for path in given]
+    targets = [target_of(path) for path in given]
     temporaries = [t.with_name(f".{os.urandom(6).hex()}-{t.name[-_KEPT_CHARACTERS:]}") for t in targets]
     try:
         for path, target, temporary in zip(given, targets, temporaries, strict=True):
@@ -42,15 +42,21 @@ def replacing_all(paths: Iterable[str | os.PathLike[str]]) -> Iterator[list[Path
                 os.fsync(file.fileno())
             if target.exists():
                 shutil.copymode(target, temporary)
-        for target, temporary in zip(targets, temporaries, strict=True):
-            temporary.replace(target)
+        try:
+            for target, temporary in zip(targets, temporaries, strict=True):
+                temporary.replace(target)
+        except KeyboardInterrupt:  # too late to go back, and old files must not be left among new ones
+            for target, temporary in zip(targets, temporaries, strict=True):
+                with suppress(FileNotFoundError):
+                    temporary.replace(target)
+            raise
     finally:
         for temporary in temporaries:
             with suppress(OSError):
                 temporary.unlink()
 
 
-def _target(path: Path) -> Path:
+def target_of(path: Path) -> Path:
     """The file that a write to `path` reaches. A rename must not displace a folder or a device."""
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, "Is a folder, not a file", str(path))

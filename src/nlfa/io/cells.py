@@ -17,6 +17,9 @@ MISSING = (
 MISSING_NUMBER = (*MISSING, "none", "nil", "-nan", ".", "..", "...", "-", "--", "---", "\u2013", "\u2014")
 
 _GAPS = " '\u2019\u00a0\u2009\u202f"  # thousands separators that are never a decimal mark
+# East Asian keyboards type these. Unicode's own normalisation would also make 102 of ten squared.
+_FULL_WIDTH = {chr(ord(narrow) + 0xFEE0): narrow for narrow in "0123456789.+-"}
+_TO_NARROW = str.maketrans(_FULL_WIDTH)
 OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -43,7 +46,7 @@ DATE = rf"(?i)^(?:(?:{_DAY})(?:(?:t|,? +){_TIME})?|{_TIME})$"
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number under either decimal mark."""
-    return _ANY_NUMBER.match(cell.strip()) is not None
+    return _ANY_NUMBER.match(cell.strip().translate(_TO_NARROW)) is not None
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -127,6 +130,9 @@ def _plain_numbers(text: pa.Array, decimal: str) -> np.ndarray | None:
 
 def _spelled_numbers(text: pa.Array, decimal: str) -> np.ndarray:
     """Numbers as people write them: grouped digits, a true minus sign, an accountant's negatives."""
+    if matches(text, f"[{''.join(_FULL_WIDTH)}]").any():
+        for wide, narrow in _FULL_WIDTH.items():
+            text = pc.replace_substring(text, wide, narrow)
     valid = matches(text, NUMBER[decimal])
     text = pc.replace_substring_regex(text.filter(valid), f"[{OTHER_MARK[decimal]}{_GAPS}]", "")
     text = pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*)-$", r"-\1\2")

@@ -33,3 +33,8 @@ def match_names(wanted: Sequence[str], present: Sequence[str]) -> list[str]:
             f"The columns are {listed([shown(name) for name in present])}."
         )
     return found
+
+
+def match_each(wanted: Sequence[str], present: Sequence[str]) -> list[str]:
+    """The same for names that a user typed, who may name a column twice."""
+    return [match_names([name], present)[0] for name in wanted]

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from nlfa.io.cells import CellReader
-from nlfa.io.columns import Profile
+from nlfa.io.columns import Column, Profile
 from nlfa.io.decimals import decimal_marks
-from nlfa.io.names import match_names
+from nlfa.io.names import match_each, match_names
 from nlfa.io.options import Dialect, ReadOptions, TableError
 from nlfa.io.source import Source
 from nlfa.io.table import Table
@@ -20,17 +20,21 @@ def read_table(
     *,
     expect: Sequence[str] = (),
     expect_labels: Sequence[str] = (),
+    ignore: Sequence[str] = (),
 ) -> Table:
     """Read a file and classify its columns, or raise a `TableError` that says why not.
 
     `expect` names the columns that a model needs as numbers, and `expect_labels` those that it needs
     as categories. All must be present. The former are read as numbers whatever they look like.
+    Columns in `ignore`, or outside those expected, are only carried along: a flaw in one makes it text.
     """
     options = options or ReadOptions()
     try:
         source = _open(Path(path), options, [*expect, *expect_labels])
-        needed = match_names([*expect, *expect_labels], source.names)[: len(expect)]
-        return _classify(source, options, {*needed, *match_names(options.numeric, source.names)})
+        wanted = match_names([*expect, *expect_labels], source.names)
+        needed = {*wanted[: len(expect)], *match_each(options.numeric, source.names)}
+        ignored = set(source.names) - set(wanted) if wanted else set(match_each(ignore, source.names))
+        return _classify(source, options, needed, ignored)
     except TableError as error:
         raise TableError(f"{path}: {error}") from None
     except OSError as error:
@@ -53,7 +57,7 @@ def _open(path: Path, options: ReadOptions, expected: Sequence[str]) -> Source:
     return read_delimited(path, options, expected)
 
 
-def _classify(source: Source, options: ReadOptions, needed: set[str]) -> Table:
+def _classify(source: Source, options: ReadOptions, needed: set[str], ignored: set[str]) -> Table:
     reader = CellReader(options.missing)
     marks: Sequence[str | TableError]
     if options.decimal:
@@ -68,14 +72,20 @@ def _classify(source: Source, options: ReadOptions, needed: set[str]) -> Table:
         for profile, cells in zip(profiles, batch, strict=True):
             profile.add(cells)
 
-    columns, warnings = [], []
+    columns, warnings, bare = [], [], True
     for profile, mark in zip(profiles, marks, strict=True):
-        columns.append(column := profile.column(source, profile.name in needed))
-        if column.measured and isinstance(mark, TableError):
-            raise mark
-        warnings += profile.warnings(column, source)
+        column = profile.column(source, profile.name in needed)
+        bare &= column.measured or column.kind == "empty"
+        doubt = mark if column.measured and isinstance(mark, TableError) else None
+        if column.name not in ignored:
+            if doubt:
+                raise doubt
+            warnings += profile.warnings(column, source)
+        elif doubt or (column.measured and (profile.words or profile.infinite is not None)):
+            column = Column(column.name, "text")
+        columns.append(column)
     # Among bare numbers, ',,,' is how a record with no values is written. Beside labels it is a spacer.
-    if source.with_empty_rows and all(column.measured or column.kind == "empty" for column in columns):
+    if source.with_empty_rows and bare:
         source = source.with_empty_rows
     dialect = replace(source.dialect, decimal=decimal) if source.dialect else Dialect()
     return Table(source, columns, reader, dialect, source.warnings + warnings)

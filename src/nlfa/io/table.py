@@ -88,7 +88,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive rows of a table. `original` and `filled` give columns for `write_table`."""
+    """Consecutive rows of a table. `original`, `carried` and `filled` give columns for `write_table`."""
 
     rows: slice
     _table: Table
@@ -118,6 +118,13 @@ class Batch:
         column, cells = self._get(name)
         if column.measured and is_text(cells.type):
             return Numbers(self._numbers(name), cells, column.decimal)
+        return cells
+
+    def carried(self, name: str) -> pa.Array | Numbers:
+        """The same for a new table, in which numbers have a decimal point."""
+        cells = self.original(name)
+        if isinstance(cells, Numbers) and cells.decimal != ".":
+            return Numbers(cells.values, pc.if_else(np.isnan(cells.values), cells.text, None), ".")
         return cells
 
     def filled(self, name: str, values: Any) -> pa.Array | Numbers:

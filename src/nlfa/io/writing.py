@@ -58,17 +58,26 @@ def write_table(
     are written as empty cells. `dialect` applies to text formats.
     """
     ending = output_format(path)
-    rest = ({str(name): _column(values) for name, values in batch.items()} for batch in batches)
     with replacing(path) as temporary:
-        first = next(rest, None)
-        if not first:
-            raise TableError(f"{path}: there are no columns to write.")
-        names, columns = list(first), chain([first], rest)
+        names, columns = _peek(batches)
         if ending in (".parquet", ".xlsx"):
             writer = _write_parquet if ending == ".parquet" else _write_workbook
             writer(temporary, names, columns)
         else:
             _write_text(temporary, names, columns, ending, dialect or Dialect())
+
+
+def text_lines(batches: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    """What `write_table` would write to a .csv file, line by line."""
+    return _lines(*_peek(batches), Dialect())
+
+
+def _peek(batches: Iterable[Mapping[str, Any]]) -> tuple[list[str], Iterator[Columns]]:
+    rest = ({str(name): _column(values) for name, values in batch.items()} for batch in batches)
+    first = next(rest, None)
+    if not first:
+        raise TableError("There are no columns to write.")
+    return list(first), chain([first], rest)
 
 
 def _column(values: Any) -> pa.Array | Numbers:
@@ -91,21 +100,25 @@ def _write_text(
         style = replace(style, separator="\t")
     elif ending.startswith(".csv") and style.separator.isspace():
         style = replace(style, separator=";" if style.decimal == "," else ",")
-    separator = pa.scalar(style.separator, pa.large_string())
     with ExitStack() as stack:
         raw: Any = stack.enter_context(path.open("wb"))
         if ending.endswith(".gz"):  # with no name or time inside, equal tables give equal files
             raw = stack.enter_context(gzip.GzipFile("", "wb", 6, raw, mtime=0))
         file = stack.enter_context(io.TextIOWrapper(raw, style.encoding, newline=""))
         try:
-            header = style.separator.join(_fields(pa.array(names), style).tolist())
-            file.write("\ufeff" * style.byte_order_mark + header + style.newline)
-            for batch in batches:
-                lines = pc.binary_join_element_wise(*(_fields(batch[n], style) for n in names), separator)
-                file.writelines((line or '""') + style.newline for line in lines.tolist())
+            file.writelines(_lines(names, batches, style))
         except UnicodeEncodeError as error:
             text = shown(error.object[error.start : error.end])
             raise TableError(f"{text} cannot be written in the encoding {style.encoding}.") from None
+
+
+def _lines(names: list[str], batches: Iterator[Columns], style: Dialect) -> Iterator[str]:
+    header = style.separator.join(_fields(pa.array(names), style).tolist())
+    yield "\ufeff" * style.byte_order_mark + header + style.newline
+    separator = pa.scalar(style.separator, pa.large_string())
+    for batch in batches:
+        lines = pc.binary_join_element_wise(*(_fields(batch[n], style) for n in names), separator)
+        yield from ((line or '""') + style.newline for line in lines.tolist())
 
 
 def _fields(column: pa.Array | Numbers, style: Dialect) -> pa.Array:

@@ -1,0 +1,191 @@
+"""The commands and their options. Imports nothing heavy."""
+
+import argparse
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from nlfa import __version__
+from nlfa.cli.console import plain
+
+_TABLE = "a table: CSV, TSV, gzip, Parquet, xlsx or xls"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"nlfa: error: {plain(message)}. See '{self.prog} --help'.\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    """Parsed arguments have `run`: the names of the module and function that do the work."""
+    main = _Parser(
+        prog="nlfa",
+        description="Bayesian nonlinear factor analysis: a table in, its hidden factors out.",
+        epilog="Try 'nlfa demo'. 'nlfa COMMAND --help' lists a command's options.",
+        allow_abbrev=False,
+    )
+    main.add_argument("--version", action="version", version=f"nlfa {__version__}")
+    commands = main.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, module: str, what: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=what, description=f"{what.capitalize()}.", allow_abbrev=False)
+        sub.set_defaults(run=(module, name))
+        return sub
+
+    fit = command("fit", "fitting", "find a table's factors; write a model, the factors and a report")
+    fit.add_argument("file", type=Path, metavar="FILE", help=_TABLE)
+    fit.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
+    fit.add_argument("--color", metavar="COLUMN", help="colours the report's map, and stays out of the fit")
+    _model_options(fit)
+    _learning_options(fit)
+
+    demo = command("demo", "fitting", "run fit on the chemistry of 178 wines")
+    demo.add_argument(
+        "--out", type=Path, default=Path("nlfa-demo"), metavar="DIR", help="default: %(default)s"
+    )
+    _model_options(demo)
+    _seed(demo)
+    _jobs(demo)
+
+    for name, what in (
+        ("transform", "write each row's factors, with error bars"),
+        ("denoise", "write the table without its noise"),
+        ("score", "write how normal each row is; higher is more normal"),
+    ):
+        apply = command(name, "applying", what)
+        apply.add_argument("file", type=Path, metavar="FILE", help=_TABLE)
+        _model(apply)
+        _out_file(apply)
+        _jobs(apply)
+        _reading_options(apply)
+
+    sample = command("sample", "applying", "draw new rows from a model")
+    _model(sample)
+    sample.add_argument("--out", type=Path, metavar="FILE", help="default: CSV on standard output")
+    sample.add_argument("--rows", "-n", type=_whole(1), default=100, metavar="N", help="default: %(default)s")
+    _seed(sample)
+
+    info = command("info", "describing", "describe a saved model")
+    info.add_argument("model", type=Path, metavar="MODEL", help="a .nlfa file")
+
+    impute = command("impute", "imputing", "fill a table's holes, and say how far to trust each column")
+    impute.add_argument("file", type=Path, metavar="FILE", help=_TABLE)
+    _out_file(impute)
+    impute.add_argument("--intervals", action="store_true", help="add COLUMN_low and COLUMN_high")
+    impute.add_argument(
+        "--level", type=_share, metavar="SHARE", help="what the intervals cover (default: 0.9); implies them"
+    )
+    for bound, side in (("--min", "below"), ("--max", "above")):
+        impute.add_argument(
+            bound, type=_bound, action="append", default=[], metavar="[COLUMN=]VALUE",
+            help=f"fill nothing {side} this; may be repeated",
+        )  # fmt: skip
+    _learning_options(impute)
+
+    monitor = command("monitor", "monitoring", "find the abnormal rows of a new file, and what is to blame")
+    monitor.add_argument("normal", type=Path, metavar="NORMAL_FILE", help="rows from normal operation")
+    monitor.add_argument("new", type=Path, metavar="NEW_FILE", help="the rows to check")
+    monitor.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
+    monitor.add_argument(
+        "--false-alarm-rate", type=_share, default=0.01, metavar="SHARE", help="default: %(default)s"
+    )
+    _learning_options(monitor)
+    return main
+
+
+def _model(sub: argparse.ArgumentParser) -> None:
+    sub.add_argument("--model", type=Path, required=True, help="a .nlfa file, as 'nlfa fit' writes")
+
+
+def _out_file(sub: argparse.ArgumentParser) -> None:
+    formats = "its ending chooses the format: .csv, .tsv, .csv.gz, .parquet or .xlsx"
+    sub.add_argument("--out", type=Path, required=True, metavar="FILE", help=formats)
+
+
+def _seed(sub: argparse.ArgumentParser) -> None:
+    sub.add_argument("--seed", type=_whole(0, 2**32 - 1), default=0, metavar="N", help="default: %(default)s")
+
+
+def _jobs(sub: argparse.ArgumentParser) -> None:
+    sub.add_argument(
+        "--jobs", type=_whole(1, 1024), default=-1, metavar="N", help="threads (default: all cores)"
+    )
+
+
+def _model_options(sub: argparse.ArgumentParser) -> None:
+    sub.add_argument("--factors", type=_whole(1), metavar="N", help="default: as many as the data support")
+    sub.add_argument(
+        "--prior", choices=("gaussian", "mixture", "independent"), default="gaussian",
+        help="the factors' distribution: one Gaussian (default), clusters, or independent sources",
+    )  # fmt: skip
+    sub.add_argument(
+        "--noise", choices=("gaussian", "student"), default="gaussian",
+        help="with 'student', noisy rows count for less",
+    )  # fmt: skip
+    sub.add_argument(
+        "--rotation", choices=("varimax",), help="turn the factors so that each moves few columns"
+    )
+
+
+def _learning_options(sub: argparse.ArgumentParser) -> None:
+    sub.add_argument(
+        "--exclude",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="leave it out of the fit; may be repeated",
+    )
+    _seed(sub)
+    _jobs(sub)
+    _reading_options(sub)
+
+
+def _reading_options(sub: argparse.ArgumentParser) -> None:
+    add = sub.add_argument_group(
+        "reading a table", "What is not given is worked out from the file."
+    ).add_argument
+    add(
+        "--missing", action="append", default=[], metavar="VALUE",
+        help="a further marker of a missing value, as in --missing=-200; may be repeated",
+    )  # fmt: skip
+    add("--separator", metavar="CHAR", help="one character, 'tab' or 'space'")
+    add("--decimal", metavar="MARK", help="'.' or ','")
+    add("--header-line", type=_whole(0), metavar="N", help="the line of the column names; 0 if there is none")
+    add("--sheet", metavar="NAME", help="a sheet's name or position")
+    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
+    add(
+        "--numeric", action="append", default=[], metavar="COLUMN",
+        help="a measurement, whatever it looks like; may be repeated",
+    )  # fmt: skip
+
+
+def _whole(least: int, most: float = math.inf) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not (text.strip().isdecimal() and least <= int(text) <= most):
+            span = f"{least} or more" if most == math.inf else f"from {least} to {most}"
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, {span}")
+        return int(text)
+
+    return convert
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def _share(text: str) -> float:
+    if not 0 < _number(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number between 0 and 1")
+    return float(text)
+
+
+def _bound(text: str) -> tuple[str, float]:
+    """The column, which is empty if the bound is for all, and the value."""
+    column, _, value = text.rpartition("=")
+    if math.isnan(_number(value)):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a number nor COLUMN=NUMBER")
+    return column, float(value)

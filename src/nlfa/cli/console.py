@@ -1,0 +1,106 @@
+"""What the commands print: results on standard output; warnings and errors on standard error."""
+
+import math
+import re
+import sys
+import time
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TextIO
+
+# What could move the cursor, start an escape sequence or reverse the text around it.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_CELL_WIDTH = 40  # characters of a name that a printed table shows
+_PROGRESS_SECONDS = 5
+WILD_NOTE = "Wild cells"  # how an estimator's note on them starts; it counts rows, not a file's lines
+
+
+class CommandError(ValueError):
+    """A command cannot do what was asked. The message is meant for the user."""
+
+
+class Console:
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+        self._due = time.monotonic() + _PROGRESS_SECONDS
+
+    def say(self, *lines: str) -> None:
+        for line in lines:
+            _print(line, sys.stdout)
+
+    def stream(self, lines: Iterable[str]) -> None:
+        """Prints a text file. Only a terminal needs guarding from what is in it."""
+        if sys.stdout.isatty():
+            for line in lines:
+                self.say(line.removesuffix("\n"))
+        else:
+            sys.stdout.writelines(lines)
+
+    def warn(self, *messages: str) -> None:
+        """Prints and keeps each message, unless it has been given before."""
+        for message in messages:
+            if message not in self.warnings:
+                self.warnings.append(message)
+                _print(f"warning: {message}", sys.stderr)
+
+    def progress(self, text: str) -> None:
+        """Prints a line now and then, and none in the first seconds."""
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + _PROGRESS_SECONDS
+            _print(text, sys.stderr)
+
+    def fail(self, message: str) -> None:
+        _print(f"nlfa: error: {message}", sys.stderr)
+
+    @contextmanager
+    def showing_warnings(self) -> Iterator[None]:
+        """Turns Python's warnings into plain lines. Those on wild cells are left to `tables.warn_of`."""
+
+        def show(message: Warning | str, *_: object, **__: object) -> None:
+            if not str(message).startswith(WILD_NOTE):
+                self.warn(str(message))
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = show
+            yield
+
+
+def plain(text: str) -> str:
+    """Text that a terminal shows and does not obey."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def _print(line: str, stream: TextIO) -> None:
+    encoding = stream.encoding or "utf-8"
+    print(plain(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def some(names: Sequence[str], most: int = 30) -> str:
+    """A list for a summary, which stays short however wide the table is."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def figure(value: float, digits: int = 3) -> str:
+    """A number to read, without an exponent where it is of everyday size."""
+    if math.isnan(value):
+        return "-"
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:.{digits}g}"
+
+
+def aligned(header: Sequence[str], rows: Sequence[Sequence[str]], most: int | None = None) -> list[str]:
+    """The lines of an indented table."""
+    grid = [[_cut(plain(name)), *map(plain, rest)] for name, *rest in (header, *rows[:most])]
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in grid]
+    left = len(rows) + 1 - len(grid)
+    return [*lines, f"  and {left:,} more"] if left else lines
+
+
+def _cut(cell: str) -> str:
+    return cell if len(cell) <= _CELL_WIDTH else cell[: _CELL_WIDTH - 3] + "..."

@@ -1,0 +1,111 @@
+"""Where results go, and under which column names."""
+
+import errno
+import os
+import tempfile
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nlfa.cli.console import CommandError, Console
+from nlfa.cli.tables import following
+from nlfa.io.atomic import replacing_all, target_of
+from nlfa.io.names import name_key
+from nlfa.io.options import Dialect, shown
+from nlfa.io.table import Batch, Table
+from nlfa.io.writing import output_format, write_table
+
+Columns = Mapping[str, Any]
+
+
+def check_outputs(arguments: Namespace, paths: Sequence[Path]) -> None:
+    """Before any long work, refuses paths that cannot be written or that the command reads."""
+    inputs = [getattr(arguments, name, None) for name in ("file", "model", "normal", "new")]
+    for path in paths:
+        target = target_of(path)
+        for given in inputs:
+            if given and given.exists() and target.exists() and target.samefile(given):
+                raise CommandError(f"the output would overwrite {given}. Give another --out.")
+        folder = next(parent for parent in target.parents if parent.exists())
+        with _blaming(arguments.out):
+            if not folder.is_dir():
+                raise NotADirectoryError(errno.ENOTDIR, "A file stands where a folder is needed")
+            tempfile.TemporaryFile(dir=folder).close()
+
+
+def check_table_output(arguments: Namespace) -> None:
+    check_outputs(arguments, [arguments.out])
+    output_format(arguments.out)
+
+
+@contextmanager
+def publishing(folder: Path, names: Sequence[str]) -> Iterator[dict[str, Path]]:
+    """Temporary paths by name. They appear in `folder` together if the block succeeds, else not at all."""
+    with _making(folder), _blaming(folder), replacing_all(folder / name for name in names) as temporaries:
+        yield dict(zip(names, temporaries, strict=True))
+
+
+def publish_table(path: Path, batches: Iterator[Columns], dialect: Dialect | None = None) -> None:
+    with _making(path.parent), _blaming(path):
+        write_table(path, batches, dialect)
+
+
+@contextmanager
+def _making(folder: Path) -> Iterator[None]:
+    """Creates a folder, and takes it away again if the block fails."""
+    new = [path for path in (folder, *folder.parents) if not path.exists()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except BaseException:
+        for path in new:
+            with suppress(OSError):
+                path.rmdir()
+        raise
+
+
+@contextmanager
+def _blaming(out: Path) -> Iterator[None]:
+    """Names the user's path in an error, not a temporary one."""
+    try:
+        yield
+    except OSError as error:
+        reason = error.strerror or (os.strerror(error.errno) if error.errno else error)
+        raise CommandError(f"{out} cannot be written: {reason}. No file was changed.") from error
+
+
+def unused(name: str, suffix: str, taken: set[str]) -> str:
+    """`name` with `suffix` added until no other column has it. `taken` holds name keys, and gains this one."""
+    while name_key(name) in taken:
+        name += suffix
+    taken.add(name_key(name))
+    return name
+
+
+def carried_names(names: Sequence[str], results: Sequence[str], console: Console) -> dict[str, str]:
+    """What each input column is called beside `results`, whose names stay fixed for the sake of scripts."""
+    reserved = {name_key(name) for name in results}
+    taken, found = reserved | {name_key(name) for name in names}, {}
+    for name in names:
+        found[name] = unused(name, "_input", taken) if name_key(name) in reserved else name
+        if found[name] != name:
+            console.warn(
+                f"Column {shown(name)} has a result's name, and was written as {shown(found[name])}."
+            )
+    return found
+
+
+def beside_labels(
+    table: Table, used: Sequence[str], results: Callable[[Batch], Columns], console: Console
+) -> Iterator[Columns]:
+    """Each batch's results, after the columns that are not `used`."""
+    skipped, names = set(used), None
+    for batch in following(table, console):
+        found = results(batch)
+        names = names or carried_names([n for n in table.names() if n not in skipped], list(found), console)
+        columns = {new: batch.carried(old) for old, new in names.items()} | dict(found)
+        yield columns or {"row": np.arange(batch.rows.start, batch.rows.stop) + 1}

@@ -1,0 +1,110 @@
+"""From the user's file to what an estimator takes."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlfa.cli.console import WILD_NOTE, CommandError, Console, counted, some
+from nlfa.io.options import ReadOptions, listed, shown
+from nlfa.io.reading import read_table
+from nlfa.io.table import Batch, Table
+
+
+def read(path: Path, arguments: Namespace, console: Console, **columns: Sequence[str]) -> Table:
+    """Reads a file under the command's options, and passes its warnings on."""
+    options = ReadOptions(
+        separator=arguments.separator,
+        decimal=arguments.decimal,
+        header_line=arguments.header_line,
+        sheet=arguments.sheet,
+        encoding=arguments.encoding,
+        missing=tuple(arguments.missing),
+        numeric=tuple(arguments.numeric),
+    )
+    table = read_table(path, options, **columns)
+    one_of_two = "new" in arguments
+    console.warn(*(f"{path}: {text}" if one_of_two else text for text in table.warnings))
+    return table
+
+
+def choose(
+    table: Table, offered: Sequence[str], left_out: dict[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """The columns to hand to an estimator, and the reason for every column that will not shape the fit.
+
+    Constant columns are in both, since a constant that moves makes a row abnormal.
+    """
+    left_out = {table.column(name).name: reason for name, reason in left_out.items()}
+    names = [name for name in offered if name not in left_out]
+    chosen = set(names)
+    aside = {
+        column.name: left_out.get(column.name, column.reason)
+        for column in table.columns
+        if column.name not in chosen or column.kind == "constant"
+    }
+    if table.n_rows < 2:
+        raise CommandError("the table has one row, and a fit needs at least two.")
+    if len(aside) == len(table.columns):
+        raise CommandError(
+            f"no column of measurements is left to fit. Set aside: {some(with_reasons(aside), 10)}. "
+            "--numeric COLUMN takes a column as a measurement, and --separator corrects a misjudged layout."
+        )
+    return names, aside
+
+
+def with_reasons(aside: dict[str, str]) -> list[str]:
+    return [f"{name} ({reason})" for name, reason in aside.items()]
+
+
+def column_lines(table: Table, aside: dict[str, str]) -> list[str]:
+    """The opening of a summary."""
+    used = [name for name in table.names() if name not in aside]
+    lines = [f"Read {counted(table.n_rows, 'row')}.", f"Used {counted(len(used), 'column')}: {some(used)}."]
+    return [*lines, f"Set aside: {some(with_reasons(aside))}."] if aside else lines
+
+
+def frame(rows: Table | Batch, names: Sequence[str]) -> pd.DataFrame:
+    """These columns as numbers. A large table's are mapped from disk, and the frame does not copy them."""
+    return pd.DataFrame(rows.numbers(names), columns=list(names), copy=False)
+
+
+def mixed_frame(rows: Table | Batch, names: Sequence[str], labelled: Sequence[str]) -> pd.DataFrame:
+    """The same, with the `labelled` columns as text."""
+    text = set(labelled)
+    result = frame(rows, [name for name in names if name not in text])
+    for position, name in enumerate(names):
+        if name in text:
+            result.insert(position, name, pd.Series(rows.labels(name), dtype=object))
+    return result
+
+
+def following(table: Table, console: Console) -> Iterator[Batch]:
+    """The table's batches, with progress if there are several."""
+    for batch in table.batches():
+        if batch.rows.start:
+            console.progress(f"Writing: {batch.rows.start:,} of {table.n_rows:,} rows done")
+        yield batch
+
+
+def labels_at(table: Table, name: str, rows: np.ndarray) -> np.ndarray:
+    """One column's text in these rows, which are in order, without holding the whole column."""
+    parts = []
+    for batch in table.batches():
+        first, last = np.searchsorted(rows, [batch.rows.start, batch.rows.stop])
+        if first < last:
+            parts.append(batch.labels(name)[rows[first:last] - batch.rows.start])
+    return np.concatenate(parts)
+
+
+def warn_of(model: Any, table: Table, console: Console) -> None:
+    """Gives a fit's notes, with wild cells placed by the file's lines."""
+    wild = getattr(model, "wild_cells_", ())
+    for note in getattr(model, "notes_", ()):
+        if note.startswith(WILD_NOTE) and len(wild):
+            cells = [f"{table.where(row)} of {shown(model.feature_names_in_[j])}" for row, j in wild[:5]]
+            note = f"{WILD_NOTE} were set aside for the fit: {listed(cells, len(wild))}."
+        console.warn(note)
