@@ -22,6 +22,15 @@ CLASSES = {
     "Scales": "nlfa.model.hierarchy",
     "Family": "nlfa.model.hierarchy",
     "Mixture": "nlfa.model.mixture",
+    "Monitor": "nlfa.estimators.monitor",
+    "Watch": "nlfa.estimators.watch",
+    "Detector": "nlfa.monitoring.detector",
+    "Tail": "nlfa.monitoring.tail",
+    "Imputer": "nlfa.estimators.imputer",
+    "Filling": "nlfa.estimators.filling",
+    "Column": "nlfa.imputation.columns",
+    "Predictor": "nlfa.imputation.predictor",
+    "Calibration": "nlfa.imputation.calibration",
 }
 
 

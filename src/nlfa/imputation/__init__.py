@@ -1,0 +1,1 @@
+"""The maths and the encoding behind `nlfa.Imputer`."""

@@ -1,0 +1,38 @@
+"""Turns the ensemble's variances into intervals that hold on held-out cells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from nlfa.model.packed import Floats, Indices
+
+COLUMN_PULL = 20  # held-out cells' worth of belief that a column is calibrated like the rest
+
+
+@dataclass(frozen=True)
+class Calibration:
+    widths: Floats  # (columns,): multiplies each column's standard deviations
+    scores: Floats  # held-out absolute errors over their standard deviations, ascending
+
+    @classmethod
+    def of(cls, errors: Floats, variances: Floats, columns: Indices, n_columns: int) -> "Calibration":
+        scores = np.abs(errors) / np.sqrt(variances)
+        typical = (scores.sum() + 0.8) / (len(scores) + 1)
+        totals = np.bincount(columns, scores, n_columns) + COLUMN_PULL * typical
+        counts = np.bincount(columns, minlength=n_columns) + COLUMN_PULL
+        without_own = (totals[columns] - scores) / (counts[columns] - 1)
+        return cls(totals / counts / 0.8, np.sort(scores / without_own * 0.8))
+
+    def std(self, variances: Floats) -> Floats:
+        return self.widths * np.sqrt(variances)
+
+    def reach(self, level: float) -> float:
+        """How many standard deviations an interval spans on each side."""
+        n, normal = len(self.scores), float(ndtri(0.5 + level / 2))
+        if not n:
+            return normal
+        ranks = np.arange(1, n + 1) / (n + 1)
+        if level > ranks[-1]:  # past the last score, the tail grows as a Gaussian's does
+            return max(normal, self.scores[-1] * normal / ndtri(0.5 + ranks[-1] / 2))
+        return float(np.interp(level, np.append(0, ranks), np.append(0, self.scores)))

@@ -1,0 +1,41 @@
+"""The fitted imputer for standardised rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nlfa.imputation import ensemble
+from nlfa.imputation.calibration import Calibration
+from nlfa.imputation.ensemble import Opinion
+from nlfa.learning.inference import Inverter
+from nlfa.model.engine import Engine
+from nlfa.model.packed import Floats
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Only the entries at holes mean anything."""
+
+    mean: Floats  # (rows, columns)
+    std: Floats
+    opinions: list[Opinion]
+    pooled_mean: Floats
+    pooled_variance: Floats
+
+    def deviates(self, member: int, weights: Floats, rng: np.random.Generator) -> Floats:
+        """One member's joint draw of each row, in standard deviations of the ensemble from its mean."""
+        return (self.opinions[member].draw(weights, rng) - self.pooled_mean) / np.sqrt(self.pooled_variance)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    members: tuple[Inverter, ...]
+    weights: Floats
+    calibration: Calibration
+
+    def forecast(self, engine: Engine, values: Floats) -> Forecast:
+        opinions = [Opinion.of(engine, member, values) for member in self.members]
+        mean, variance = ensemble.pooled(
+            self.weights, np.array([o.mean for o in opinions]), np.array([o.variance for o in opinions])
+        )
+        return Forecast(mean, self.calibration.std(variance), opinions, mean, variance)
