@@ -1,0 +1,1 @@
+"""The maths of monitoring, on standardised rows: distances, blame, and their held-out calibration."""
