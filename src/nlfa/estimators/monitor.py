@@ -103,10 +103,7 @@ class Monitor(Saveable, OutlierMixin, BaseEstimator):
             def show(record: Record) -> None:
                 progress(f"Learning: {record.n_components} factors, cost {record.cost:.3f}")
 
-            found = calibrate(
-                Context(engine, TOL, MAX_ITER, on_sweep=show), z[shown], rng,
-                lambda block: progress(f"Setting the limit: block {block + 1} of {BLOCKS}"),
-            )  # fmt: skip
+            found = calibrate(Context(engine, TOL, MAX_ITER, on_sweep=show), z[shown], rng, progress)
         self._watch_, self._held_out_ = Watch(scaling, found.detector, found.tail), found.held_out
         self.n_components_ = found.detector.inverter.net.n_factors
 

@@ -13,7 +13,7 @@ from nlfa.learning.inference import Inverter
 from nlfa.learning.optimiser import Context, Run
 from nlfa.learning.search import Options
 from nlfa.learning.structure import Point
-from nlfa.model.packed import Floats
+from nlfa.model.packed import Floats, Indices
 from nlfa.model.rows import Data, Latents
 from nlfa.monitoring.detector import Detector
 from nlfa.monitoring.tail import Tail
@@ -21,9 +21,11 @@ from nlfa.monitoring.tail import Tail
 BLOCKS = 5
 FITTED_ROWS = 5000  # more rows sharpen the detector little; they still help to place the limit
 REFIT_SWEEPS = 40  # for the network to forget a block; the output layer forgets it in the first
+LINEAR_SWEEPS = 100  # the search leaves the linear model unfinished when it is far behind
 # A refit's noise variance is at least this share of the whole fit's. Else a column that moves in only
 # one block would put that block at an absurd distance, and the limit with it.
 LEAST_NOISE_SHARE = 0.5
+KEPT_SHARES = 0.7, 0.35  # of the cells, when held-out rows are scored again with holes made in them
 
 
 @dataclass(frozen=True)
@@ -33,29 +35,57 @@ class Calibrated:
     held_out: Floats  # each row's score under a model that was fitted without its block
 
 
+class _Candidate:
+    """A fit, with a refit for each block. `cost` is minus the mean log density of the held-out rows."""
+
+    def __init__(self, context: Context, run: Run, z: Floats, blocks: Indices) -> None:
+        self.engine, self.whole = context.engine, Inverter.of(run.point)
+        self.least_noise = LEAST_NOISE_SHARE / run.net.noise.precision
+
+        def without(block: int) -> Detector:
+            rest = z[blocks != block]
+            return Detector.of(self.engine, _refitted(context, self.whole, rest), rest, self.least_noise)
+
+        self.refits = self.engine.map(without, range(BLOCKS))
+        distances, volumes = self.measure(z, blocks)
+        self.sample = distances, _counts(z)
+        self.cost = Tail.of(*self.sample).cost(*self.sample) + volumes.mean() / 2
+
+    def measure(self, z: Floats, blocks: Indices) -> Floats:
+        """`Detector.measure`, each row by the refit that has not seen its block."""
+        parts = self.engine.map(lambda k: self.refits[k].measure(self.engine, z[blocks == k]), range(BLOCKS))
+        return np.concatenate(parts, axis=1)
+
+
 def calibrate(
-    context: Context, z: Floats, rng: np.random.Generator, on_block: Callable[[int], None]
+    context: Context, z: Floats, rng: np.random.Generator, say: Callable[[str], None]
 ) -> Calibrated:
-    """`z` are standardised rows in their order in time, none of them empty."""
-    engine, blocks = context.engine, np.arange(len(z)) * BLOCKS // len(z)
-    fitted = np.sort(rng.permutation(len(z))[:FITTED_ROWS])
-    inverter = Inverter.of(fitting.fit(context, z[fitted], Options(), rng).best.point)
-    least_noise = LEAST_NOISE_SHARE / inverter.net.noise.precision
-    quiet = replace(context, on_sweep=lambda _: None)
+    """`z` are standardised rows in their order in time, none of them empty.
 
-    def held_out_distances(block: int) -> Floats:
-        on_block(block)
-        rest, held = z[fitted[blocks[fitted] != block]], z[blocks == block]
-        detector = Detector.of(engine, _refitted(quiet, inverter, rest), rest, least_noise)
-        return np.concatenate(
-            [detector.judge(engine, held[rows]).distances for rows in detector.chunks(len(held))]
-        )
+    The linear model competes with the cheapest one again here, with correlated noise and on held-out blocks:
+    a network can pay for itself by following a drift that the next block does not repeat.
+    """
+    all_blocks = np.arange(len(z)) * BLOCKS // len(z)
+    chosen = np.sort(rng.permutation(len(z))[:FITTED_ROWS])
+    rows, blocks = z[chosen], all_blocks[chosen]
+    found = fitting.fit(context, rows, Options(), rng)
+    context = replace(context, on_sweep=lambda _: say("Setting the limit"))
+    linear = Run(context, found.linear.data, found.linear.point).advance(LINEAR_SWEEPS)
+    runs = [linear, found.best] if found.best.net.Q else [linear]
+    best = min((_Candidate(context, run, rows, blocks) for run in runs), key=lambda rival: rival.cost)
 
-    distances = np.concatenate(engine.map(held_out_distances, np.unique(blocks)))
-    counts = (~np.isnan(z)).sum(1)
-    tail = Tail.of(distances, counts)
-    detector = Detector.of(engine, inverter, z[fitted], least_noise)
-    return Calibrated(detector, tail, tail.scores(distances, counts))
+    samples = [best.sample if len(rows) == len(z) else (best.measure(z, all_blocks)[0], _counts(z))]
+    for share in KEPT_SHARES:
+        draws = np.where(np.isnan(rows), np.inf, rng.random(rows.shape))
+        holey = np.where(draws <= np.maximum(draws.min(1, keepdims=True), share), rows, np.nan)
+        samples.append((best.measure(holey, blocks)[0], _counts(holey)))
+    tail = Tail.of(*samples[0]).stretched(samples)
+    detector = Detector.of(context.engine, best.whole, rows, best.least_noise)
+    return Calibrated(detector, tail, tail.scores(*samples[0]))
+
+
+def _counts(z: Floats) -> Floats:
+    return (~np.isnan(z)).sum(1)
 
 
 def _refitted(context: Context, whole: Inverter, z: Floats) -> Inverter:

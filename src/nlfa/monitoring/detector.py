@@ -80,6 +80,20 @@ class Detector:
     def judge(self, engine: Engine, z: Floats) -> Verdict:
         return self._verdict(z, self._tangent(engine, z))
 
+    def measure(self, engine: Engine, z: Floats) -> tuple[Floats, Floats]:
+        """Each row's squared distance and the log-determinant of its C, for a table of any length."""
+        distances, volumes = np.empty((2, len(z)))
+        for rows in self.chunks(len(z)):
+            tangent, seen = self._tangent(engine, z[rows]), ~np.isnan(z[rows])
+            pulls, _, _, root = self._solve(z[rows], tangent)
+            distances[rows] = _distances(z[rows], tangent, pulls)
+            full = self.noise.ndim == 2
+            volumes[rows] = (
+                np.linalg.slogdet(self._observed_noise(seen))[1] if full else seen @ np.log(self.noise)
+            )
+            volumes[rows] -= 2 * np.log(root.diagonal(0, 1, 2)).sum(1)
+        return distances, volumes
+
     def reconsider(self, engine: Engine, z: Floats, first: Verdict) -> Verdict:
         """A bad cell drags a row's factors away, and the tangent with them.
 
@@ -118,8 +132,9 @@ class Detector:
         # No cell is less certain given the others than alone, though rounding could make it seem so.
         alone = (J**2).sum(1) + (self.noise.diagonal() if full else self.noise)
         variances = np.where(seen, 1 / np.maximum(diagonal - (explained**2).sum(1), 1 / alone), doubts)
-        distances = np.maximum(np.nansum((z - tangent.offset) * pulls, axis=1), 0)
-        return Verdict(distances, np.where(seen, z - pulls * variances, filled), variances)
+        return Verdict(
+            _distances(z, tangent, pulls), np.where(seen, z - pulls * variances, filled), variances
+        )
 
     def _solve(self, z: Floats, tangent: Tangent) -> tuple[Floats, Floats, Floats, Floats]:
         """By Woodbury's identity C^-1 = P - E' E, where P inverts the observed cells' noise covariance.
@@ -143,11 +158,18 @@ class Detector:
             return sides * (seen / self.noise)[:, None], seen / self.noise
         weighted, diagonal = sides @ self._precision, np.tile(self._precision.diagonal(), (len(seen), 1))
         holey = ~seen.all(1)
-        pairs = seen[holey, :, None] & seen[holey, None, :]
-        precisions = np.linalg.inv(np.where(pairs, self.noise, np.eye(len(self.noise)))) * pairs
+        precisions = np.linalg.inv(self._observed_noise(seen[holey])) * seen[holey, None, :]
         weighted[holey], diagonal[holey] = sides[holey] @ precisions, precisions.diagonal(0, 1, 2)
         return weighted, diagonal
+
+    def _observed_noise(self, seen: np.ndarray) -> Floats:
+        """For each row, the noise covariance with the identity's entries at its holes."""
+        return np.where(seen[:, :, None] & seen[:, None, :], self.noise, np.eye(len(self.noise)))
 
     @cached_property
     def _precision(self) -> Floats:
         return np.linalg.inv(self.noise)
+
+
+def _distances(z: Floats, tangent: Tangent, pulls: Floats) -> Floats:
+    return np.maximum(np.nansum((z - tangent.offset) * pulls, axis=1), 0)

@@ -1,39 +1,62 @@
 """Turns distances into scores that compare across rows with different holes, and scores into a limit."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import betainc, betaln
+from scipy.special import betainc, betaln, gammaln
 
 from nlfa.model.packed import Floats
 
 DOF_RANGE = 1.0, 1e5  # from Cauchy's tails to a Gaussian's
 SMALLEST_CHANCE = 1e-250  # below this the incomplete beta function is about to underflow
+WORST_SHARE, FEWEST_WORST = 0.03, 8  # the rows that show a tail's weight: near usual limits, yet enough
+LEAST_DISTANCE = 1e-12
 
 
 @dataclass(frozen=True)
 class Tail:
     """Normal rows as a multivariate t: a squared distance over n cells is `scale * n * F(n, dof)`.
 
-    Hiding cells of a multivariate t changes n alone, so one fit serves every pattern of holes.
+    Hiding cells of a multivariate t changes n alone. Real rows lose more of their tail than that, so scores
+    are also stretched, by a factor that was measured at a few numbers of cells.
     """
 
     scale: float
     dof: float
+    counts: Floats  # increasing
+    stretches: Floats
 
     @classmethod
     def of(cls, distances: Floats, counts: Floats) -> "Tail":
-        """By maximum likelihood. Every row must show a cell."""
-        distances, b = np.maximum(distances, 1e-12), counts / 2
+        """By maximum likelihood, and not yet stretched. Every row must show a cell."""
 
-        def cost(logs: Floats) -> float:
-            ratio, a = distances / np.exp(logs.sum()), np.exp(logs[1]) / 2
-            return float(np.mean((a + b) * np.log1p(ratio) - b * np.log(ratio) + betaln(a, b)))
+        def tail(logs: Floats) -> "Tail":
+            return cls(float(np.exp(logs[0])), float(np.exp(logs[1])), np.ones(1), np.ones(1))
 
-        start = np.log([np.median(distances / counts), 10.0])
-        found = minimize(cost, start, method="L-BFGS-B", bounds=[(-30, 30), np.log(DOF_RANGE)])
-        return cls(*map(float, np.exp(found.x)))
+        start = np.log([max(np.median(distances / counts), LEAST_DISTANCE), 10.0])
+        bounds = [(-30, 30), np.log(DOF_RANGE)]
+        return tail(minimize(lambda logs: tail(logs).cost(distances, counts), start, bounds=bounds).x)
+
+    def cost(self, distances: Floats, counts: Floats) -> float:
+        """Minus the mean log density of whitened rows at these distances."""
+        a, b, spread = self.dof / 2, counts / 2, self.scale * self.dof
+        normaliser = b * np.log(np.pi * spread) + betaln(a, b) - gammaln(b)
+        return float(np.mean((a + b) * np.log1p(distances / spread) + normaliser))
+
+    def stretched(self, samples: Sequence[tuple[Floats, Floats]]) -> "Tail":
+        """Each sample holds distances and counts. Its worst rows come to score as their ranks say."""
+        knots = {}
+        for distances, counts in samples:
+            n = len(distances)
+            worst = np.sort(self.scores(distances, counts))[
+                : min(max(int(WORST_SHARE * n), FEWEST_WORST), n // 2)
+            ]
+            due = np.log(np.arange(0.5, len(worst)) / n)
+            knots[counts.mean()] = np.exp(np.log(due / np.minimum(worst, -0.1)).mean())
+        cells, stretches = np.array(sorted(knots.items())).T.copy()
+        return replace(self, counts=cells, stretches=stretches)
 
     def scores(self, distances: Floats, counts: Floats) -> Floats:
         """The log of the chance that a normal row lies farther out. An empty row gets 0."""
@@ -41,10 +64,10 @@ class Tail:
         x = 1 / (1 + ratio)
         chance = betainc(a, b, x)
         with np.errstate(all="ignore"):  # the leading term of the function's continued fraction
-            far = (
-                b * np.log(ratio) + (a + b) * np.log(x) - betaln(a, b) - np.log(a - a * x * (a + b) / (a + 1))
-            )
-            return np.where(chance > SMALLEST_CHANCE, np.log(chance), far)
+            far = b * np.log(ratio) + (a + b) * np.log(x) - betaln(a, b)
+            far -= np.log(a - a * x * (a + b) / (a + 1))
+            logs = np.where(chance > SMALLEST_CHANCE, np.log(chance), far)
+        return logs * np.interp(counts, self.counts, self.stretches)
 
 
 def limit(held_out: Floats, rate: float) -> float:
