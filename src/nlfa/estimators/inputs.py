@@ -1,7 +1,11 @@
 """Checks of parameters and tables, with errors that name the column or cell at fault."""
 
+import datetime
 import numbers
+import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -10,10 +14,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
+from nlfa.estimators.scaling import Scaling, listed
 from nlfa.io import limits
 from nlfa.model.packed import Floats
 
 BLOCK_CELLS = 1 << 20
+REAL = (numbers.Real, Decimal, np.bool_)
+NOT_REAL = (str, bytes, complex, datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 def generator(random_state: Any) -> np.random.Generator:
@@ -36,11 +43,17 @@ def require_option(name: str, value: Any, *options: str | None) -> None:
     require(name, value, isinstance(value, str | None) and value in options, " or ".join(map(repr, options)))
 
 
+def require_jobs(n_jobs: Any) -> None:
+    whole = isinstance(n_jobs, numbers.Integral) and not isinstance(n_jobs, bool)
+    valid = n_jobs is None or (whole and n_jobs != 0)
+    require("n_jobs", n_jobs, valid, "None, a number of threads, or -1 for all cores")
+
+
 def column_names(estimator: BaseEstimator) -> list[str]:
     """How messages name the columns."""
     if hasattr(estimator, "feature_names_in_"):
         return [f"'{name}'" for name in estimator.feature_names_in_]
-    return [f"column {j}" for j in range(estimator.n_features_in_)]
+    return [f"column {j}" for j in getattr(estimator, "_labels_", []) or range(estimator.n_features_in_)]
 
 
 def cell_name(row: int, column: str) -> str:
@@ -63,45 +76,87 @@ def refuse_infinity(values: Floats, names: list[str], offset: int = 0) -> None:
             )
 
 
+def warn_of_wild_cells(estimator: BaseEstimator, scaling: Scaling, values: Floats) -> None:
+    """For a public method that reads new rows through one helper."""
+    cells: list[str] = []
+    names, count = column_names(estimator), 0
+    for first, block in blocks(values):
+        wild = np.argwhere(scaling.wild(block))
+        cells += [cell_name(first + row, names[j]) for row, j in wild[: 10 - len(cells)]]
+        count += len(wild)
+    if count:
+        warnings.warn(
+            f"Wild cells were treated as holes (counting from 0): {listed(cells, count)}.", stacklevel=4
+        )
+
+
+@contextmanager
+def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
+    """Puts the estimator's attributes back if the block fails, so an old model never meets new names."""
+    before = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        estimator.__dict__ = before
+        raise
+
+
 def numeric_table(estimator: BaseEstimator, X: Any, *, reset: bool, least_rows: int = 1) -> Floats:
     """X as an array of float32 or float64, with NaN for holes. Memory-mapped arrays stay on disk."""
-    if len(getattr(X, "shape", ())) == 2 and X.shape[1] > limits.MAX_COLUMNS:
-        raise ValueError(f"X has {X.shape[1]:,} columns; the limit is {limits.MAX_COLUMNS:,}.")
-    if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float).filled(np.nan)
+    if len(getattr(X, "shape", ())) == 2:
+        if X.shape[1] > limits.MAX_COLUMNS:
+            raise ValueError(f"X has {X.shape[1]:,} columns; the limit is {limits.MAX_COLUMNS:,}.")
+        if isinstance(X, np.ndarray) and X.dtype not in (np.float64, np.float32):
+            require_memory(8 * X.size, "As floating-point numbers, X")
+    _check_labels(estimator, X, reset)
     values = validate_data(
-        estimator, numeric_frame(X) if isinstance(X, pd.DataFrame) else _without_text(X), reset=reset,
+        estimator, numeric_frame(X) if isinstance(X, pd.DataFrame) else _numeric_array(X), reset=reset,
         dtype=[np.float64, np.float32], ensure_all_finite=False, ensure_min_samples=least_rows,
     )  # fmt: skip
     refuse_infinity(values, column_names(estimator))
     return values
 
 
+def _check_labels(estimator: BaseEstimator, X: Any, reset: bool) -> None:
+    """scikit-learn ignores labels that are not strings, such as years, and so would miss a new order."""
+    unnamed = isinstance(X, pd.DataFrame) and not any(isinstance(label, str) for label in X.columns)
+    labels, known = list(map(str, X.columns)) if unnamed else [], getattr(estimator, "_labels_", [])
+    if reset:
+        estimator._labels_ = labels
+    elif labels != known and sorted(labels) == sorted(known):
+        raise ValueError(f"X's columns must be in the same order as in fit: {listed(known)}.")
+
+
 def numeric_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """Converts columns that hold numbers as objects, and refuses text, dates and categories of text."""
-    unsure = [j for j, kind in enumerate(frame.dtypes) if not pd.api.types.is_numeric_dtype(kind)]
+    unsure = [j for j, kind in enumerate(frame.dtypes) if not _holds_numbers(kind)]
     frame = frame.copy(deep=False) if unsure else frame
     for j in unsure:
         cells = frame.iloc[:, j].astype(object)
-        stray = next(
-            (cell for cell in cells.dropna() if not isinstance(cell, numbers.Number | np.bool_)), None
-        )
+        stray = next((cell for cell in cells.dropna() if not isinstance(cell, REAL)), None)
         if stray is not None:
             raise ValueError(_not_numeric(f"Column '{frame.columns[j]}'", stray))
         frame.isetitem(j, cells.where(cells.notna(), np.nan).astype(float))
     return frame
 
 
-def _without_text(X: Any) -> Any:
-    if (
-        isinstance(X, list | tuple | np.ndarray)
-        and (array := np.asarray(X)).ndim == 2
-        and array.dtype.kind in "OUSM"
-    ):
-        for (_, j), cell in np.ndenumerate(np.asarray(X, object)):
-            if isinstance(cell, str | bytes) or array.dtype.kind == "M":
-                raise ValueError(_not_numeric(f"Column {j}", cell))
-    return X
+def _holds_numbers(kind: Any) -> bool:
+    """scikit-learn would read a sparse column's gaps as zeros."""
+    return kind.kind in "biuf" and not isinstance(kind, pd.SparseDtype)
+
+
+def _numeric_array(X: Any) -> Any:
+    """Refuses what NumPy would quietly turn into numbers. Masked cells, None and `pd.NA` become NaN."""
+    if not isinstance(X, list | tuple | np.ndarray) or (array := np.asarray(X)).ndim != 2:
+        return X
+    if array.dtype.kind in "biufc":
+        return np.where(X.mask, np.nan, array) if isinstance(X, np.ma.MaskedArray) else array
+    cells = np.asarray(X, object)
+    holes = pd.isna(cells) | np.ma.getmask(X)
+    for (i, j), cell in np.ndenumerate(cells):
+        if not holes[i, j] and (isinstance(cell, NOT_REAL) or array.dtype.kind in "mM"):
+            raise ValueError(_not_numeric(f"Column {j}", array[i, j] if array.dtype.kind in "mM" else cell))
+    return np.where(holes, np.nan, cells)
 
 
 def _not_numeric(column: str, cell: Any) -> str:

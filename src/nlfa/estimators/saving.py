@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import inspect
 import os
 from typing import Any
 
@@ -56,11 +57,15 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         model = _decode(tree, arrays)
         check_is_fitted(model)
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise model_file.ModelFileError(
             f"{path} is not a whole nlfa model: it is damaged ({error})."
         ) from error
     return model
+
+
+def _class(name: str) -> Any:
+    return getattr(importlib.import_module(CLASSES[name]), name)
 
 
 def _is_fitted_name(name: str) -> bool:
@@ -82,7 +87,7 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, dict):
         return {"dict": [_encode(list(pair), arrays) for pair in value.items()]}
     if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
-        return {"objects": _encode(value.tolist(), arrays)}
+        return {"objects": _encode(value.ravel().tolist(), arrays), "shape": list(value.shape)}
     if isinstance(value, np.ndarray):
         arrays.append(value)
         return {"array": len(arrays) - 1}
@@ -91,7 +96,8 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     name = next((kind.__name__ for kind in type(value).__mro__ if kind.__name__ in CLASSES), None)
     if name and isinstance(value, BaseEstimator):
         fitted = {key: item for key, item in vars(value).items() if _is_fitted_name(key)}
-        return {"class": name, "fields": each(value.get_params(deep=False)), "fitted": each(fitted)}
+        fields = {key: getattr(value, key) for key in inspect.signature(_class(name)).parameters}
+        return {"class": name, "fields": each(fields), "fitted": each(fitted)}
     if name:
         return {
             "class": name,
@@ -110,11 +116,10 @@ def _decode(node: Any, arrays: list[np.ndarray]) -> Any:
     if "dict" in node:
         return dict(_decode(node["dict"], arrays))
     if "objects" in node:
-        return np.array(_decode(node["objects"], arrays), dtype=object)
+        return np.fromiter(_decode(node["objects"], arrays), object).reshape(node["shape"])
     if "array" in node:
         return arrays[node["array"]]
-    kind = getattr(importlib.import_module(CLASSES[node["class"]]), node["class"])
-    value = kind(**{name: _decode(item, arrays) for name, item in node["fields"].items()})
+    value = _class(node["class"])(**{name: _decode(item, arrays) for name, item in node["fields"].items()})
     for name, item in node.get("fitted", {}).items():
         if not _is_fitted_name(name):
             raise ValueError(f"unknown attribute {name}")

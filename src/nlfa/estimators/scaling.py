@@ -1,11 +1,12 @@
 """From the user's columns to standardised ones and back, with what is set aside on the way."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
 
+from nlfa.estimators.copies import EXACT, Copy, find_copies
 from nlfa.model.packed import Floats, Indices
 
 CONSTANT, EMPTY = -1, -2  # in place of a source column
@@ -13,8 +14,7 @@ ROUNDING = 1e-12  # a column that varies less than this, relative to its size, i
 # A column's farthest 1% of cells are wild if a gap of the first ratio parts them from the rest. Up to 10%
 # are if the gap has the second ratio; behind a smaller one, so many cells are more likely a real regime.
 FEW_WILD_GAP, MANY_WILD_GAP = 15, 1e4
-COPY_TOLERANCE = 1e-5  # of a copy's departures, in standard deviations: rounding in print, not noise
-COPY_ROWS = 256  # rows on which all pairs of columns are compared
+WIDEST = 1e300  # a column's spread must leave room for predictions before floating point overflows
 MOVED = 1e-6  # a constant's allowance in scoring, relative to its size
 FARTHEST = 1e6  # standard deviations beyond which a departure adds no more to a score
 # Standardised values are rounded to this grid, far below the least noise, so units cannot sway the search.
@@ -29,6 +29,7 @@ class Scaling:
     scale: Floats  # negative for a mirrored copy; zero for a constant
     source: Indices  # a model column, CONSTANT or EMPTY
     reach: Floats  # a cell farther than this from its centre is wild
+    slack: Floats  # the standard deviation of the rounding that parts a column from its copies
 
     @classmethod
     def of(cls, values: Floats) -> "Scaling":
@@ -39,14 +40,28 @@ class Scaling:
             if len(seen):
                 centre[j], scale[j], reach[j] = _moments(seen)
                 source[j] = j if scale[j] else CONSTANT
+                if not scale[j] < WIDEST:
+                    raise ValueError(f"Column {j} (from 0) spreads over more than {WIDEST:g}. Rescale it.")
         varied = np.flatnonzero(source >= 0)
         source[varied] = np.arange(len(varied))
-        z = cls(centre, scale, source, reach).standardise(values)
-        for copy, twin, slope, shift in _copies(z):
-            j = varied[copy]
-            centre[j], scale[j], source[j] = centre[j] + scale[j] * shift, scale[j] * slope, twin
+        return cls(centre, scale, source, reach, np.zeros(n))._with_copies_merged(values)
+
+    def _with_copies_merged(self, values: Floats) -> "Scaling":
+        z, varied = self.standardise(values), self.used
+        centre, scale, source, reach, slack = astuple(self)
+        groups: dict[int, list[Copy]] = {}
+        for copy in find_copies(z):
+            groups.setdefault(copy.twin, [Copy(copy.twin, copy.twin, 1.0, 0.0, 0.0)]).append(copy)
+        for twin, group in groups.items():
+            columns, _, slopes, shifts, errors = map(np.array, zip(*group, strict=True))
+            told, own = (z[:, columns] - shifts) / slopes, varied[columns]
+            merged = told[np.arange(len(z)), np.isnan(told).argmin(1)]  # each may fill the others' holes
+            moves, units = scale[own] * (shifts + slopes * np.nanmean(merged)), scale[own] * slopes
+            centre[own], scale[own], source[own] = centre[own] + moves, units * np.nanstd(merged), twin
+            reach[own] = np.abs(units) * ((reach[own] + np.abs(moves)) / np.abs(units)).max()
+            slack[own] = np.abs(units) * np.abs(errors / slopes).max()
         source[varied] = np.unique(source[varied], return_inverse=True)[1]
-        return cls(centre, scale, source, reach)
+        return Scaling(centre, scale, source, reach, slack)
 
     @cached_property
     def used(self) -> Indices:
@@ -60,12 +75,13 @@ class Scaling:
 
     def check(self) -> None:
         n, sources = len(self.centre), self.source[self.used]
-        shapes = {array.shape for array in (self.centre, self.scale, self.source, self.reach)}
-        if shapes != {(n,)} or not np.array_equal(sources, np.arange(len(sources))):
+        layout = [(array.shape, array.dtype.kind) for array in astuple(self)]
+        if layout != [((n,), kind) for kind in "ffiff"] or not np.array_equal(sources, range(len(sources))):
             raise ValueError("the columns' arrays do not fit together")
 
     def wild(self, values: Floats) -> np.ndarray:
-        return np.abs(values - self.centre) > self.reach
+        with np.errstate(over="ignore"):
+            return np.abs(values - self.centre) > self.reach
 
     def standardise(self, values: Floats) -> Floats:
         """The model's columns. Wild cells become holes, and a copy fills the holes of its twin."""
@@ -98,7 +114,7 @@ class Scaling:
         twins = self.restore(self.standardise(values))[:, self.copies]
         known = ~np.isnan(twins)
         target[:, self.copies] = np.where(known, twins, target[:, self.copies])
-        close = 10 * COPY_TOLERANCE * np.abs(self.scale[self.copies])
+        close = (10 * EXACT * np.abs(self.scale) + 3 * self.slack)[self.copies]
         allowed[:, self.copies] = np.where(known, close, allowed[:, self.copies])
         with np.errstate(all="ignore"):
             return np.minimum(np.nan_to_num(np.abs(values - target) / allowed), FARTHEST) ** 2
@@ -119,6 +135,7 @@ def listed(items: Sequence[str], total: int | None = None, most: int = 10) -> st
     return ", ".join(items[:most]) + (f" and {more} more" if more else "")
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _moments(seen: Floats) -> tuple[float, float, float]:
     """The mean and standard deviation without wild cells, and how far from that mean a cell becomes wild."""
     ordered = np.sort(seen)
@@ -128,42 +145,12 @@ def _moments(seen: Floats) -> tuple[float, float, float]:
     sizes = np.sort(apart[apart > ROUNDING * abs(median)])
     if not len(sizes):
         return median, 0.0, np.inf
+    few = max(len(seen) // 100, 1)
+    if len(sizes) <= min(few, len(seen) - 3) and sizes[0] > MANY_WILD_GAP * abs(median) > 0:
+        return median, 0.0, FEW_WILD_GAP * abs(median)  # a constant, but for wild cells
     bulk = int(0.9 * (len(sizes) - 1))
     beyond = np.arange(len(sizes) - bulk)[::-1]
-    limits = np.where(beyond <= max(len(seen) // 100, 1), FEW_WILD_GAP, MANY_WILD_GAP) * sizes[bulk:]
-    last = bulk + int(np.argmax(np.append(sizes[bulk + 1 :], np.inf) > limits))
+    limits = np.where(beyond <= few, FEW_WILD_GAP, MANY_WILD_GAP) * sizes[bulk:]
+    last = bulk + int(np.argmax(np.append(sizes[bulk + 1 :] > limits[:-1], True)))
     tame = (ordered[apart <= sizes[last]] - median) / sizes[last]  # in units that cannot overflow
     return median + sizes[last] * tame.mean(), sizes[last] * tame.std(), FEW_WILD_GAP * sizes[last]
-
-
-def _copies(z: Floats) -> list[tuple[int, int, float, float]]:
-    """(copy, twin, slope, shift) for each column that is `slope * twin + shift` wherever both are seen."""
-    part = z[:: max(len(z) // COPY_ROWS, 1)]
-    seen, x = (~np.isnan(part)).astype(float), np.nan_to_num(part)
-    found: dict[int, tuple[int, int, float, float]] = {}
-    for first in range(0, z.shape[1], 128):  # in blocks, so that no columns-by-columns matrix is built
-        (a, p), (b, q) = (
-            (x[:, cut].T, seen[:, cut].T) for cut in (slice(first, first + 128), slice(first + 128))
-        )
-        n, sa, sb = p @ q.T, a @ q.T, p @ b.T
-        va, vb = n * (a**2 @ q.T) - sa**2, n * (p @ (b**2).T) - sb**2
-        close = (
-            ((n * (a @ b.T) - sa * sb) ** 2 > (1 - 1e-6) * va * vb) & (n >= 5) & (np.minimum(va, vb) > 1e-9)
-        )
-        for copy, twin in np.argwhere(np.tril(close, first - 1)) + np.array([first, 0]):
-            if copy not in found and twin not in found and (line := _line(z[:, twin], z[:, copy])):
-                found[copy] = (copy, twin, *line)
-    return list(found.values())
-
-
-def _line(x: Floats, y: Floats) -> tuple[float, float] | None:
-    """The slope and shift that give y from x exactly, unless so few cells vary that this could be chance."""
-    both = ~np.isnan(x + y)
-    x, y = x[both], y[both]
-    slope = np.mean((x - x.mean()) * y) / x.var()
-    shift = y.mean() - slope * x.mean()
-    if np.std(y - slope * x) > COPY_TOLERANCE:
-        return None
-    counts = np.unique(x, return_counts=True)[1]
-    surprise = -(counts * np.log2(counts / len(x))).sum()
-    return (slope, shift) if surprise > 32 or len(counts) == len(x) else None

@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 import os
 import zipfile
 from typing import Any
@@ -10,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from nlfa import __version__
+from nlfa.io import limits
 from nlfa.io.atomic import replacing
 
 FORMAT, VERSION = "nlfa", 1
 METADATA = "metadata.json"
+KINDS = "biuf"  # of arrays: booleans, integers and floating-point numbers
 MOST_BYTES = 4 << 30
 MOST_METADATA_BYTES = 64 << 20
 
@@ -22,21 +23,23 @@ def write(path: str | os.PathLike[str], model: Any, arrays: list[np.ndarray]) ->
     """`model` is anything that JSON can hold, and refers to `arrays` by position."""
     metadata = json.dumps({"format": FORMAT, "version": VERSION, "written_by": __version__, "model": model})
     _check_size(path, len(metadata), sum(array.nbytes + 256 for array in arrays))
+    if unfit := [array.dtype for array in arrays if array.dtype.kind not in KINDS]:
+        raise TypeError(f"A model file cannot hold an array of {unfit[0]}.")
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         archive.writestr(zipfile.ZipInfo(METADATA), metadata)
         for index, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.ascontiguousarray(array), (1, 0), allow_pickle=False)
+                np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Any, list[np.ndarray]]:
     """The arguments that `write` was given. Sizes are checked before anything is allocated."""
     with open(path, "rb") as file:
         try:
-            return _read(path, zipfile.ZipFile(file))
-        except ModelFileError:
+            return _read(path, zipfile.ZipFile(file), os.fstat(file.fileno()).st_size)
+        except (ModelFileError, MemoryError):
             raise
-        except Exception as error:  # zipfile, zlib, json and NumPy each fail in many ways on foreign bytes
+        except Exception as error:  # zipfile, json and NumPy each fail in many ways on foreign bytes
             raise ModelFileError(f"{path} is not an nlfa model, or it is truncated or damaged.") from error
 
 
@@ -51,10 +54,11 @@ def _check_size(path: object, metadata: int, total: int) -> None:
         )
 
 
-def _read(path: object, archive: zipfile.ZipFile) -> tuple[Any, list[np.ndarray]]:
+def _read(path: object, archive: zipfile.ZipFile, size: int) -> tuple[Any, list[np.ndarray]]:
     members = archive.infolist()
-    _check_size(path, archive.getinfo(METADATA).file_size, sum(member.file_size for member in members))
-    metadata = json.loads(archive.read(METADATA))
+    total = sum(member.file_size for member in members)
+    _check_size(path, archive.getinfo(METADATA).file_size, total)
+    metadata = json.loads(_stored(archive, METADATA))
     if metadata["format"] != FORMAT or metadata["version"] < 1:
         raise ValueError("foreign metadata")
     if metadata["version"] > VERSION:
@@ -62,13 +66,26 @@ def _read(path: object, archive: zipfile.ZipFile) -> tuple[Any, list[np.ndarray]
             f"{path} has format version {metadata['version']}, which is newer than the {VERSION} that "
             f"nlfa {__version__} reads. Upgrade nlfa."
         )
-    return metadata["model"], [_array(archive.read(f"{index}.npy")) for index in range(len(members) - 1)]
+    if total > size:
+        raise ValueError("members overlap")
+    if 2 * total > limits.memory():
+        raise ModelFileError(f"{path} is too large to load in this machine's memory.")
+    return metadata["model"], [_array(_stored(archive, f"{index}.npy")) for index in range(len(members) - 1)]
+
+
+def _stored(archive: zipfile.ZipFile, name: str) -> bytes:
+    """Only uncompressed members are read, so memory use is bounded by the size of the file."""
+    if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
+        raise ValueError("a member is compressed")
+    return archive.read(name)
 
 
 def _array(content: bytes) -> np.ndarray:
     stream = io.BytesIO(content)
     np.lib.format.read_magic(stream)
     shape, fortran, kind = np.lib.format.read_array_header_1_0(stream)
-    if fortran or kind.kind not in "biuf":
+    if kind.kind not in KINDS:
         raise ValueError("not a plain array")
-    return np.frombuffer(content, kind, math.prod(shape), stream.tell()).reshape(shape).copy()
+    # The layout is kept, because the last bits of a matrix product depend on it.
+    array = np.frombuffer(content, kind, offset=stream.tell()).reshape(shape, order="F" if fortran else "C")
+    return array.astype(kind.newbyteorder("="))
