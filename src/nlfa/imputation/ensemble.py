@@ -4,42 +4,54 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.special import softmax
 
 from nlfa.learning.inference import Inverter
 from nlfa.model import packed
 from nlfa.model.engine import Engine
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
-from nlfa.model.rows import Latents
+from nlfa.model.rows import Data, Latents
 
-TOLERANCE = 3e-3  # nats; a row's factors need less polish for a prediction than for a score
+# A row with holes often has several explanations. Many rough ones predict better than the best, polished.
+STARTS, STEPS, TOLERANCE = 6, 7, 3e-3
+TEMPERATURE = 2.0  # costs overstate how much better one explanation is than another
 EVEN_PULL = 8  # held-out cells' worth of belief that the members deserve equal weights
 
 
 @dataclass(frozen=True)
 class Opinion:
-    """One member's view of some rows. Variances include the noise."""
+    """One member's view of some rows: for each, a mixture of the posteriors reached from several starts."""
 
     net: Network
-    latents: Latents
+    latents: Latents  # rows * starts of them
+    shares: Floats  # (rows, starts)
     mean: Floats  # (rows, columns)
-    variance: Floats
-    noise: Floats
+    variance: Floats  # noise included
 
     @classmethod
     def of(cls, engine: Engine, member: Inverter, values: Floats) -> "Opinion":
         net = member.net
-        latents = member.infer(engine, values, tolerance=TOLERANCE)[0]
-        mean, variance = engine.predict(net, latents, variance=True)
-        noise = np.exp(2 * net.noise.mean) / latents.weights[:, None]
-        return cls(net, latents, mean, variance + noise, noise)
+        starts = min(STARTS, len(member.anchors)) if net.Q else len(member.anchors)
+        latents = Latents.at(member.anchors[member.nearest(values, starts).ravel()], member.spread)
+        costs = engine.invert(net, Data(np.repeat(values, starts, 0)), latents, STEPS, TOLERANCE)
+        shares = softmax(-costs.reshape(-1, starts) / TEMPERATURE, axis=1)
+        means, variances = engine.predict(net, latents, variance=True)
+        variances += np.exp(2 * net.noise.mean) / latents.weights[:, None]
+        means, variances = (part.reshape(len(values), starts, net.D) for part in (means, variances))
+        mean = np.einsum("rs,rsd->rd", shares, means)
+        variance = np.einsum("rs,rsd->rd", shares, variances + (means - mean[:, None]) ** 2)
+        return cls(net, latents, shares, mean, variance)
 
     def draw(self, weights: Floats, rng: np.random.Generator) -> Floats:
         """Fresh measurements of every cell, under these output weights."""
-        means = self.latents.means
-        factors = means + (self.latents.spreads @ rng.normal(size=(*means.shape, 1)))[:, :, 0]
+        n, starts = self.shares.shape
+        start = (self.shares.cumsum(1)[:, :-1] < rng.random((n, 1))).sum(1)
+        latents = self.latents.rows(starts * np.arange(n) + start)
+        factors = latents.means + (latents.spreads @ rng.normal(size=(*latents.means.shape, 1)))[:, :, 0]
         signal = self.net.hidden(factors) @ weights[1:] + weights[0]
-        return signal + np.sqrt(self.noise) * rng.normal(size=signal.shape)
+        noise = np.exp(self.net.noise.mean) / np.sqrt(latents.weights[:, None])
+        return signal + noise * rng.normal(size=signal.shape)
 
 
 def drawn_weights(net: Network, rng: np.random.Generator) -> Floats:

@@ -1,27 +1,59 @@
-"""The short fits that make up the ensemble."""
+"""The short fits that make up the ensemble.
+
+They differ on purpose. Stopping early and pruning late raises their cost but lowers their error, and
+held-out cells decide which of them count.
+"""
 
 import itertools
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nlfa.learning import embeddings, phases, priors, search
-from nlfa.learning.optimiser import Context, Run
+from nlfa.learning.inference import Inverter
+from nlfa.learning.optimiser import Context, Run, Schedule
 from nlfa.learning.structure import Point
 from nlfa.model import student
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 from nlfa.model.rows import Data
 
-TOLERANCE, MOST_SWEEPS = 1e-4, 1000
-RETURN_SWEEPS = 20
+TOLERANCE, MOST_SWEEPS = 1e-4, 200
+LINEAR_FACTORS = 40
+UNPRUNED = Schedule(scales=MOST_SWEEPS)  # weak factors cost more than they earn, yet they help to predict
+LINEAR_STRIDE, LINEAR_PACE = 4, 4e-3  # a linear fit stops when so many sweeps gain so few nats a cell each
+GROWTH_SWEEPS, CLUSTER_SWEEPS, RETURN_SWEEPS = 50, 25, 12
+LEAST_FACTORS, MOST_S1 = 4, 12
+ROUNDING_CAP = 0.05  # of a column's variance: an indicator's step says little about its noise
+
+
+@dataclass(frozen=True)
+class Recipe:
+    factors: int = 0  # at most; with 0 the member stays linear
+    units: int = 0  # beyond one for each factor
+    gain: float = phases.FIRST_GAIN
+    layered: bool = False  # grown through phase 2
+    student: bool = False
+    clustered: bool = True
+    pruned: bool = True
+
+
+RECIPES = (
+    Recipe(clustered=False),
+    Recipe(),
+    Recipe(student=True, clustered=False),
+    Recipe(12, 22, layered=True, student=True),
+    Recipe(12, 22, layered=True),
+    Recipe(20, 28, gain=3.0),
+    Recipe(20, 16, gain=0.7),
+)
 
 
 def context(engine: Engine, show: Callable[[int], None]) -> Context:
     """`show` is told how many sweeps all the members have made."""
     sweeps = itertools.count(1)
-    return Context(engine, TOLERANCE, MOST_SWEEPS, on_sweep=lambda _: show(next(sweeps)))
+    return Context(engine, TOLERANCE, 2 * MOST_SWEEPS, on_sweep=lambda _: show(next(sweeps)))
 
 
 def streams(rng: np.random.Generator, count: int) -> list[np.random.Generator]:
@@ -29,22 +61,53 @@ def streams(rng: np.random.Generator, count: int) -> list[np.random.Generator]:
     return [np.random.default_rng(seed) for seed in rng.integers(2**63, size=count)]
 
 
+def rounding(values: Floats) -> Floats:
+    """The variance that rounding adds to each column. Without it, noise collapses onto a common value."""
+    gaps = np.diff(np.sort(values, axis=0), axis=0)
+    steps = np.min(gaps, axis=0, where=gaps > 0, initial=1.0)
+    return np.clip(steps**2 / 12, phases.LEAST_NOISE**2, ROUNDING_CAP)
+
+
 def grow(context: Context, values: Floats, floor: Floats, rng: np.random.Generator) -> list[Run]:
+    """A run for each recipe."""
     data = Data(values)
-    start = phases.linear_start(data, max(min(values.shape[1] - 1, 30, data.n - 1), 0), student.FIRST_DOF)
-    linear = Run(context, data, replace(start, net=start.net.changed(floor=floor))).advance(30)
-    if not linear.net.K:
-        return [linear] * 4
-    guess = embeddings.principal_components(search.filled(linear), min(12, linear.net.K))
-
-    def nonlinear(rng: np.random.Generator) -> Run:
-        start = phases.grown(linear.point, guess, 30, min(15, linear.net.K), rng)
-        run = linear.branch(start, search.GROWTH).advance(80)
-        return run.branch(priors.clustered(run.point, rng)).advance(30)
-
-    return [linear, *context.engine.map(nonlinear, streams(rng, 3))]
+    roots = context.engine.map(lambda dof: _linear(context, data, floor, dof), (0.0, student.FIRST_DOF))
+    jobs = zip(RECIPES, streams(rng, len(RECIPES)), strict=True)
+    return context.engine.map(lambda job: _member(roots[job[0].student], *job), jobs)
 
 
 def completed(run: Run, data: Data) -> Run:
     """Carries on with the held-out cells put back."""
-    return Run(run.context, data, Point.at_rest(run.net, run.point.latents)).advance(RETURN_SWEEPS)
+    start = Point.at_rest(run.net, run.point.latents)
+    return Run(run.context, data, start, UNPRUNED).advance(RETURN_SWEEPS if run.net.Q else LINEAR_STRIDE)
+
+
+def frozen(run: Run) -> Inverter:
+    """A linear model with clusters has one posterior mode in each, so their centres are its starts."""
+    inverter, net = Inverter.of(run.point), run.net
+    return replace(inverter, anchors=net.mixture.components()[1][0]) if net.mixture and not net.Q else inverter
+
+
+def _linear(context: Context, data: Data, floor: Floats, dof: float) -> Run:
+    start = phases.linear_start(data, max(min(LINEAR_FACTORS, len(floor) - 1, data.n - 1), 0), dof)
+    run = Run(context, data, replace(start, net=start.net.changed(floor=floor)), UNPRUNED).advance(2)
+    for _ in range(MOST_SWEEPS // LINEAR_STRIDE // 2):
+        before = run.cost
+        if before - run.advance(LINEAR_STRIDE).cost < LINEAR_PACE * LINEAR_STRIDE * data.row_counts.mean():
+            break
+    return run
+
+
+def _member(linear: Run, recipe: Recipe, rng: np.random.Generator) -> Run:
+    run, K = linear, linear.net.K
+    if K and recipe.factors:
+        Q = min(max(K, min(LEAST_FACTORS, *linear.data.values.shape)), recipe.factors)
+        guess = embeddings.principal_components(search.filled(linear), Q)
+        s1 = min(K, MOST_S1) if recipe.layered else 0
+        start = phases.grown(linear.point, guess, Q + recipe.units, s1, rng, recipe.gain)
+        plan = search.GROWTH if recipe.pruned else replace(search.GROWTH, scales=MOST_SWEEPS)
+        run = linear.branch(start, plan).advance(GROWTH_SWEEPS)
+    if K and recipe.clustered:
+        plan = None if recipe.pruned else UNPRUNED
+        run = run.branch(priors.clustered(run.point, rng), plan).advance(CLUSTER_SWEEPS)
+    return run
