@@ -1,5 +1,6 @@
 import errno
 import os
+from pathlib import Path
 
 import pytest
 
@@ -45,3 +46,18 @@ def test_errors_name_the_target(tmp_path):
     assert error.value.filename == str(tmp_path / "absent" / "out.csv")
     with pytest.raises(IsADirectoryError), replacing(tmp_path):
         pass
+
+
+def test_ctrl_c_among_the_renames_does_not_mix_old_and_new(tmp_path, monkeypatch):
+    paths, rename, calls = [tmp_path / name for name in "abc"], Path.replace, iter(range(9))
+
+    def interrupted(source, target):
+        if next(calls) == 1:
+            raise KeyboardInterrupt
+        rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt), replacing_all(paths) as temporaries:
+        for temporary in temporaries:
+            temporary.write_text("new")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys("abc", "new")

@@ -269,3 +269,18 @@ def test_any_text_is_read_or_clearly_refused(tmp_path_factory, pieces):
     else:
         assert len(values(table)) == table.n_rows > 0
         assert not np.isinf(values(table)).any()
+
+
+def test_full_width_digits_are_numbers_but_superscripts_are_not(read):
+    table = read("x,y\n\uff0d\uff13\uff0e\uff15,\uff11\uff12\n2,10\u00b2\n4,5\n")
+    assert_array_equal(table.numbers(["x", "y"]), [[-3.5, 12], [2, NAN], [4, 5]])
+
+
+def test_a_column_that_is_only_carried_cannot_stop_the_reading(tmp_path):
+    (tmp_path / "t.csv").write_text('x,y,z\n1,inf,"1,234"\n2,3,"2,345"\n4,5,"3,456"\n')
+    for columns in ({"ignore": ["Y", "z"]}, {"expect": ["x"]}):
+        table = read_table(tmp_path / "t.csv", **columns)
+        assert (table.measurements, table.warnings) == (["x"], [])
+        assert table.labels("z").tolist() == ["1,234", "2,345", "3,456"]
+    with pytest.raises(TableError, match="--decimal"):
+        read_table(tmp_path / "t.csv", ignore=["y"])

@@ -79,7 +79,7 @@ def _blaming(out: Path) -> Iterator[None]:
 
 
 def unused(name: str, suffix: str, taken: set[str]) -> str:
-    """`name` with `suffix` added until no other column has it. `taken` holds name keys, and gains this one."""
+    """`name`, with `suffix` added until its key is not in `taken`, which then gains it."""
     while name_key(name) in taken:
         name += suffix
     taken.add(name_key(name))
