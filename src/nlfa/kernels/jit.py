@@ -1,8 +1,10 @@
 """How the kernels are compiled and cached."""
 
 import functools
+import hashlib
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -28,6 +30,12 @@ def _announce(cached: bool) -> None:
     print(f"nlfa: compiling the kernels for this machine; {then}.", file=sys.stderr, flush=True)
 
 
+@functools.cache
+def _digest() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
+
+
 class _Announcer(event.Listener):
     def __init__(self, cached: bool) -> None:
         self.cached = cached
@@ -41,6 +49,7 @@ class _Announcer(event.Listener):
 
 def entry(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiles a function that Python calls, and caches it on disk where some folder is writable."""
+    function.__qualname__ += "_" + _digest()  # names the cache; Numba itself watches only the one file
     try:
         kernel, cached = numba.njit(cache=True, **_OPTIONS)(function), True
     except RuntimeError:

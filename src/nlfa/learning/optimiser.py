@@ -17,12 +17,12 @@ from nlfa.model.network import Network
 from nlfa.model.packed import Floats
 from nlfa.model.rows import Data
 
-
 FIRST_RATE, TOP_RATE = 0.5, 0.6  # Nesterov steps on coupled blocks diverge not far above this
 LEAST_RATE = 1e-3  # when even such a step raises the cost, no downhill direction is left
 TOP_MOMENTUM = 0.97
 SLACK = 1e-4  # nats per row by which the cost may rise before a step is taken back
 TIDY_EVERY = 5  # sweeps between whitening and pruning
+TIDY_OFTEN = 2  # in its place for linear models and independent sources, which mostly need turning
 WINDOW = 12  # sweeps over which progress is measured
 S1_LAST_STD = 0.15  # the ceiling on s1's prior when s1 is removed; any lower, and A grows to make up for it
 
@@ -98,9 +98,10 @@ class Run:
     ) -> None:  # fmt: skip
         self.context, self.data, self.schedule = context, data, schedule or Schedule()
         self.point = self._next = start
-        self.history, self.offered = list(history), (start.net.n_factors, start.net.H)
+        self.history, self.offered = list(history), start.net.n_factors
         self.cost, self.sweeps, self.stalled = np.inf, 0, False
         self._rate, self._streak, self._comparable = FIRST_RATE, 0, False
+        self._noise = start.net.noise.mean
 
     @property
     def net(self) -> Network:
@@ -169,12 +170,15 @@ class Run:
 
     def _step(self) -> Point:
         net, engine = self.net, self.context.engine
-        if net.Q == 0:  # each row's posterior has a closed form, which one full step reaches
-            return replace(
-                self.point, latents=engine.backward(net, self.data, self.point.latents, 1.0, 1.0, 0.0)[0]
-            )
         rate, momentum = self._rate, min(self._streak / (self._streak + 3), TOP_MOMENTUM)
         self._streak += 1
+        if net.Q == 0:  # one full step solves each row; the noise is what creeps, so it gets the momentum
+            before, self._noise = self._noise, net.noise.mean
+            ahead = self._noise + np.clip(momentum * (self._noise - before), -0.3, 0.3)
+            net = net.changed(noise=replace(net.noise, mean=ahead))
+            return Point(
+                net, engine.backward(net, self.data, self.point.latents, 1.0, 1.0, 0.0)[0], self.point.speed
+            )
         stride = rate if self.sweeps > self.schedule.factors else 0.0
         latents, gradients = engine.backward(
             net, self.data, self.point.latents, min(rate, 0.5), stride, momentum
@@ -192,7 +196,9 @@ class Run:
         net, plan = point.net, self.schedule
         if net.phase == 2 and 0 < plan.handover <= self.sweeps:
             return structure.with_latents(point, np.arange(net.Q))
-        if self.sweeps < plan.scales or self.sweeps % (TIDY_EVERY if net.Q else 2) or self._streak == 1:
+        separating = net.mixture is not None and net.mixture.independent
+        every = TIDY_EVERY if net.Q and not separating else TIDY_OFTEN
+        if self.sweeps < plan.scales or self.sweeps % every or (net.Q and self._streak == 1):
             return point
         if net.dof:
             point = replace(
@@ -200,8 +206,10 @@ class Run:
             )
         if net.phase == 3 and self.sweeps >= plan.units:
             point = structure.without_spare_units(point, net.Q)
+        if net.mixture and net.mixture.independent:
+            return structure.transformed(point, np.linalg.inv(net.mixture.unmixing()))
         if net.mixture:
-            return point
+            return structure.without_empty_clusters(point)
         point = structure.whitened(point, self.moments())
         return structure.without_dead_latents(point, max(self.context.fewest_factors, net.Q > 0))
 

@@ -11,6 +11,7 @@ from nlfa.model.packed import Floats
 from nlfa.model.rows import Data, Latents
 
 LEAST_NOISE = 1e-5  # of a standardised column; keeps the precisions well inside double precision
+DISCRETE_NOISE = 0.3
 FIRST_NOISE = 0.3  # low enough to make a new second layer follow the data, high enough to let it move
 FIRST_GAIN = 2.0  # the spread of a new unit's input; nearly linear units take long to find their bends
 FIRST_B_PRECISION = 1e4
@@ -21,16 +22,25 @@ def _unsolved(D: int, H: int) -> dict[str, Floats]:
     return {"A": np.zeros((1 + H, D)), "AA": np.zeros((packed.size(1 + H), D)), "centres": np.zeros(H)}
 
 
+def noise_floor(values: Floats) -> Floats:
+    """A yes/no or almost constant column could be hit exactly, and that would outweigh all other columns."""
+    ordered = np.sort(values, axis=0)
+    counts = (~np.isnan(values)).sum(0)
+    levels = 1 + (np.diff(ordered, axis=0) > 0).sum(0)
+    usual = (values == ordered[counts // 2, np.arange(len(counts))]).sum(0)
+    return np.where((levels <= 2) | (usual > 0.9 * counts), DISCRETE_NOISE, LEAST_NOISE) ** 2
+
+
 def linear_start(data: Data, K: int, dof: float = 0.0) -> Point:
     """Equation (2), from the principal components of the table with zeros in its holes."""
     D, none = data.values.shape[1], Scales.at(np.empty(0))
     scores, sizes = principal_components(np.nan_to_num(data.values), K)
-    noise = np.clip(sizes[-1] if K else 1.0, 0.01, 1.0) / 2
+    noise = np.clip(sizes[-1] if K else 1.0, 1e-4, 1.0) / 2
     net = Network(
         **_unsolved(D, K), B=np.empty((0, 1)), B_precision=np.empty((1, 0)),
-        noise=Scales.at(np.full(D, noise)), A_scales=Scales.at(np.maximum(sizes, 0.01) / np.sqrt(D)),
+        noise=Scales.at(np.full(D, noise)), A_scales=Scales.at(np.maximum(sizes, noise) / np.sqrt(D)),
         B_scales=none, s1_scales=none, A_biases=Family.around(), B_biases=Family.around(),
-        floor=np.full(D, LEAST_NOISE**2), dof=dof,
+        floor=noise_floor(data.values), dof=dof,
     )  # fmt: skip
     return Point.at_rest(net, Latents.at(scores, np.diag(noise / np.hypot(noise, sizes))))
 

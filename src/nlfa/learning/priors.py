@@ -1,7 +1,6 @@
 """Replaces the standard normal prior of a fitted network's factors by mixtures of Gaussians."""
 
 import warnings
-from dataclasses import replace
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -64,13 +63,3 @@ def _first_shares(source: Floats) -> Floats:
     ranks = np.argsort(np.argsort(key)) / len(z) * SOURCE_COMPONENTS - 0.5
     shares = np.exp(-((ranks[:, None] - np.arange(SOURCE_COMPONENTS)) ** 2))
     return shares / shares.sum(1, keepdims=True)
-
-
-def without_empty_clusters(point: Point) -> Point:
-    mixture = point.net.mixture
-    if mixture is None or mixture.independent:
-        return point
-    used = mixture.moments[:, 0] > 0.5
-    if used.all():
-        return point
-    return replace(point, net=point.net.changed(mixture=Mixture(mixture.moments[used], False)))

@@ -12,7 +12,7 @@ from nlfa.model.packed import Floats
 from nlfa.model.rows import Data
 
 MOST_FACTORS = 64
-FIRST_LINEAR_FACTORS, FIRST_FACTORS, MOST_S1 = 24, 12, 15
+FIRST_FACTORS, MOST_S1, SPARE_LATENTS = 12, 8, 2
 FIRST_LINEAR_SWEEPS = 10  # enough to build on; the linear model gets more if it stays in the race
 GROWTH = Schedule(factors=3, noise=12, scales=15, handover=12, units=30)
 UNROLLING = Schedule(factors=15, noise=15, scales=20, handover=10, units=40)
@@ -21,8 +21,9 @@ BASE_UNITS = 20  # a start has these and two for each factor; too few is worse t
 HEAT_SWEEPS = 60  # after which the starts are compared
 FINALISTS = 2
 FEW_FACTORS = 5  # a table that needs no more than this may be a curled line, sheet or solid
+FEWEST_TO_UNROLL = 30
 NEIGHBOURS = (6, 14)
-CLOSE = 0.05  # nats per cell within which the linear model may still catch up
+CLOSE = 0.15  # nats per cell within which the linear model may still catch up
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,7 @@ def search(context: Context, values: Floats, options: Options, rng: np.random.Ge
     runs = []
     if values.shape[1] > 1 and len(linear.history) + GROWTH.length < context.max_iter:
         Q = options.n_factors or min(max(linear.net.K, 1), FIRST_FACTORS)
-        guess = embeddings.principal_components(filled(linear), Q)
-        start = phases.grown(
-            linear.point, guess, _first_units(Q), int(np.clip(linear.net.K, 1, MOST_S1)), rng
-        )
-        runs.append(linear.branch(start, GROWTH).advance(context.max_iter, rough))
+        runs.append(_grown(linear, Q, rng).advance(context.max_iter, rough))
         if options.thorough:
             runs = [trials.improved(run, options.n_factors, linear.net.K, rng) for run in runs]
             rivals = _curled(linear, runs[0], options, rng)
@@ -59,10 +56,10 @@ def search(context: Context, values: Floats, options: Options, rng: np.random.Ge
     best = min(runs, key=lambda run: run.cost, default=linear)
     if linear.cost < best.cost + CLOSE * data.row_counts.mean():
         linear.advance(context.max_iter, rough)
-        if options.thorough and not options.n_factors:
+        if not options.n_factors:
             linear = trials.with_fewer_factors(linear, rng)
         linear.advance(context.max_iter)
-    linear.advance(FIRST_LINEAR_SWEEPS)
+    linear.advance(2 * FIRST_LINEAR_SWEEPS, rough)
     best = min(linear, best.advance(context.max_iter), key=lambda run: run.cost)
     if options.prior != "gaussian" and best.net.n_factors and len(best.history) < context.max_iter:
         change = priors.clustered if options.prior == "mixture" else priors.separated
@@ -83,28 +80,33 @@ def _first_units(Q: int) -> int:
 
 
 def _linear(context: Context, data: Data, options: Options) -> Run:
-    """Phase 1, with more latents for as long as it uses them all."""
-    most = options.n_factors or min(MOST_FACTORS, data.values.shape[1] - 1, data.n - 1)
-    K, dof = (
-        options.n_factors or min(FIRST_LINEAR_FACTORS, most),
-        student.FIRST_DOF if options.student else 0.0,
+    """Phase 1. Far too many latents would prop each other up, so it starts with few and adds more."""
+    most = max(min(MOST_FACTORS, data.values.shape[1] - 1, data.n - 2), 0)
+    first = min(most, FIRST_FACTORS)
+    K = options.n_factors or min(
+        embeddings.linear_rank(np.nan_to_num(data.values), first) + SPARE_LATENTS, first
     )
-    sweeps = int(np.clip(context.max_iter // 4, 1, FIRST_LINEAR_SWEEPS))
-    while True:
-        run = Run(context, data, phases.linear_start(data, max(K, 0), dof)).advance(sweeps)
-        if K >= most or run.net.K < K:
-            return run
-        K = min(2 * K, most)
+    start = phases.linear_start(data, K, student.FIRST_DOF if options.student else 0.0)
+    run = Run(context, data, start).advance(int(np.clip(context.max_iter // 4, 1, FIRST_LINEAR_SWEEPS)))
+    return run if options.n_factors else trials.with_more_latents(run, most)
+
+
+def _grown(linear: Run, Q: int, rng: np.random.Generator) -> Run:
+    guess = embeddings.principal_components(filled(linear), Q)
+    start = phases.grown(linear.point, guess, _first_units(Q), int(np.clip(linear.net.K, 1, MOST_S1)), rng)
+    return linear.branch(start, GROWTH)
 
 
 def _curled(linear: Run, best: Run, options: Options, rng: np.random.Generator) -> list[Run]:
     """Races starts that unroll the table, if it needs few factors. Returns those that may beat `best`."""
     context, (n, D) = linear.context, linear.data.values.shape
-    found = options.n_factors or best.net.Q
-    if found > FEW_FACTORS or n < 50 or len(linear.history) + HEAT_SWEEPS >= context.max_iter:
+    if n < FEWEST_TO_UNROLL or len(linear.history) + HEAT_SWEEPS >= context.max_iter:
         return []
+    table, found = filled(best), options.n_factors or best.net.Q
+    if found > FEW_FACTORS:
+        Q = found if options.n_factors else round(min(embeddings.local_dimension(table), found)) + 1
+        return [trials.chase(_grown(linear, Q, rng), best.cost)] if found - 1 > Q else []
     counts = [found] if options.n_factors else range(1, min(max(found, 2), 3, D - 1) + 1)
-    table = filled(best)
     guesses = [
         (s[:, :Q], sizes[:Q])
         for s, sizes in embeddings.unrolled(table, NEIGHBOURS, max(counts))
@@ -123,4 +125,4 @@ def _curled(linear: Run, best: Run, options: Options, rng: np.random.Generator) 
     ]
     runs = sorted(context.engine.map(heat, starts), key=lambda run: run.cost)[:FINALISTS]
     runs = context.engine.map(lambda run: trials.chase(run, best.cost), runs)
-    return [run for run in runs if run.cost < best.cost + CLOSE * D]
+    return [run for run in runs if run.cost < best.cost + 0.05 * D]

@@ -7,12 +7,15 @@ import numpy as np
 from nlfa.model import packed
 from nlfa.model.cost import unit_worth
 from nlfa.model.hierarchy import Scales
+from nlfa.model.mixture import Mixture
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats, Indices
 from nlfa.model.rows import Latents
 
 DEAD_FACTOR = 0.01  # a factor whose posterior means vary less than this has fallen back to its prior
 SILENT_LATENT = 0.05  # likewise for a latent of s1, relative to its prior variance
+CANDIDATES, JUDGING_ROWS = 128, 2000  # new units are chosen among this many, on this many rows
+VARY = 0.5  # how far a variant lies from its unit, in prior standard deviations
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ def without_dead_latents(point: Point, fewest: int) -> Point:
 def without_spare_units(point: Point, fewest: int) -> Point:
     """Drops hidden units that cost more than they explain, judging each after the removal of the last."""
     net, keep = point.net, np.arange(point.net.H)
-    while net.H > fewest:
+    while fewest < net.H:
         worth = unit_worth(net)
         worst = int(worth.argmin())
         if worth[worst] >= 0:
@@ -110,25 +113,52 @@ def without_spare_units(point: Point, fewest: int) -> Point:
     return point if net is point.net else replace(point, net=net, speed=point.speed[keep])
 
 
-def with_more_units(point: Point, count: int, rng: np.random.Generator) -> Point:
-    """Adds units drawn from B's prior, whose outgoing weights the next sweep solves."""
-    net = point.net
-    mean, precision = net.B_prior
-    B = np.vstack([net.B, mean + rng.normal(size=(count, 1 + net.Q)) / np.sqrt(precision)])
-    scales = net.A_scales
-    wider = Scales.at(np.exp(np.append(scales.mean, np.full(count, scales.mean.min()))))
-    net = net.changed(
+def promising_units(point: Point, residuals: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Rows for B: of many random units, those that would take most off the residuals, chosen one by one."""
+    net, (mean, precision) = point.net, point.net.B_prior
+    factors, residuals = (
+        point.latents.means[:JUDGING_ROWS],
+        residuals[:JUDGING_ROWS] * np.sqrt(net.noise.precision),
+    )
+    drawn = mean + rng.normal(size=(CANDIDATES, 1 + net.Q)) / np.sqrt(precision)
+    # Half are variants of present units, one of which often stands in for two.
+    drawn[::2] = net.B[rng.integers(net.H, size=len(drawn[::2]))] + VARY * (drawn[::2] - mean)
+    outputs = np.arcsinh(factors @ drawn[:, 1:].T + drawn[:, 0])
+    basis = np.linalg.qr(np.column_stack([np.ones(len(factors)), net.hidden(factors)]))[0]
+    outputs -= basis @ (basis.T @ outputs)
+    gram, pulls, chosen = outputs.T @ outputs, outputs.T @ residuals, []
+    ridge = np.mean(net.A_scales.precision) / np.mean(net.noise.precision)
+    for _ in range(count):
+        sizes = np.maximum(gram.diagonal(), 0) + ridge
+        gains = (pulls**2).sum(1) / sizes
+        gains[chosen] = -1
+        chosen.append(best := int(gains.argmax()))
+        overlap = gram[best] / sizes[best]
+        gram, pulls = gram - np.outer(overlap, gram[best]), pulls - np.outer(overlap, pulls[best])
+    return drawn[chosen]
+
+
+def _with_outputs(net: Network, sizes: Floats) -> Network:
+    """Room in A for units whose weights have about these sizes. The next sweep solves them."""
+    count, scales = len(sizes), net.A_scales
+    return net.changed(
         A=np.pad(net.A, ((0, count), (0, 0))), centres=np.pad(net.centres, (0, count)),
-        AA=np.pad(net.AA, ((0, packed.size(1 + len(B)) - len(net.AA)), (0, 0))),
-        B=B, B_precision=np.hstack([net.B_precision, np.tile(net.B_precision.mean(1)[:, None], count)]),
-        A_scales=replace(wider, family=scales.family),
+        AA=np.pad(net.AA, ((0, packed.size(1 + net.H + count) - len(net.AA)), (0, 0))),
+        A_scales=replace(Scales.at(np.append(np.exp(scales.mean), sizes)), family=scales.family),
     )  # fmt: skip
-    return Point.at_rest(net, point.latents)
+
+
+def with_more_units(point: Point, units: Floats) -> Point:
+    """Adds these rows to B."""
+    net, count = point.net, len(units)
+    precision = np.hstack([net.B_precision, np.tile(net.B_precision.mean(1)[:, None], count)])
+    net = _with_outputs(net, np.full(count, np.exp(net.A_scales.mean.min())))
+    return Point.at_rest(net.changed(B=np.vstack([net.B, units]), B_precision=precision), point.latents)
 
 
 def with_more_factors(point: Point, scores: Floats, rng: np.random.Generator) -> Point:
     """Adds factors to a phase 3 network, at `scores` and with small weights."""
-    net, old, count = point.net, point.latents, scores.shape[1]
+    net, count = point.net, scores.shape[1]
     n, size = 1 + net.Q, 0.1 * np.exp(net.B_scales.mean.min())
     precision = np.pad(net.B_precision, ((0, packed.size(n + count) - packed.size(n)), (0, 0)))
     precision[packed.diagonal(n + count)[n:]] = np.maximum(net.B_precision[0], size**-2)
@@ -137,6 +167,21 @@ def with_more_factors(point: Point, scores: Floats, rng: np.random.Generator) ->
         B=np.hstack([net.B, size * rng.normal(size=(net.H, count))]), B_precision=precision,
         B_scales=replace(wider, family=net.B_scales.family),
     )  # fmt: skip
-    spreads = np.pad(old.spreads, ((0, 0), (0, count), (0, count)))
-    spreads[:, n - 1 :, n - 1 :] = 0.3 * np.eye(count)
-    return Point.at_rest(net, Latents.at(np.hstack([old.means, scores]), spreads, old.weights))
+    return Point.at_rest(net, point.latents.extended(scores, np.full(count, 0.3)))
+
+
+def with_more_latents(point: Point, scores: Floats, sizes: Floats) -> Point:
+    """Adds latents to a phase 1 network. `sizes` are their strengths, in units of the noise."""
+    weights = sizes * np.exp(point.net.noise.mean.mean()) / np.sqrt(point.net.D)
+    return Point.at_rest(
+        _with_outputs(point.net, weights), point.latents.extended(scores, 1 / np.hypot(1, sizes))
+    )
+
+
+def without_empty_clusters(point: Point) -> Point:
+    assert point.net.mixture
+    moments = point.net.mixture.moments
+    used = moments[:, 0] >= min(0.5, moments[:, 0].max())
+    if used.all():
+        return point
+    return replace(point, net=point.net.changed(mixture=Mixture(moments[used], independent=False)))

@@ -5,12 +5,15 @@ import numpy as np
 from nlfa.learning import embeddings, structure
 from nlfa.learning.optimiser import Run, Schedule
 from nlfa.learning.structure import Point
+from nlfa.model.packed import Floats
 
 MOST_UNITS, MOST_NONLINEAR_FACTORS = 96, 32
 ROUGH = 4  # times the tolerance, for runs that may yet be replaced
 STRETCH = 8  # sweeps between looks at a challenger
 PATIENCE = 40  # a challenger is dropped when this many sweeps at its present pace would not close the gap
 SPARE_UNITS = 4  # offered in exchange for a factor
+FRESH_UNITS = 8  # the fewest that a trial of more units adds
+WORTHWHILE = 0.01  # nats per cell that a trial must gain for another to follow
 NEW_PARTS = Schedule(scales=8, units=15)
 
 
@@ -32,35 +35,70 @@ def _challenged(run: Run, start: Point, schedule: Schedule | None = None) -> Run
     return rival if rival.cost < run.cost - expected * (rival.net.n_factors >= run.net.n_factors) else run
 
 
-def with_fewer_factors(run: Run, rng: np.random.Generator) -> Run:
-    """Drops the weakest factor for as long as that pays. New units may take over its work."""
-    while run.net.n_factors > (run.net.Q > 0):
-        start = structure.whitened(run.point, run.moments())
-        start = structure.with_latents(start, np.sort(np.argsort(structure.signal(start))[1:]))
-        if run.net.Q:
-            start = structure.with_more_units(start, min(SPARE_UNITS, MOST_UNITS - run.net.H), rng)
-        rival = _challenged(run, Point.at_rest(start.net, start.latents), NEW_PARTS if run.net.Q else None)
-        if rival is run:
+def _residuals(run: Run, point: Point) -> Floats:
+    return np.nan_to_num(run.data.values - run.context.engine.predict(point.net, point.latents)[0])
+
+
+def _with_units(run: Run, point: Point, count: int, rng: np.random.Generator) -> Point:
+    count = min(count, MOST_UNITS - point.net.H)
+    if count <= 0:
+        return point
+    return structure.with_more_units(
+        point, structure.promising_units(point, _residuals(run, point), count, rng)
+    )
+
+
+def with_more_latents(run: Run, most: int) -> Run:
+    """Widens a linear model for as long as its residuals have components that noise would not give."""
+    n, D = run.data.values.shape
+    edge = (1 + np.sqrt(D / n)) * np.sqrt(run.data.row_counts.mean() / D)  # Marchenko and Pastur's
+    while most > run.net.K and len(run.history) + STRETCH < run.context.max_iter // 2:
+        run.advance(3 * STRETCH, ROUGH * run.context.tol)
+        scaled = _residuals(run, run.point) * np.sqrt(
+            run.net.noise.precision * run.point.latents.weights[:, None]
+        )
+        scores, sizes = embeddings.principal_components(scaled, min(max(run.net.K, 2), most - run.net.K))
+        if sizes[0] <= edge:
             break
+        start = structure.with_more_latents(run.point, scores[:, sizes > edge], sizes[sizes > edge])
+        rival = chase(run.branch(start), run.cost)
+        if rival.cost >= run.cost or rival.net.K <= run.net.K:
+            return min(run, rival, key=lambda run: run.cost)
         run = rival
     return run
 
 
+def with_fewer_factors(run: Run, rng: np.random.Generator) -> Run:
+    """Drops the weakest factors, in growing numbers, while that pays. New units may take over their work."""
+    count = 1
+    while (count := min(count, run.net.n_factors - (run.net.Q > 0))) > 0:
+        start = structure.whitened(run.point, run.moments())
+        start = structure.with_latents(start, np.sort(np.argsort(structure.signal(start))[count:]))
+        start = _with_units(run, start, SPARE_UNITS if run.net.Q else 0, rng)
+        rival = _challenged(run, Point.at_rest(start.net, start.latents), NEW_PARTS if run.net.Q else None)
+        if rival is run:
+            count //= 2
+        else:
+            run, count = rival, count + (rival.net.Q == 0)
+    return run
+
+
 def with_more_room(run: Run, most_factors: int, rng: np.random.Generator) -> Run:
-    """Adds factors or units for as long as the run uses nearly all that it was given."""
-    most_factors, offered = min(most_factors, MOST_NONLINEAR_FACTORS), run.offered
+    """Adds units for as long as that pays well, and factors for as long as all those offered are used."""
+    most_factors = min(most_factors, MOST_NONLINEAR_FACTORS)
+    offered = run.offered
     while True:
         net, start = run.net, run.point
-        if offered[0] <= net.Q < most_factors:
-            residuals = np.nan_to_num(run.data.values - run.context.engine.predict(net, start.latents)[0])
-            scores = embeddings.principal_components(residuals, min(net.Q, most_factors - net.Q))[0]
+        if offered <= net.Q < most_factors:
+            scores = embeddings.principal_components(
+                _residuals(run, start), min(net.Q, most_factors - net.Q)
+            )[0]
             start = structure.with_more_factors(start, scores, rng)
-        extra = min(max(net.H // 2, 2 * (start.net.Q - net.Q)), MOST_UNITS - net.H)
-        if extra > 0 and (net.H >= 0.85 * offered[1] or start.net.Q > net.Q):
-            start = structure.with_more_units(start, extra, rng)
-        if start is run.point or (rival := _challenged(run, start, NEW_PARTS)) is run:
-            return run
-        run, offered = rival, (max(offered[0], start.net.Q), start.net.H)
+        start = _with_units(run, start, max(net.H // 3, 2 * (start.net.Q - net.Q), FRESH_UNITS), rng)
+        rival = run if start is run.point else _challenged(run, start, NEW_PARTS)
+        if run.cost - rival.cost < WORTHWHILE * run.data.row_counts.mean():
+            return rival
+        run, offered = rival, max(offered, start.net.Q)
 
 
 def improved(run: Run, n_factors: int | None, most_factors: int, rng: np.random.Generator) -> Run:

@@ -111,6 +111,23 @@ class Mixture:
         labels = gammaln(weights).sum(1) - gammaln(weights.sum(1)) + gammaln(weights.shape[1])
         return -float(evidence.sum() + labels.sum())
 
+    def unmixing(self) -> Floats:
+        """The map of (1, s) that best fits independent sources to their priors, for fixed responsibilities.
+
+        Gradient steps turn the factors only slowly, since every row and all of B must move together.
+        """
+        rows, mean, scatter, dof = self._posterior
+        n = self.n_factors
+        weighted = (self.moments * (dof / scatter[:, 0, 0])[:, None]).reshape(n, -1, self.moments.shape[1])
+        matrix, count = np.eye(1 + n), rows.sum() / n
+        for i, (sums, centres) in enumerate(zip(weighted, mean.reshape(n, -1), strict=True), 1):
+            # Minimises w'Vw / 2 - b'w - count log |c'w|, where w is row i and c is its cofactors.
+            c, b = np.linalg.inv(matrix)[:, i], packed.unpack(centres @ sums)[0]
+            by_b, by_c = np.linalg.solve(packed.unpack(sums.sum(0)), np.column_stack([b, c])).T
+            p, q = c @ by_b, c @ by_c
+            matrix[i] = by_b + by_c * (np.sqrt(p * p + 4 * count * q) - p) / (2 * q)
+        return matrix
+
     def transformed(self, matrix: Floats) -> "Mixture":
         """The prior for the factors `matrix @ (1, s)`."""
         return replace(self, moments=packed.transformed(self.moments.T, matrix).T.copy())

@@ -52,11 +52,11 @@ class Latents:
 
     @classmethod
     def at(cls, means: Floats, spreads: Floats, weights: Floats | float = 1.0) -> "Latents":
-        """`spreads` is a triangular F for each row, or one for all."""
+        """`spreads` is an F for each row, or one for all."""
         n, L = means.shape
         roots, scalars = np.zeros((n, 1 + L, 1 + L)), np.zeros((n, ROW_FIELDS, 1))
         roots[:, 0, 0], roots[:, 1:, 0], roots[:, 1:, 1:] = 1, means, spreads
-        scalars[:, LOG_VOLUME, 0] = np.log(np.abs(np.diagonal(spreads, axis1=-2, axis2=-1))).sum(-1)
+        scalars[:, LOG_VOLUME, 0] = np.linalg.slogdet(spreads)[1]
         scalars[:, WEIGHT, 0] = weights
         return cls._untiled(roots, scalars)
 
@@ -97,6 +97,13 @@ class Latents:
         spreads = np.linalg.qr(self.spreads[:, keep].swapaxes(1, 2), mode="r").swapaxes(1, 2)
         result = Latents.at(self.means[:, keep], spreads, self.weights)
         return replace(result, speeds=np.ascontiguousarray(self.speeds[:, np.concatenate([[0], 1 + keep])]))
+
+    def extended(self, means: Floats, stds: Floats) -> "Latents":
+        """With further latents, independent of these."""
+        count = len(stds)
+        spreads = np.pad(self.spreads, ((0, 0), (0, count), (0, count)))
+        spreads[:, -count:, -count:] = np.diag(stds)
+        return Latents.at(np.hstack([self.means, means]), spreads, self.weights)
 
     @classmethod
     def _untiled(cls, roots: Floats, scalars: Floats) -> "Latents":
