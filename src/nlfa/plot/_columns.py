@@ -57,7 +57,7 @@ def loadings(model: Any, columns: Sequence[str | int] | None = None, ax: Axes | 
     ax.pcolormesh(*edges, values, cmap=colormaps["RdBu_r"], vmin=-top, vmax=top, edgecolor="white", lw=0.5)
     least = max(LEAST_NUMBERED, np.sort(sizes, axis=None)[-MOST_NUMBERS:][0])
     for row, factor in np.argwhere(sizes >= least)[:MOST_NUMBERS] if model.n_components_ <= 24 else ():
-        ink = "white" if sizes[row, factor] > 0.6 * top else INK
+        ink = "white" if sizes[row, factor] > 0.55 * top else INK
         text = f"{values[row, factor]:.1f}"
         ax.text(factor, row, text, ha="center", va="center", color=ink, fontsize="small")
     return _grid(ax, model, [names[j] for j in shown], "red: up, blue: down")

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.plot._style import BLUE, GREY, INK, legend, prepared, without_factors
+from nlfa.plot._style import BLUE, GREY, INK, legend, percent, prepared, without_factors
 
 PHASES = {1: ("1 linear", "#dd8a1e"), 2: ("2 both layers", "#2f9e77"), 3: ("3 nonlinear", BLUE)}
 MOST_NUMBERED_BARS = 10
@@ -27,11 +27,10 @@ def strengths(model: Any, ax: Axes | None = None) -> Axes:
     if weak.any():
         legend(ax, [bars[weak.argmax()]], ["weak"], loc="upper right")
     if len(shares) <= MOST_NUMBERED_BARS:
-        ax.bar_label(
-            bars, [f"{s:.0%}" if s >= 0.0095 else "<1%" for s in shares], padding=2, fontsize="small"
-        )
+        ax.bar_label(bars, [percent(share) for share in shares], padding=2, fontsize="small")
     ax.set_xticks(numbers[:: -(-len(shares) // MOST_NUMBERED_BARS)])
-    ax.yaxis.set(major_locator=MaxNLocator(4, steps=[1, 2, 5, 10]), major_formatter=PercentFormatter(1))
+    ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     ax.set(xlabel="factor", ylabel="share of the variance", xlim=(0.3, max(len(shares), 3) + 0.7))
     ax.margins(y=0.1)
     return ax
@@ -45,9 +44,11 @@ def cost(model: Any, ax: Axes | None = None) -> Axes:
     sweeps = np.arange(1, len(costs) + 1)
     for phase in np.unique(phases):
         name, colour = PHASES[phase]
-        marker = "o" if np.count_nonzero(phases == phase) == 1 else ""
-        ax.plot(sweeps, np.where(phases == phase, costs, np.nan), color=colour, marker=marker, label=name)
-    ax.axhline(model.linear_cost_, color=INK, linewidth=0.8, linestyle="--", label="linear model")
+        drawn = phases == phase
+        drawn[:-1] |= drawn[1:]  # each phase starts where the one before it ended
+        marker = "o" if drawn.sum() == 1 else ""
+        ax.plot(sweeps, np.where(drawn, costs, np.nan), color=colour, marker=marker, label=name)
+    ax.axhline(model.linear_cost_, color=INK, linewidth=0.8, linestyle="--", label="best linear model")
     # A new layer's first sweeps cost far more than the rest, and would flatten the whole curve.
     low, high = min(costs.min(), model.linear_cost_), max(np.quantile(costs, 0.9), model.linear_cost_)
     if high > low:

@@ -7,14 +7,15 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
-from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
+from pandas.api.types import is_any_real_numeric_dtype, is_datetime64_any_dtype
 from sklearn.utils.validation import check_is_fitted
 
 from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, factor_name, label, legend, prepared, without_factors
 from nlfa.plot._surprise import as_table, take
 
 MOST_POINTS, MOST_ERROR_BARS = 3000, 40  # more would only hide each other
+SHADED_RANGE = 0.01, 0.99  # quantiles, so that one wild value does not take all the shades
 COLOURS = [BLUE, "#e8831d", "#2f9e5b", "#d13b3b", "#8a5cc2", "#17b0c4", "#8c564b", "#e377c2", "#b5b520"]
 
 
@@ -32,14 +33,24 @@ def factor_map(
         raise ValueError(f"color must hold one value for each of the {len(X):,} rows.")
     if count > 1 and (len(factors) != 2 or len(set(factors) & set(range(count))) != 2):
         raise ValueError(f"factors must be two different numbers from 0 to {count - 1}; got {factors!r}.")
-    ax = prepared(ax, "left", "bottom")
     if count == 0:
-        return without_factors(ax)
-    # In random order, so that no group is painted over the others and the first rows are a fair sample.
-    rows = np.random.default_rng(0).choice(len(X), min(len(X), MOST_POINTS), replace=False)
+        return without_factors(prepared(ax))
+    rows = mapped_rows(len(X))
+    return draw_map(model, X, rows, None if color is None else pd.Series(color).iloc[rows], factors, ax)
+
+
+def mapped_rows(n_rows: int) -> np.ndarray:
+    """In random order, so that no group is painted over the others and the first rows are a fair sample."""
+    return np.random.default_rng(0).choice(n_rows, min(n_rows, MOST_POINTS), replace=False)
+
+
+def draw_map(
+    model: Any, X: Any, rows: np.ndarray, color: pd.Series | None, factors: tuple[int, int], ax: Axes | None
+) -> Axes:
+    """`color` holds a value for each of these `rows` of X."""
+    ax, few = prepared(ax, "left", "bottom"), slice(MOST_ERROR_BARS)
     mean, std, cov = model.posterior(take(X, rows), covariance=True)
-    few = slice(MOST_ERROR_BARS)
-    if count == 1:
+    if model.n_components_ == 1:
         points = np.column_stack([mean[:, 0], rows])
         ax.hlines(rows[few], (mean - std)[few, 0], (mean + std)[few, 0], INK, linewidth=0.8, zorder=3)
         ax.set(xlabel=factor_name(model, 0), ylabel="position in the table")
@@ -60,33 +71,34 @@ def factor_map(
     if color is None:
         ax.scatter(*points.T, color=BLUE, **dots)
     else:
-        _coloured(ax, points, pd.Series(color).iloc[rows].infer_objects(), dots)
+        _coloured(ax, points, color.infer_objects(), dots)
     ax.locator_params(nbins=6)
     return ax
 
 
 def _coloured(ax: Axes, points: np.ndarray, values: pd.Series, dots: dict[str, Any]) -> None:
-    title = "" if values.name is None else label(values.name)
-    dates = pd.api.types.is_datetime64_any_dtype(values)
-    if (dates or pd.api.types.is_any_real_numeric_dtype(values)) and values.nunique() > len(COLOURS):
-        numbers = ((values - values.min()).dt.total_seconds() if dates else values).to_numpy(
-            float, na_value=np.nan
-        )
-        known = np.isfinite(numbers)
-        low, high = np.quantile(
-            numbers[known], [0.01, 0.99], method="nearest"
-        )  # one wild value takes no range
-        shades = colormaps["viridis"].with_extremes(bad=GREY)
-        cloud = ax.scatter(
-            *points.T, c=numbers, cmap=shades, norm=Normalize(low, high), plotnonfinite=True, **dots
-        )
-        bar = ax.figure.colorbar(cloud, ax.inset_axes((1.03, 0.15, 0.03, 0.7)), ticks=MaxNLocator(5))
-        if dates:
-            ends = [values.min() + pd.Timedelta(seconds=end) for end in (low, high)]
-            bar.set_ticks([low, high], labels=[f"{end:%Y-%m-%d\n%H:%M}" for end in ends])
-        bar.set_label(title + " (grey: missing)" * (not known.all()), **AS_TEXT)
-        bar.ax.spines["outline"].set_visible(False)
-        return
+    ordered = is_datetime64_any_dtype(values) or is_any_real_numeric_dtype(values)
+    draw = _shaded if ordered and values.nunique() > len(COLOURS) else _grouped
+    draw(ax, points, values, "" if values.name is None else label(values.name), dots)
+
+
+def _shaded(ax: Axes, points: np.ndarray, values: pd.Series, title: str, dots: dict[str, Any]) -> None:
+    dates = is_datetime64_any_dtype(values)
+    amounts = (values - values.min()).dt.total_seconds() if dates else values
+    numbers = amounts.to_numpy(float, na_value=np.nan)
+    known = np.isfinite(numbers)
+    low, high = np.quantile(numbers[known], SHADED_RANGE, method="nearest")
+    shades = colormaps["viridis"].with_extremes(bad=GREY)
+    cloud = ax.scatter(*points.T, c=numbers, cmap=shades, vmin=low, vmax=high, plotnonfinite=True, **dots)
+    bar = ax.figure.colorbar(cloud, ax.inset_axes((1.03, 0.15, 0.03, 0.7)), ticks=MaxNLocator(5))
+    if dates:
+        ends = [values.min() + pd.Timedelta(seconds=end) for end in (low, high)]
+        bar.set_ticks([low, high], labels=[f"{end:%Y-%m-%d\n%H:%M}" for end in ends])
+    bar.set_label(title + " (grey: missing)" * (not known.all()), **AS_TEXT)
+    bar.ax.spines["outline"].set_visible(False)
+
+
+def _grouped(ax: Axes, points: np.ndarray, values: pd.Series, title: str, dots: dict[str, Any]) -> None:
     codes, levels = pd.factorize(values, sort=True)
     common = np.sort(np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[: len(COLOURS)])
     groups = [
@@ -96,12 +108,10 @@ def _coloured(ax: Axes, points: np.ndarray, values: pd.Series, dots: dict[str, A
     groups.append(((codes >= 0) & ~np.isin(codes, common), GREY, f"{len(levels) - len(common):,} others"))
     groups.append((codes < 0, "#d5dbe3", "(missing)"))
     groups = [group for group in groups if group[0].any()]
-    handles = [
-        ax.scatter(
-            *points[rows].T, color=colour, zorder=2 - rows.mean() / 2 - (colour not in COLOURS), **dots
-        )
-        for rows, colour, _ in groups
-    ]
+    handles = []
+    for rows, colour, _ in groups:
+        depth = rows.mean() / 2 + (colour not in COLOURS)  # small groups lie on top, and grey ones below
+        handles.append(ax.scatter(*points[rows].T, color=colour, zorder=2 - depth, **dots))
     legend(
         ax, handles, [name for *_, name in groups], title=title, loc="upper left", bbox_to_anchor=(1, 1),
         markerscale=(36 / dots["s"]) ** 0.5, alignment="left", handlelength=1,

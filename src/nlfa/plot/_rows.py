@@ -1,18 +1,19 @@
 """Plots of a score along the rows of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, RED, label, prepared
+from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, RED, counted, label, prepared
 from nlfa.plot._surprise import as_table, most_unusual, surprises
 
 MOST_MARKS = 1500  # about one for each pixel across
-MARKED_ROWS, NAMED_ROWS = 10, 5
+NAMED_ROWS = 5
 USUAL_SURPRISE = 5  # the axis is linear up to here
 
 
@@ -23,23 +24,26 @@ def unusual_rows(model: Any, X: Any, ax: Axes | None = None) -> Axes:
     """
     check_is_fitted(model)
     X = as_table(X)
-    return surprise_chart(surprises(model, X), getattr(X, "index", range(len(X))), ax)
+    scores = surprises(model, X)
+    worst = most_unusual(scores)
+    return surprise_chart(scores, worst, X.index[worst] if isinstance(X, pd.DataFrame) else worst, ax)
 
 
-def surprise_chart(scores: np.ndarray, names: Sequence[Any], ax: Axes | None) -> Axes:
-    ax = prepared(ax, "left", "bottom")
-    shown, worst = _peaks(scores), most_unusual(scores, MARKED_ROWS)
+def surprise_chart(scores: np.ndarray, worst: np.ndarray, names: Iterable[Any], ax: Axes | None) -> Axes:
+    """`worst` are the positions of the rows to mark, and `names` their names."""
+    ax, shown = prepared(ax, "left", "bottom"), _peaks(scores)
     ax.plot(shown, scores[shown], ".", color=GREY, markersize=4, markeredgewidth=0)
     ax.plot(worst, scores[worst], "o", color=RED, markersize=4.5, markeredgewidth=0)
     named: list[int] = []
-    for row in worst[:NAMED_ROWS]:
-        if all(abs(row - other) > 0.15 * len(scores) for other in named):  # else the names would overlap
+    for row, name in zip(worst[:NAMED_ROWS], names, strict=False):
+        if all(abs(row - other) > 0.25 * len(scores) for other in named):  # else the names would overlap
             named.append(row)
-            side = 1 if row < 0.7 * len(scores) else -1
+            side = ("left", "center", "right")[np.digitize(row / len(scores), [0.1, 0.9])]
             ax.annotate(
-                label(names[row]), (row, scores[row]), (5 * side, 0), textcoords="offset points", va="center",
-                ha="left" if side > 0 else "right", fontsize="small", **AS_TEXT,
+                label(name), (row, scores[row]), (0, 4), textcoords="offset points", ha=side,
+                fontsize="small", **AS_TEXT,
             )  # fmt: skip
+    ax.margins(y=0.12)
     _finish(ax, scores[shown], USUAL_SURPRISE)
     ax.set(xlabel="position in the table", ylabel="surprise (s.d.)")
     return ax
@@ -56,7 +60,7 @@ def control_chart(scores: Any, limit: float, ax: Axes | None = None) -> Axes:
     ax, shown = prepared(ax, "left", "bottom"), _peaks(heights)
     alarms, count = shown[heights[shown] > -limit], np.count_nonzero(heights > -limit)
     ax.plot(shown, heights[shown], color=BLUE, linewidth=0.7, marker="." if len(shown) < 100 else "")
-    name = f"{count:,} alarm{'s' * (count != 1)} in {len(heights):,} row{'s' * (len(heights) != 1)}"
+    name = f"{counted(int(count), 'alarm')} in {counted(len(heights), 'row')}"
     ax.plot(alarms, heights[alarms], "o", color=RED, markersize=3.5, markeredgewidth=0, label=name)
     ax.axhline(-limit, color=INK, linewidth=1, linestyle="--", label="limit")
     _finish(ax, np.append(heights[shown], -limit), max(abs(limit), 1))
@@ -83,7 +87,8 @@ def _finish(ax: Axes, heights: np.ndarray, usual: float) -> None:
         ax.set_yscale("symlog", linthresh=10.0**first)
         powers = np.arange(first, np.log10(top) + 0.3)
         ax.set_yticks([0, 10.0**first / 2, *10 ** powers[:: len(powers) // 6 + 1]])
-        ax.set_ylim(finite.min(initial=0) - 0.1 * usual, 1.5 * top)
+        ax.minorticks_off()
+        ax.set_ylim(finite.min(initial=0) - 0.1 * usual, 1.5 * top * (top / usual) ** 0.1)
         ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     else:
         ax.locator_params("y", nbins=5)

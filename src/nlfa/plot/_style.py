@@ -37,6 +37,17 @@ def label(name: object) -> str:
     return text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL - tail - 1]}…{text[-tail:]}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """Never rounded to all or nothing unless it is."""
+    if 0.995 <= share < 1:
+        return f"{min(share, 0.999):.1%}"
+    return "<1%" if 0 < share < 0.01 else f"{share:.0%}"
+
+
 def column_names(model: Any) -> list[str]:
     check_is_fitted(model)
     return list(getattr(model, "feature_names_in_", [f"column {j}" for j in range(model.n_features_in_)]))

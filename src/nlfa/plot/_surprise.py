@@ -1,11 +1,13 @@
 """How unusual each row is, and why, from the estimator's public methods alone."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 BLOCK_CELLS = 1 << 20  # cells read at once, so that a memory-mapped table stays on disk
+MARKED_ROWS = 10
 SUSPECTS = 32  # of a row's cells, so many of the worst-fitting are hidden in turn
 FARTHEST = 1e6  # standard deviations; a constant that moves is infinitely many away
 ROUNDING = 1e-4  # of a column's scale: a copy may differ from its twin by this much
@@ -36,8 +38,7 @@ def surprises(model: Any, X: Any) -> np.ndarray:
     """
     result, step = np.empty(len(X)), max(BLOCK_CELLS // model.n_features_in_, 1)
     for first in range(0, len(X), step):
-        factors, misfits = _misfits(model, take(X, slice(first, first + step)))
-        squares = np.nansum(misfits**2, axis=1) + (factors**2).sum(1)
+        misfits, squares = _misfits(model, take(X, slice(first, first + step)))
         cells = (~np.isnan(misfits) & (model.scale_ > 0)).sum(1)
         n = np.maximum(cells, 1)
         normal = (np.cbrt(squares / n) - 1 + 2 / (9 * n)) / np.sqrt(2 / (9 * n))  # Wilson and Hilferty
@@ -45,16 +46,19 @@ def surprises(model: Any, X: Any) -> np.ndarray:
     return result
 
 
-def most_unusual(scores: np.ndarray, count: int) -> np.ndarray:
-    return np.argsort(-scores, kind="stable")[: min(count, np.isfinite(scores).sum())]
+def most_unusual(scores: np.ndarray) -> np.ndarray:
+    """The positions of the highest scores, highest first."""
+    count = min(MARKED_ROWS, np.isfinite(scores).sum())
+    worst = np.sort(np.argpartition(-scores, max(count - 1, 0))[:count])
+    return worst[np.argsort(-scores[worst], kind="stable")]
 
 
 def reasons(model: Any, X: Any) -> list[Reason]:
     """For each of a few rows. A bad cell drags the factors towards itself, so each suspect is hidden."""
-    values, misfits = _numbers(X), np.nan_to_num(_misfits(model, X)[1], nan=-1)
-    suspects = np.argsort(-misfits, axis=1, kind="stable")[:, :SUSPECTS]
+    misfits, squares = _misfits(model, X)
+    suspects = np.argsort(-np.nan_to_num(misfits, nan=-1), axis=1, kind="stable")[:, :SUSPECTS]
     found = []
-    for row, columns in zip(values, suspects, strict=True):
+    for row, columns, square in zip(_numbers(X), suspects, squares, strict=True):
         columns = columns[~np.isnan(row + model.mean_)[columns]]
         cells, trials = (np.arange(len(columns)), columns), np.tile(row, (len(columns), 1))
         trials[cells] = np.nan
@@ -64,7 +68,9 @@ def reasons(model: Any, X: Any) -> list[Reason]:
         # Two copies that disagree are equally far from each other. The one farther from the mean is named.
         apart = _distances(row[columns], model.mean_[columns], model.scale_[columns])
         worst = np.argmax(np.where(distances >= 0.999 * distances.max(), apart, -1))
-        found.append(Reason(columns[worst], row[columns[worst]], expected[worst], distances[worst]))
+        # No cell is farther out than its whole row. It can seem so if the other cells allow several values.
+        distance = min(distances[worst], np.sqrt(square))
+        found.append(Reason(columns[worst], row[columns[worst]], expected[worst], distance))
     return found
 
 
@@ -75,8 +81,12 @@ def _numbers(X: Any) -> np.ndarray:
 
 
 def _misfits(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
-    factors = model.posterior(X).mean
-    return factors, _distances(_numbers(X), model.inverse_transform(factors), model.noise_std_)
+    """Each cell's residual in standard deviations of its noise, and each row's squared distance."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Wild cells")  # they are what is sought
+        factors = model.posterior(X).mean
+    misfits = _distances(_numbers(X), model.inverse_transform(factors), model.noise_std_)
+    return misfits, np.nansum(misfits**2, axis=1) + (factors**2).sum(1)
 
 
 def _distances(values: np.ndarray, expected: np.ndarray, std: np.ndarray) -> np.ndarray:

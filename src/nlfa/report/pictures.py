@@ -6,7 +6,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -39,7 +39,7 @@ def page_style() -> Iterator[None]:
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(STYLE)
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support|Wild cells")
         yield
 
 
@@ -51,9 +51,9 @@ def picture(draw: Callable[[Axes], object], width: float, height: float) -> Pict
     figure = Figure()
     ax = figure.add_axes((0, 0, 1, 1))
     draw(ax)
-    ticks = ax.yaxis.get_major_formatter().format_ticks(list(ax.get_yticks()))
-    left = max(map(_inches, ticks), default=0) + (0.42 if ax.get_ylabel() else 0.2)
-    right, bottom, top = 0.95 if ax.child_axes else 0.22, 0.5, 0.12
+    left, right, bottom, top = _label_inches(ax), 0.22, 0.5, 0.12
+    for colour_bar in ax.child_axes:
+        right = 0.06 * width + _label_inches(colour_bar)
     if (legend := ax.get_legend()) and legend.get_bbox_to_anchor().x0 >= ax.bbox.x1:
         texts: list[Text] = [legend.get_title(), *legend.get_texts()]
         right = 0.45 + max(_inches(text.get_text()) for text in texts)
@@ -70,6 +70,13 @@ def picture(draw: Callable[[Axes], object], width: float, height: float) -> Pict
     FigureCanvasSVG(figure).print_svg(image, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     address = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
     return Picture(address, round(96 * size[0]), round(96 * size[1]))
+
+
+def _label_inches(ax: Any) -> float:
+    """The width of the vertical axis's labels."""
+    ticks = ax.yaxis.get_major_formatter().format_ticks(list(ax.get_yticks()))
+    widths = [_inches(line) for tick in ticks for line in tick.splitlines()]
+    return max(widths, default=0) + (0.42 if ax.get_ylabel() else 0.2)
 
 
 def _inches(text: str) -> float:

@@ -4,18 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from nlfa.plot._style import counted, percent
+
 CLEAR_GAIN = 0.02  # nats per cell; a smaller gain is like shrinking every column's noise by under 2%
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def percent(share: float) -> str:
-    """Never rounded to all or nothing unless it is."""
-    if 0.995 <= share < 1:
-        return f"{min(share, 0.999):.1%}"
-    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
 def number(value: float, unit: float = np.nan) -> str:
@@ -26,7 +17,7 @@ def number(value: float, unit: float = np.nan) -> str:
     if value and 0 < unit < np.inf:
         digits = int(np.clip(np.floor(np.log10(abs(value))) - np.floor(np.log10(unit)) + 2, 4, 15))
     rounded = float(f"{value:.{digits}g}") + 0.0
-    return f"{rounded:,.15g}" if 1e-4 <= abs(rounded) < 1e12 else f"{rounded:.{digits}g}"
+    return f"{rounded:,.15g}" if 1e-4 <= abs(rounded) < 1e15 else f"{rounded:.{digits}g}"
 
 
 def findings(model: Any) -> list[str]:
@@ -37,14 +28,12 @@ def findings(model: Any) -> list[str]:
     shares = model.explained_variance_ratio_
     verb = "explains" if count == 1 else "explain"
     sentences = [f"{counted(count, 'hidden factor')} {verb} {percent(shares.sum())} of the variance."]
+    sentences.append("The rest is noise that the columns do not share.")
     if count > 1:
-        sentences.append(
-            f"The strongest accounts for {percent(shares[0])} and the next for {percent(shares[1])}."
-        )
-    sentences.append(f"The other {percent(1 - shares.sum())} is noise that the columns do not share.")
+        first, second = map(percent, shares[:2])
+        sentences.append(f"The strongest factor accounts for {first} and the next for {second}.")
     if weak:
-        subject = "The factor is" if count == 1 else f"{weak} of the factors {'is' if weak == 1 else 'are'}"
-        sentences.append(f"{subject} weak, so read little into {'it' if weak == 1 else 'them'}.")
+        sentences.append(f"Read little into the {counted(weak, 'factor')} marked as weak.")
     if model.n_components != "auto":
         sentences.append("The number of factors was set, not learned.")
     return sentences
@@ -56,6 +45,6 @@ def nonlinearity(model: Any) -> str:
         return "Nonlinearity did not help: no curved model beat the linear one, so this model is linear."
     clear = gain > CLEAR_GAIN * np.isfinite(model.signal_share_).sum()
     return (
-        f"Nonlinearity helped{'' if clear else ' only a little'}: with its {model.n_hidden_} hidden units paid "
-        f"for, this model costs {gain:.3g} nats per row less than the linear one."
+        f"Nonlinearity helped{'' if clear else ' only a little'}: this model costs {gain:.3g} nats per row "
+        f"less than the linear one, even after paying for its {counted(model.n_hidden_, 'hidden unit')}."
     )

@@ -1,0 +1,195 @@
+import io
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import EllipseCollection, LineCollection, PathCollection
+from matplotlib.figure import Figure
+from pictured import BROKEN_ROW, EMPTY_ROW, HOSTILE, KINDS, WILD_ROW, fitted
+from scipy import stats
+from sklearn.exceptions import NotFittedError
+
+import nlfa
+from benchmarks import problems
+from nlfa import plot
+from nlfa.plot import _style, _surprise
+
+pytestmark = pytest.mark.filterwarnings("ignore:Glyph", "ignore:Wild cells")
+
+OF_A_MODEL = plot.cost, plot.curves, plot.loadings, plot.signal, plot.strengths
+OF_ROWS = plot.factor_map, plot.unusual_rows
+
+
+def axes():
+    return FigureCanvasAgg(Figure(figsize=(7, 6))).figure.add_subplot()
+
+
+def texts(labels):
+    return [label.get_text() for label in labels]
+
+
+def collection(ax, kind):
+    (found,) = (item for item in ax.collections if isinstance(item, kind))
+    return found
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("function", OF_A_MODEL + OF_ROWS)
+def test_each_plot_draws_on_the_given_axes_and_no_labels_overlap(function, kind):
+    (model, table), ax = fitted(kind), axes()
+    assert function(model, *[table] * (function in OF_ROWS), ax=ax) is ax
+    ax.figure.draw_without_rendering()  # fails if a name is read as mathematics
+    for labels in ax.get_xticklabels(), ax.get_yticklabels():
+        boxes = [label.get_window_extent() for label in labels]
+        assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    if kind == "none" and function not in (plot.cost, plot.signal, plot.unusual_rows):
+        assert texts(ax.texts) == ["No factors were found"]
+
+
+def test_without_axes_a_new_figure_is_made():
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    matplotlib.use("agg")
+    ax = plot.strengths(fitted("one")[0])
+    assert ax.figure is pyplot.gcf()
+    pyplot.close(ax.figure)
+
+
+def test_strengths_are_the_models_and_weak_ones_are_hatched():
+    model = fitted("many")[0]
+    bars = plot.strengths(model, axes()).patches
+    np.testing.assert_allclose([bar.get_height() for bar in bars], model.explained_variance_ratio_)
+    assert [bool(bar.get_hatch()) for bar in bars] == model.weak_factors_.tolist()
+    assert 0 < model.weak_factors_.sum() < 20
+
+
+def test_a_linear_models_curves_have_its_loadings_as_slopes():
+    model = fitted("one")[0]
+    assert model.n_hidden_ == 0
+    columns = [HOSTILE[2], 1]
+    heat, lines = plot.loadings(model, columns, axes()), plot.curves(model, columns, axes())
+    loadings = (model.components_ / model.scale_)[0, [2, 1]]
+    np.testing.assert_allclose(heat.collections[0].get_array().ravel(), loadings)
+    assert texts(heat.get_yticklabels()) == texts(lines.get_yticklabels()) == [HOSTILE[2], HOSTILE[1]]
+    rises = np.array([line[0, 1] - line[-1, 1] for line in collection(lines, LineCollection).get_segments()])
+    assert lines.yaxis_inverted()
+    np.testing.assert_allclose(rises / np.abs(rises).max(), loadings / np.abs(loadings).max())
+
+
+def test_of_many_columns_each_factors_leading_one_is_shown():
+    model = fitted("many")[0]
+    shown = texts(plot.loadings(model, ax=axes()).get_yticklabels())
+    leaders = model.feature_names_in_[np.abs(model.components_ / model.scale_).argmax(1)]
+    assert len(shown) == 30 and set(leaders) <= set(shown)
+
+
+def test_the_maps_ellipses_are_the_posterior():
+    model, table = fitted("curved")
+    row = table[:1].assign(f=np.nan, g=np.nan, h=np.nan)
+    mean, _, cov = model.posterior(row, covariance=True)
+    ax = plot.factor_map(model, row, factors=(1, 0), ax=axes())
+    np.testing.assert_allclose(collection(ax, PathCollection).get_offsets(), mean[:, ::-1])
+    ellipse = collection(ax, EllipseCollection)
+    cos, sin = np.cos(np.radians(ellipse.get_angles()[0])), np.sin(np.radians(ellipse.get_angles()[0]))
+    radii = np.array([[cos, -sin], [sin, cos]]) * [ellipse.get_widths()[0], ellipse.get_heights()[0]] / 2
+    np.testing.assert_allclose(radii @ radii.T, cov[0, ::-1, ::-1])
+
+
+def test_each_row_gets_its_own_colour_whatever_the_index():
+    model, table = fitted("curved")
+    signs = np.where(model.transform(table)[:, 0] > 0, "$a_{$", "_hidden")
+    ax = plot.factor_map(model, table, pd.Series(signs, index=table.index[::-1], name="$b^{$"), ax=axes())
+    ax.figure.draw_without_rendering()
+    assert texts(ax.get_legend().get_texts()) == ["$a_{$", "_hidden"]
+    right, left = (dots.get_offsets()[:, 0] for dots in ax.collections if isinstance(dots, PathCollection))
+    assert left.max() <= 0 < right.min() and len(left) + len(right) == len(table)
+
+
+@pytest.mark.parametrize(
+    "color",
+    [
+        np.arange(200.0),
+        [np.inf, np.nan, *range(198)],
+        pd.array([None, *range(199)], "Int64"),
+        pd.date_range("2020", periods=200, tz="UTC"),
+        pd.Categorical(["a", None] * 100),
+        [f"name {k}" for k in range(200)],
+        [1, "a", None, 2.5] * 50,
+        [True, False] * 100,
+        [np.nan] * 200,
+    ],
+)
+def test_any_kind_of_colour_keeps_every_row(color):
+    ax = plot.factor_map(*fitted("one"), color, ax=axes())
+    ax.figure.savefig(io.BytesIO(), format="svg")
+    assert sum(len(dots.get_offsets()) for dots in ax.collections if isinstance(dots, PathCollection)) == 200
+    assert ax.child_axes or len(ax.get_legend().get_texts()) <= 11
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_surprise_is_standard_normal_with_or_without_holes(share):
+    model = fitted("curved")[0]
+    rows = pd.DataFrame(problems.hide(model.sample(2000, 0), 0, share)[0], columns=model.feature_names_in_)
+    scores = _surprise.surprises(model, rows)
+    assert stats.kstest(scores[~np.isnan(scores)], "norm").statistic < 0.12
+
+
+def test_unusual_rows_are_found_and_explained():
+    model, table = fitted("curved")
+    table = table.copy()
+    table.loc[99, "constant"] = 5.1
+    scores = _surprise.surprises(model, table)
+    assert np.isnan(scores[EMPTY_ROW])
+    assert set(_surprise.most_unusual(scores)[:3]) == {WILD_ROW, BROKEN_ROW, 99}
+    wild, broken, moved = _surprise.reasons(model, table.loc[[WILD_ROW, BROKEN_ROW, 99]])
+    assert table.columns[[wild.column, broken.column, moved.column]].tolist() == ["f", "g", "constant"]
+    assert broken.observed - broken.expected == pytest.approx(2, abs=0.4) and moved.expected == 5
+
+
+def test_a_long_table_is_thinned_but_keeps_its_peaks():
+    model, table = fitted("one")
+    rows = pd.DataFrame(model.sample(50_000, 0), columns=table.columns).rename(index="$r_{{{}$".format)
+    rows.iloc[31_234, 0] += 9
+    ax = plot.unusual_rows(model, rows, axes())
+    ax.figure.draw_without_rendering()
+    assert len(ax.lines[0].get_xdata()) <= 1500 and ax.lines[1].get_xdata()[0] == 31_234
+    assert ax.texts[0].get_text() == "$r_{31234$"
+    assert len(collection(plot.factor_map(model, rows, ax=axes()), PathCollection).get_offsets()) == 3000
+
+
+@settings(max_examples=15)
+@given(st.sampled_from([0, 1, 50, 1501, 10**6]), st.sampled_from([6, 1e3, 1e12]), st.integers(0, 999))
+def test_a_control_chart_shows_every_lone_alarm(rows, height, seed):
+    rng = np.random.default_rng(seed)
+    scores = -4 * rng.random(rows)
+    alarms = np.arange(rng.integers(max(rows, 1)), rows, 5000)
+    scores[alarms] = -height
+    ax = plot.control_chart(scores, -5, axes())
+    np.testing.assert_array_equal(ax.lines[1].get_xdata(), alarms)
+    assert len(ax.lines[0].get_xdata()) <= 1500
+    assert ax.get_ylim()[0] < 5 < ax.get_ylim()[1] and ax.get_ylim()[1] > height * bool(rows)
+    assert ax.get_legend().get_texts()[0].get_text().startswith(f"{len(alarms)} alarm")
+
+
+@given(st.text("a $\n\t\x00\u202e温"))
+def test_any_name_becomes_one_short_printable_line(name):
+    label = _style.label(name)
+    assert label.isprintable() and len(label) <= _style.LONGEST_LABEL
+
+
+def test_bad_arguments_are_named():
+    model, table = fitted("curved")
+    for function in OF_A_MODEL:
+        with pytest.raises(NotFittedError):
+            function(nlfa.NonlinearFactorAnalysis(), ax=axes())
+    with pytest.raises(ValueError, match="columns must"):
+        plot.loadings(model, ["nowhere"], axes())
+    with pytest.raises(ValueError, match="factors must"):
+        plot.factor_map(model, table, factors=(1, 2), ax=axes())
+    with pytest.raises(ValueError, match="color must"):
+        plot.factor_map(model, table, [1, 2], ax=axes())
+    with pytest.raises(ValueError, match="scores must"):
+        plot.control_chart(table, 0, axes())
