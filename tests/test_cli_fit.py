@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from commands import COLUMNS, read, refusal, saved, succeeds, survey
 from numpy.testing import assert_allclose
-from pandas.testing import assert_frame_equal
+from pandas.testing import assert_frame_equal, assert_series_equal
 
 import nlfa
 from nlfa.cli import fitting
@@ -55,8 +55,8 @@ def test_summary_says_what_was_set_aside_and_why(tmp_path, rendered):
     assert summary["n_factors"] == 2 and "Found 2 factors" in result.out
     carried = ["id", "day", "site", "price", "dose"]
     assert_frame_equal(read(out / "factors.csv")[carried], frame[carried])
-    assert rendered["color"].tolist() == frame["dose"].tolist() and rendered["color"].name == "dose"
-    assert rendered["row_names"][1] == "0079 (line 3)"
+    assert_series_equal(rendered["color"](np.arange(80)), frame["dose"])
+    assert rendered["row_names"](np.array([1])) == ["0079 (line 3)"]
     assert list(nlfa.load(out / "model.nlfa").feature_names_in_) == [*COLUMNS, "batch"]
 
 
@@ -130,17 +130,15 @@ def test_a_large_parquet_file_stays_on_disk_and_gives_the_same_factors(tmp_path,
     monkeypatch.setattr(nlfa.NonlinearFactorAnalysis, "fit", lambda m, X: original(m, seen.append(X) or X))
     monkeypatch.setattr(limits, "SPOOL_BYTES", 0)
     monkeypatch.setattr(limits, "BATCH_CELLS", 16 * 40)
-    monkeypatch.setattr(fitting, "REPORT_ROWS", 30)
     out = fit(tmp_path / "t.parquet", "--factors", 2, "--color", "site")[2]
     assert_frame_equal(read(out / "factors.csv"), whole)
     values = np.asarray(seen[0])
     while not isinstance(values, np.memmap):
         values = values.base
     assert values.shape == (150, 6) and list(seen[0]) == COLUMNS
-    rows = [int(name.split("row ")[1][:-1]) - 1 for name in rendered["row_names"]]
-    assert (len(rows), rendered["n_rows"]) == (30, 150)
-    assert rendered["X"]["a"].tolist() == frame["a"][rows].tolist()
-    assert rendered["color"].tolist() == frame["site"][rows].tolist()
+    rows = np.array([0, 39, 40, 149])
+    assert rendered["row_names"](rows) == [f"{frame['id'][row]} (row {row + 1})" for row in rows]
+    assert rendered["color"](rows).tolist() == frame["site"][rows].tolist()
 
 
 @pytest.mark.parametrize(

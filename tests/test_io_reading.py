@@ -119,10 +119,37 @@ def test_the_header_is_found_in_narrow_tables(read):
     assert read("Na,x\n1,p\nERR,q\n3,r\n4,s\n").names() == ["Na", "x"]
 
 
-def test_numbers_with_units_are_set_aside_with_a_warning(read):
-    table = read("m,x\n1 kg,1\n2 kg,5\n4 kg,2\n")
+@pytest.mark.parametrize(
+    ("cells", "unit"),
+    [
+        (("$1,200.50", "-$3", "NA", "0", "($4)"), "$"),
+        (("\u00a3 1200.5", "\u00a3-3", "", "\u00a30", "\u00a3-4"), "\u00a3"),
+        (("1.200,50\u00a0\u20ac", "-3\u20ac", "", "0 \u20ac", "-4 \u20ac"), "\u20ac"),
+        (("1200.5%", "-3 %", "-", "0%", "-4%"), "%"),
+        (("1200,5 m", "-3 m", "?", "0", "-4,0 m"), "m"),
+        (("1.2005e3km/h", "-3 km/h", "", "0km/h", "-4km/h"), "km/h"),
+        (("1200.5\u00b0C", "\u22123\u00b0C", "", "0\u00b0C", "-4\u00b0C"), "\u00b0C"),
+    ],
+)
+def test_a_unit_that_a_whole_column_shares_is_taken_off(read, cells, unit):
+    table = read("m\tx\n" + "".join(f"{cell}\t{i * i}\n" for i, cell in enumerate(cells)))
+    assert_array_equal(values(table)[:, 0], [1200.5, -3, NAN, 0, -4])
+    assert len(table.warnings) == 1 and f"'m' ({unit})" in table.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "cells", ["1 kg|500 g|2 kg", "12%|0.13|14%", "$1|\u20ac2|$3", "3k|4k|7k", "<1|<2|<5"]
+)
+def test_unlike_units_are_never_mixed(read, cells):
+    table = read("m,x\n" + "".join(f"{cell},{i * i}\n" for i, cell in enumerate(cells.split("|"))))
     assert table.measurements == ["x"]
-    assert "'1 kg' on line 2" in table.warnings[0]
+    assert f"{cells.split('|')[0]!r} on line 2" in table.warnings[0]
+
+
+def test_another_unit_far_down_a_column_is_a_stray_word(read):
+    table = read("m,x\n" + "1 kg,1\n2 kg,5\n" * 1000 + "500 g,2\n7,3\n")
+    assert_array_equal(values(table)[-3:, 0], [2, NAN, NAN])
+    assert "'500 g' on line 2002, '7' on line 2003" in table.warnings[0]
 
 
 def test_markers_are_warned_of_and_match_by_value(read):
@@ -159,6 +186,8 @@ def test_kinds_of_column(read):
         "when": ("date", lambda i: f"{i + 1} Mar 2024 10:00"),
         "pain": ("category", lambda i: ["None", "mild", "NA"][i % 3]),
         "note": ("text", lambda i: f"seen by nurse {i}"),
+        "Comments": ("text", lambda i: ["late", "ill"][i % 2]),
+        "tick": ("text", lambda i: "" if i % 3 else "x"),
         "level": ("constant", lambda i: 4),
         "site": ("constant", lambda i: "north"),
         "spare": ("empty", lambda i: "NA"),
@@ -167,8 +196,8 @@ def test_kinds_of_column(read):
     text = "\n".join([",".join(columns), *rows])
     table = read(text)
     assert [column.kind for column in table.columns] == [kind for kind, _ in columns.values()]
-    assert table.column("pain").levels == ("None", "mild")
-    assert list(table.labels("pain")[:3]) == ["None", "mild", None]
+    assert table.column("pain").holes == 8
+    assert list(next(table.batches()).labels("pain")[:3]) == ["None", "mild", None]
     assert table.measurements[-1] == "level"
     assert read(text, numeric=("n",)).column("n").kind == "number"
 
@@ -281,6 +310,6 @@ def test_a_column_that_is_only_carried_cannot_stop_the_reading(tmp_path):
     for columns in ({"ignore": ["Y", "z"]}, {"expect": ["x"]}):
         table = read_table(tmp_path / "t.csv", **columns)
         assert (table.measurements, table.warnings) == (["x"], [])
-        assert table.labels("z").tolist() == ["1,234", "2,345", "3,456"]
+        assert next(table.batches()).labels("z").tolist() == ["1,234", "2,345", "3,456"]
     with pytest.raises(TableError, match="--decimal"):
         read_table(tmp_path / "t.csv", ignore=["y"])

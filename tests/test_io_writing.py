@@ -49,7 +49,7 @@ def test_typed_formats_get_numbers_and_text(tmp_path):
 def test_text_stays_text(tmp_path):
     cells = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "-5", 'a;=1,"b"\nc', "{=1}", "<r>&</r>"]
     batch = {"=name": cells, "x": np.full(len(cells), -1.5)}
-    write_table(tmp_path / "t.csv", [batch])
+    assert "leading apostrophe" in write_table(tmp_path / "t.csv", [batch])[0]
     with open(tmp_path / "t.csv", newline="") as file:
         text, numbers = zip(*csv.reader(file), strict=True)
     assert list(text) == ["'" + cell for cell in ["=name", *cells[:5]]] + cells[5:]

@@ -18,20 +18,20 @@ from nlfa.io.writing import output_format, text_lines
 # What a saved estimator of each kind can do.
 _USES = {
     "NonlinearFactorAnalysis": ("transform", "denoise", "score", "sample"),
-    "Imputer": ("transform",),
+    "Imputer": (),
     "Monitor": ("score",),
 }
 
 
 def transform(arguments: Namespace, console: Console) -> None:
     model = _load(arguments)
-    if type(model).__name__ == "Imputer":
-        raise NotImplementedError
     table, names, rows_of = _open(model, arguments, console)
-    batches = outputs.beside_labels(
-        table, names, lambda batch: factor_columns(model, rows_of(batch)), console
-    )
-    _write(table, batches, arguments, console)
+
+    def results(batch: Batch) -> Columns:
+        with console.placing(batch.where):
+            return factor_columns(model, rows_of(batch))
+
+    _write(table, outputs.beside_labels(table, names, results, console), arguments, console)
 
 
 def factor_columns(model: Any, X: Any) -> Columns:
@@ -46,10 +46,14 @@ def denoise(arguments: Namespace, console: Console) -> None:
 
     def batches() -> Iterator[Columns]:
         for batch in tables.following(table, console):
-            clean = model.inverse_transform(model.posterior(rows_of(batch)).mean)
+            with console.placing(batch.where):
+                clean = model.inverse_transform(model.posterior(rows_of(batch)).mean)
             # The model knows nothing of a column that was empty, so what the file has there stays.
             found = {name: clean[:, j] for j, name in enumerate(names) if not np.isnan(model.mean_[j])}
-            yield {name: found[name] if name in found else batch.carried(name) for name in table.names()}
+            yield {
+                table.heading(name): found[name] if name in found else batch.carried(name)
+                for name in table.names()
+            }
 
     _write(table, batches(), arguments, console)
 
@@ -57,14 +61,15 @@ def denoise(arguments: Namespace, console: Console) -> None:
 def score(arguments: Namespace, console: Console) -> None:
     model = _load(arguments)
     table, names, rows_of = _open(model, arguments, console)
+    batches = outputs.beside_labels(table, names, lambda batch: score_columns(model, rows_of(batch)), console)
+    _write(table, batches, arguments, console)
 
-    def results(batch: Batch) -> Columns:
-        scores = model.score_samples(rows_of(batch))
-        if type(model).__name__ == "Monitor":
-            return {"score": scores, "alarm": (scores < model.offset_).astype(int)}
-        return {"score": scores}
 
-    _write(table, outputs.beside_labels(table, names, results, console), arguments, console)
+def score_columns(model: Any, X: Any) -> Columns:
+    scores = model.score_samples(X)
+    if type(model).__name__ == "Monitor":
+        return {"score": scores, "alarm": (scores < model.offset_).astype(int)}
+    return {"score": scores}
 
 
 def sample(arguments: Namespace, console: Console) -> None:
@@ -77,7 +82,7 @@ def sample(arguments: Namespace, console: Console) -> None:
         console.stream(text_lines(batches))
         return
     output_format(arguments.out, arguments.rows, len(names))
-    outputs.publish_table(arguments.out, batches)
+    outputs.publish_table(arguments.out, batches, console)
     console.say(f"Wrote {counted(arguments.rows, 'row')} to {arguments.out}.")
 
 
@@ -88,8 +93,7 @@ def _load(arguments: Namespace) -> Any:
     kind, command = type(model).__name__, arguments.run[1]
     if command not in _USES[kind]:
         raise CommandError(
-            f"{arguments.model} is a saved {kind}, which works with 'nlfa {_USES[kind][0]}'. "
-            f"'nlfa {command}' needs a model from 'nlfa fit'."
+            f"{arguments.model} is a saved {kind}, but 'nlfa {command}' needs a model from 'nlfa fit'."
         )
     return model.set_params(n_jobs=getattr(arguments, "jobs", None), verbose=0)
 
@@ -115,5 +119,5 @@ def _open(
 
 def _write(table: Table, batches: Iterator[Columns], arguments: Namespace, console: Console) -> None:
     output_format(arguments.out, table.n_rows)
-    outputs.publish_table(arguments.out, batches)
+    outputs.publish_table(arguments.out, batches, console)
     console.say(f"Wrote {counted(table.n_rows, 'row')} to {arguments.out}.")

@@ -72,7 +72,11 @@ def parser() -> argparse.ArgumentParser:
     impute = command("impute", "imputing", "fill a table's holes, and say how far to trust each column")
     impute.add_argument("file", type=Path, metavar="FILE", help=_TABLE)
     _out_file(impute)
-    impute.add_argument("--intervals", action="store_true", help="add COLUMN_low and COLUMN_high")
+    impute.add_argument(
+        "--intervals",
+        action="store_true",
+        help="add COLUMN_low and COLUMN_high, or for levels COLUMN_probability",
+    )
     impute.add_argument(
         "--level", type=_share, metavar="SHARE", help="what the intervals cover (default: 0.9); implies them"
     )

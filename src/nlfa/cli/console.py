@@ -5,7 +5,7 @@ import re
 import sys
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TextIO
 
@@ -13,7 +13,8 @@ from typing import TextIO
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _CELL_WIDTH = 40  # characters of a name that a printed table shows
 _PROGRESS_SECONDS = 5
-WILD_NOTE = "Wild cells"  # how an estimator's note on them starts; it counts rows, not a file's lines
+# How an estimator's warning names rows, by their position in what it was given.
+_COUNTING, _ROW = " (counting from 0)", re.compile(r"(?<=[:,] )row (\d+)(?= of )")
 
 
 class CommandError(ValueError):
@@ -23,6 +24,7 @@ class CommandError(ValueError):
 class Console:
     def __init__(self) -> None:
         self.warnings: list[str] = []
+        self._where: Callable[[int], str] | None = None
         self._due = time.monotonic() + _PROGRESS_SECONDS
 
     def say(self, *lines: str) -> None:
@@ -55,16 +57,29 @@ class Console:
 
     @contextmanager
     def showing_warnings(self) -> Iterator[None]:
-        """Turns Python's warnings into plain lines. Those on wild cells are left to `tables.warn_of`."""
-
-        def show(message: Warning | str, *_: object, **__: object) -> None:
-            if not str(message).startswith(WILD_NOTE):
-                self.warn(str(message))
-
+        """Turns Python's warnings into plain lines."""
         with warnings.catch_warnings():
-            warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = show
+            warnings.simplefilter("always", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: self._pass_on(str(message))
             yield
+
+    @contextmanager
+    def placing(self, where: Callable[[int], str]) -> Iterator[None]:
+        """Gives an estimator's warnings about rows, with `where` each stands in the file.
+
+        Outside such a block they are dropped: the same rows pass through the estimator several times.
+        """
+        self._where = where
+        try:
+            yield
+        finally:
+            self._where = None
+
+    def _pass_on(self, message: str) -> None:
+        if _COUNTING not in message:
+            self.warn(message)
+        elif where := self._where:
+            self.warn(_ROW.sub(lambda row: where(int(row[1])), message.replace(_COUNTING, "")))
 
 
 def plain(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from argparse import Namespace
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from nlfa.cli.console import Console, aligned, counted, figure, some
 
 _LEADING = 3  # columns named beside each factor
 MOST_LINES = 30  # of a table in a summary
+# An imputer's error over that of the column mean. These explain 75% and 19% of a column's variance.
+_HIGH_TRUST, _LOW_TRUST = 0.5, 0.9
 
 
 def info(arguments: Namespace, console: Console) -> None:
@@ -91,8 +94,33 @@ def factor_facts(model: Any) -> dict[str, Any]:
     }
 
 
-def error_lines(imputer: Any) -> list[str]:
-    return []
+def error_lines(imputer: Any, holes: Mapping[str, int] | None = None) -> list[str]:
+    """Each column's error on held-out cells. Given the columns' `holes`, those with most come first."""
+    names, rows = column_names(imputer), []
+    for name, error, baseline in zip(names, imputer.error_, imputer.baseline_error_, strict=True):
+        if name in imputer.categories_:
+            errors = ["-" if math.isnan(share) else f"{share:.0%} wrong" for share in (error, baseline)]
+        else:
+            errors = [figure(error), figure(baseline)]
+        counts = [f"{holes[name]:,}"] if holes else []
+        rows.append((name, *counts, *errors, _trust(error, baseline)))
+    if holes and len(rows) > MOST_LINES:
+        rows.sort(key=lambda row: -holes[row[0]])
+    header = ("column", *(["filled"] if holes else []), "error", "column mean's", "trust")
+    return [
+        "The error to expect, measured on held-out cells:",
+        *aligned(header, rows, MOST_LINES if holes else None),
+        "Errors are RMSE in the column's units."
+        + " For levels, the commonest stands in for the mean." * bool(imputer.categories_),
+    ]
+
+
+def _trust(error: float, baseline: float) -> str:
+    if math.isnan(error + baseline):
+        return "not measured"
+    if error <= _HIGH_TRUST * baseline:
+        return "high"
+    return "some" if error < _LOW_TRUST * baseline else "low"
 
 
 def limit_line(monitor: Any) -> str:

@@ -1,6 +1,5 @@
 """`nlfa fit` and `nlfa demo`."""
 
-import json
 import shutil
 import tempfile
 from argparse import Namespace
@@ -21,7 +20,6 @@ from nlfa.io.writing import write_table
 
 FILES = ("model.nlfa", "factors.csv", "summary.json", "report.html")
 DEMO_FILE = "demo.csv"
-REPORT_ROWS, REPORT_CELLS = 50_000, 2**23  # more would slow the report and not change its pictures
 
 
 def fit(arguments: Namespace, console: Console) -> None:
@@ -75,20 +73,20 @@ def _fit(
     names, aside = tables.choose(table, table.measurements, left_out)
     X = tables.frame(table, names)
     try:
-        model.fit(X)
+        with console.placing(table.where):
+            model.fit(X)
     except ValueError as error:
         raise CommandError(str(error).replace("n_components", "--factors")) from error
     model.set_params(verbose=0)
-    tables.warn_of(model, table, console)
     for name, scale in zip(names, model.scale_, strict=True):
         if not scale > 0:  # the model also sets aside a column that varies by rounding alone
             aside[name] = "constant" if scale == 0 else "empty"
 
     with outputs.publishing(arguments.out, [*FILES, *copies]) as paths:
         factors = outputs.beside_labels(
-            table, names, lambda batch: factor_columns(model, X.iloc[batch.rows]), console
+            table, names, lambda batch: factor_columns(model, tables.frame(batch, names)), console
         )
-        write_table(paths["factors.csv"], factors)
+        console.warn(*write_table(paths["factors.csv"], factors))
         paths["report.html"].write_text(_report(model, table, X, arguments, console), "utf-8", "replace")
         summary = {
             "file": arguments.file.name,
@@ -96,11 +94,8 @@ def _fit(
             "columns_used": [name for name in names if name not in aside],
             "columns_set_aside": aside,
             **factor_facts(model),
-            "seed": arguments.seed,
-            "warnings": console.warnings,
-            "version": nlfa.__version__,
         }
-        paths["summary.json"].write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
+        outputs.write_summary(paths["summary.json"], summary, arguments, console)
         model.set_params(n_jobs=None).save(paths["model.nlfa"])  # threads are for whoever loads it to choose
         for name, source in copies.items():
             shutil.copyfile(source, paths[name])
@@ -111,26 +106,16 @@ def _fit(
 def _report(model: Any, table: Table, X: pd.DataFrame, arguments: Namespace, console: Console) -> str:
     from nlfa.report.page import render
 
-    count = min(table.n_rows, REPORT_ROWS, max(REPORT_CELLS // X.shape[1], 100))
-    rows = np.sort(np.random.default_rng(arguments.seed).choice(table.n_rows, count, replace=False))
-    color = None
-    if arguments.color is not None:
-        column = table.column(arguments.color)
-        if column.numeric:
-            values = table.numbers([column.name])[rows, 0]
-        else:
-            values = tables.labels_at(table, column.name, rows)
-        color = pd.Series(values, name=column.name)
-    row_names = [table.where(row) for row in rows]
-    for name in table.names("id", "date")[:1]:
-        labels = tables.labels_at(table, name, rows)
-        row_names = [f"{label} ({at})" if label else at for label, at in zip(labels, row_names, strict=True)]
+    def colours(rows: np.ndarray) -> pd.Series:
+        column, batch = table.column(arguments.color), table.take(rows)
+        values = batch.numbers([column.name])[:, 0] if column.numeric else batch.labels(column.name)
+        return pd.Series(values, name=column.name)
+
     return render(
         model,
-        X.iloc[rows].reset_index(drop=True),
+        X,
         title=arguments.file.name,
-        color=color,
-        row_names=row_names,
+        color=None if arguments.color is None else colours,
+        row_names=lambda rows: tables.row_names(table, table.take(rows)),
         notes=console.warnings,
-        n_rows=table.n_rows,
     )

@@ -1,6 +1,7 @@
 """Where results go, and under which column names."""
 
 import errno
+import json
 import os
 import tempfile
 from argparse import Namespace
@@ -9,8 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from nlfa import __version__
 from nlfa.cli.console import CommandError, Console
 from nlfa.cli.tables import following
 from nlfa.io.atomic import replacing_all, target_of
@@ -49,9 +49,16 @@ def publishing(folder: Path, names: Sequence[str]) -> Iterator[dict[str, Path]]:
         yield dict(zip(names, temporaries, strict=True))
 
 
-def publish_table(path: Path, batches: Iterator[Columns], dialect: Dialect | None = None) -> None:
+def publish_table(
+    path: Path, batches: Iterator[Columns], console: Console, as_read: Dialect | None = None
+) -> None:
     with _making(path.parent), _blaming(path):
-        write_table(path, batches, dialect)
+        console.warn(*write_table(path, batches, as_read))
+
+
+def write_summary(path: Path, facts: dict[str, Any], arguments: Namespace, console: Console) -> None:
+    summary = facts | {"seed": arguments.seed, "warnings": console.warnings, "version": __version__}
+    path.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
 
 
 @contextmanager
@@ -99,13 +106,18 @@ def carried_names(names: Sequence[str], results: Sequence[str], console: Console
     return found
 
 
+def with_labels(
+    table: Table, batch: Batch, used: Sequence[str], results: Columns, console: Console
+) -> Columns:
+    """A batch's results, after the columns that are not `used`."""
+    skipped = set(used)
+    names = carried_names([name for name in table.names() if name not in skipped], list(results), console)
+    return {table.heading(new): batch.carried(old) for old, new in names.items()} | dict(results)
+
+
 def beside_labels(
     table: Table, used: Sequence[str], results: Callable[[Batch], Columns], console: Console
 ) -> Iterator[Columns]:
-    """Each batch's results, after the columns that are not `used`."""
-    skipped, names = set(used), None
+    """The same for every batch of the table."""
     for batch in following(table, console):
-        found = results(batch)
-        names = names or carried_names([n for n in table.names() if n not in skipped], list(found), console)
-        columns = {new: batch.carried(old) for old, new in names.items()} | dict(found)
-        yield columns or {"row": np.arange(batch.rows.start, batch.rows.stop) + 1}
+        yield with_labels(table, batch, used, results(batch), console) or {"row": batch.rows + 1}

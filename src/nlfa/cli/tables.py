@@ -3,13 +3,11 @@
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from nlfa.cli.console import WILD_NOTE, CommandError, Console, counted, some
-from nlfa.io.options import ReadOptions, listed, shown
+from nlfa.cli.console import CommandError, Console, counted, some
+from nlfa.io.options import ReadOptions
 from nlfa.io.reading import read_table
 from nlfa.io.table import Batch, Table
 
@@ -60,11 +58,15 @@ def with_reasons(aside: dict[str, str]) -> list[str]:
     return [f"{name} ({reason})" for name, reason in aside.items()]
 
 
-def column_lines(table: Table, aside: dict[str, str]) -> list[str]:
+def column_lines(table: Table, aside: dict[str, str], noun: str = "row") -> list[str]:
     """The opening of a summary."""
     used = [name for name in table.names() if name not in aside]
-    lines = [f"Read {counted(table.n_rows, 'row')}.", f"Used {counted(len(used), 'column')}: {some(used)}."]
-    return [*lines, f"Set aside: {some(with_reasons(aside))}."] if aside else lines
+    lines = [f"Read {counted(table.n_rows, noun)}.", f"Used {counted(len(used), 'column')}: {some(used)}."]
+    if aside:
+        lines.append(f"Set aside: {some(with_reasons(aside))}.")
+    if any(table.column(name).numeric and reason in ("row ID", "date") for name, reason in aside.items()):
+        lines[-1] += " If one of these is a measurement, give --numeric COLUMN."
+    return lines
 
 
 def frame(rows: Table | Batch, names: Sequence[str]) -> pd.DataFrame:
@@ -72,39 +74,19 @@ def frame(rows: Table | Batch, names: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(rows.numbers(names), columns=list(names), copy=False)
 
 
-def mixed_frame(rows: Table | Batch, names: Sequence[str], labelled: Sequence[str]) -> pd.DataFrame:
-    """The same, with the `labelled` columns as text."""
-    text = set(labelled)
-    result = frame(rows, [name for name in names if name not in text])
-    for position, name in enumerate(names):
-        if name in text:
-            result.insert(position, name, pd.Series(rows.labels(name), dtype=object))
-    return result
-
-
 def following(table: Table, console: Console) -> Iterator[Batch]:
     """The table's batches, with progress if there are several."""
     for batch in table.batches():
-        if batch.rows.start:
-            console.progress(f"Writing: {batch.rows.start:,} of {table.n_rows:,} rows done")
+        if batch.rows[0]:
+            console.progress(f"Writing: {batch.rows[0]:,} of {table.n_rows:,} rows done")
         yield batch
 
 
-def labels_at(table: Table, name: str, rows: np.ndarray) -> np.ndarray:
-    """One column's text in these rows, which are in order, without holding the whole column."""
-    parts = []
-    for batch in table.batches():
-        first, last = np.searchsorted(rows, [batch.rows.start, batch.rows.stop])
-        if first < last:
-            parts.append(batch.labels(name)[rows[first:last] - batch.rows.start])
-    return np.concatenate(parts)
-
-
-def warn_of(model: Any, table: Table, console: Console) -> None:
-    """Gives a fit's notes, with wild cells placed by the file's lines."""
-    wild = getattr(model, "wild_cells_", ())
-    for note in getattr(model, "notes_", ()):
-        if note.startswith(WILD_NOTE) and len(wild):
-            cells = [f"{table.where(row)} of {shown(model.feature_names_in_[j])}" for row, j in wild[:5]]
-            note = f"{WILD_NOTE} were set aside for the fit: {listed(cells, len(wild))}."
-        console.warn(note)
+def row_names(table: Table, batch: Batch) -> list[str]:
+    """Where each row stands in the file, after its ID or date if it has one."""
+    places = [table.where(row) for row in batch.rows]
+    for name in table.names("id", "date")[:1]:
+        return [
+            f"{label} ({at})" if label else at for label, at in zip(batch.labels(name), places, strict=True)
+        ]
+    return places

@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nlfa.io.units import Unit
+
 # Holes in any column, in any letter case. Those with '#' are a spreadsheet's failed formulas.
 MISSING = (
     *("", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "missing", "?", "\\n", "#n/a", "#na"),
@@ -90,7 +92,9 @@ class CellReader:
         text = pc.utf8_trim_whitespace(as_text(cells))
         return pc.if_else(pc.is_in(pc.utf8_lower(text), self._text_holes), None, text)
 
-    def numbers(self, cells: pa.Array, decimal: str) -> tuple[np.ndarray, np.ndarray]:
+    def numbers(
+        self, cells: pa.Array, decimal: str, unit: Unit | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The cells as float64, NaN where there is no number, and which of them are words."""
         markers = self._markers[decimal]
         words = np.zeros(len(cells), dtype=bool)
@@ -102,11 +106,11 @@ class CellReader:
         else:
             text = as_text(cells)
             text = pc.if_else(pc.is_in(pc.ascii_lower(text), self._number_holes), None, text)
-            if (plain := _plain_numbers(text, decimal)) is not None:
+            if unit is None and (plain := _plain_numbers(text, decimal)) is not None:
                 values = plain
             else:
                 text = pc.utf8_trim_whitespace(text)
-                values = _spelled_numbers(text, decimal)
+                values = _spelled_numbers(unit.remove(text) if unit else text, decimal)
                 holes = mask(pc.is_in(pc.utf8_lower(text), self._number_holes)) | mask(text.is_null())
                 words = np.isnan(values) & ~holes
         return np.where(np.isin(values, markers), np.nan, values), words

@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 from nlfa.io.cells import DATE, CellReader, is_numeric, is_text, matches
 from nlfa.io.options import TableError, listed, shown
 from nlfa.io.source import Source
+from nlfa.io.units import Unit
 
 Kind = Literal["number", "category", "text", "date", "id", "constant", "empty"]
 
 _STRAY_SHARE = 0.1  # with more words than this, holes in their place would hide too much
-_MAX_LEVELS = 30  # text with more different values is not a category
+_MAX_LEVELS = 100  # text with more different values is not a category
 _SAMPLE = 2000  # values kept from the top of a column, to see whether they repeat or are dates
 _COUNTER_ROWS = 20  # a shorter run of 1, 2, 3, ... could well be a dose or a rank
 _MARKERS = (-99, -200, -999, -999.25, -999.9, -9999, -32768, -99999, 999, 999.9, 9999, 99999)
@@ -30,6 +31,7 @@ _KEY_NAME = re.compile(
 )
 _DATE_NAME = re.compile(r"(.+ )?(?<!to )(date|datetime|timestamp)( .+)?")
 _CLOCK_NAME = re.compile(r"(.+ )?(time|epoch|ts)( .+)?")
+_REMARK_NAME = re.compile(r"(.+ )?(comment|note|remark|description)s?")
 _CODE = r"^(0[0-9]+|[0-9]{16,})$"  # leading zeros, or more digits than a float keeps
 _WITH_UNIT = r"^[<>$€£¥~]? ?[-+]?[0-9][0-9.,]*( ?[^0-9]{1,8})?$"
 
@@ -40,7 +42,10 @@ class Column:
     kind: Kind
     numeric: bool = False  # whether its cells can be read as numbers
     decimal: str = "."
-    levels: tuple[str, ...] = ()  # of a category or of constant text, sorted
+    unit: Unit | None = None
+    holes: int = 0  # counted among numbers and levels only
+    low: float = np.nan  # its least number
+    yes_no: bool = False  # whether its numbers are two codes, such as 0 and 1
 
     @property
     def measured(self) -> bool:
@@ -56,9 +61,9 @@ class Column:
 class Profile:
     """Running facts about one column."""
 
-    def __init__(self, name: str, decimal: str, reader: CellReader) -> None:
-        self.name, self.decimal, self.reader = name, decimal, reader
-        self.rows = self.numbers = self.words = 0
+    def __init__(self, name: str, decimal: str, unit: Unit | None, reader: CellReader) -> None:
+        self.name, self.decimal, self.unit, self.reader = name, decimal, unit, reader
+        self.rows = self.numbers = self.words = self.labels = 0
         self.low, self.high = np.inf, -np.inf
         self.whole = self.counting = True
         self.first = np.nan
@@ -72,12 +77,14 @@ class Profile:
 
     def add(self, cells: pa.Array) -> None:
         self.temporal = pa.types.is_temporal(cells.type)
-        values, words = self.reader.numbers(cells, self.decimal)
+        values, words = self.reader.numbers(cells, self.decimal, self.unit)
         if len(self.sample) < _SAMPLE:
             known = cells.filter(~np.isnan(values) | words)[: _SAMPLE - len(self.sample)]
             self.sample = pa.concat_arrays([self.sample, self.reader.labels(known).drop_null()])
         if not is_numeric(cells.type) and len(self.levels) <= _MAX_LEVELS:
-            self.levels.update(pc.unique(self.reader.labels(cells)).drop_null()[: _MAX_LEVELS + 1].tolist())
+            labels = self.reader.labels(cells).drop_null()
+            self.levels.update(pc.unique(labels)[: _MAX_LEVELS + 1].tolist())
+            self.labels += len(labels)
         if is_text(cells.type):
             rows = np.flatnonzero(words)[: 5 - len(self.strays)]
             self.strays += [(self.rows + row, cells[row].as_py()) for row in rows]
@@ -112,12 +119,15 @@ class Profile:
             )
         if needed or self.numeric:
             kind = "number" if needed else self._numeric_kind(self.name in source.row_labels)
-            return Column(self.name, kind, True, self.decimal)
+            yes_no = not needed and self.whole and self.high - self.low == 1
+            holes = self.rows - self.numbers
+            return Column(self.name, kind, True, self.decimal, self.unit, holes, self.low, bool(yes_no))
         if not self.words:
-            return Column(self.name, "empty", True, self.decimal)
+            return Column(self.name, "empty", True, self.decimal, holes=self.rows)
         kind = self._text_kind()
-        levels = tuple(sorted(self.levels)) if kind in ("category", "constant") else ()
-        return Column(self.name, kind, levels=levels)
+        return Column(
+            self.name, kind, holes=self.rows - self.labels if kind in ("category", "constant") else 0
+        )
 
     def _name_words(self) -> str:
         return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", self.name).lower()))
@@ -149,8 +159,10 @@ class Profile:
         name = self._name_words()
         if _KEY_NAME.fullmatch(name) or _ID_NAME.fullmatch(name):
             return "id"
-        if len(self.levels) == 1:
-            return "constant"
+        if _REMARK_NAME.fullmatch(name):
+            return "text"
+        if len(self.levels) == 1:  # in a column of ticks, an empty cell means no
+            return "constant" if 2 * self.labels > self.rows else "text"
         if len(self.levels) <= min(_MAX_LEVELS, max(2, (self.words + self.numbers) / 2)):
             return "category"
         spaced = matches(self.sample, r"\s").any() or matches(self.sample, _WITH_UNIT).all()
@@ -166,8 +178,8 @@ class Profile:
             with_units = matches(self.sample, _WITH_UNIT).sum() > len(self.sample) / 2
             if column.kind not in ("id", "date") and self.strays and (self.numbers or with_units):
                 return [
-                    f"Column {name} was read as text because of {self._strays(source)}. If it holds "
-                    "measurements, remove any units, and give --missing for a word that marks a hole."
+                    f"Column {name} was read as text because of {self._strays(source)}. Measurements need "
+                    "the same unit in every cell, or none; --missing names a word that marks a hole."
                 ]
             return []
         if self.infinite is not None:

@@ -1,17 +1,21 @@
 """Decide whether 1,234 and 1.234 are about one or about a thousand."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import pyarrow.compute as pc
 
 from nlfa.io.cells import NUMBER, CellReader, is_text, mask, matches
 from nlfa.io.options import TableError, shown
 from nlfa.io.source import Source
+from nlfa.io.units import Unit
 
 _AGREEMENT = 0.9  # the share of telling cells that must agree, so that a typing slip decides nothing
 
 
-def decimal_marks(source: Source, reader: CellReader) -> tuple[str, list[str | TableError]]:
+def decimal_marks(
+    source: Source, reader: CellReader, units: Sequence[Unit | None]
+) -> tuple[str, list[str | TableError]]:
     """The file's decimal mark and each column's, or the error to raise if that column is needed.
 
     A cell that is a number under one mark only is a vote for it. A column follows its own votes,
@@ -33,6 +37,7 @@ def decimal_marks(source: Source, reader: CellReader) -> tuple[str, list[str | T
             if not is_text(cells.type):
                 continue
             text = reader.labels(cells)
+            text = unit.remove(text) if (unit := units[j]) else text
             point, comma = (matches(text, NUMBER[mark]) for mark in ".,")
             both = point & comma & matches(text, "[.,]")
             votes[j].update({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})

@@ -36,7 +36,7 @@ def read_grid(
             raise _ragged(lines[extra[0]], width, len(header))
     used = [j for j in range(width) if names[j] or len(_filled(table.column(j)))]
     table = table.select(used)
-    row_labels = {"column_1"} if header_line and not names[used[0]] else set()
+    index = "column_1" if header_line and not names[used[0]] else None
     names = unique_names([names[j] for j in used])
 
     filled = np.flatnonzero(~empty)
@@ -45,7 +45,8 @@ def read_grid(
         empty, filled = empty[: filled[-1]], filled[:-1]
     end = filled[-1] + 1
     table = table.slice(0, end)
-    source = Source(names, int(end), batches_of(table), lines[:end], dialect, row_labels, warnings)
+    row_labels = {index} if index else set()
+    source = Source(names, int(end), batches_of(table), lines[:end], dialect, row_labels, warnings, index)
     if not empty.any():
         return source
     notes = [*warnings]

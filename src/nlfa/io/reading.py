@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nlfa.io.cells import CellReader
+from nlfa.io.cells import CellReader, is_text
 from nlfa.io.columns import Column, Profile
 from nlfa.io.decimals import decimal_marks
 from nlfa.io.names import match_each, match_names
-from nlfa.io.options import Dialect, ReadOptions, TableError
+from nlfa.io.options import Dialect, ReadOptions, TableError, listed, shown
 from nlfa.io.source import Source
 from nlfa.io.table import Table
+from nlfa.io.units import unit_of
 
 
 def read_table(
@@ -19,20 +20,19 @@ def read_table(
     options: ReadOptions | None = None,
     *,
     expect: Sequence[str] = (),
-    expect_labels: Sequence[str] = (),
     ignore: Sequence[str] = (),
 ) -> Table:
     """Read a file and classify its columns, or raise a `TableError` that says why not.
 
-    `expect` names the columns that a model needs as numbers, and `expect_labels` those that it needs
-    as categories. All must be present. The former are read as numbers whatever they look like.
+    `expect` names the columns that a model needs as numbers. All must be present, and are read as
+    numbers whatever they look like.
     Columns in `ignore`, or outside those expected, are only carried along: a flaw in one makes it text.
     """
     options = options or ReadOptions()
     try:
-        source = _open(Path(path), options, [*expect, *expect_labels])
-        wanted = match_names([*expect, *expect_labels], source.names)
-        needed = {*wanted[: len(expect)], *match_each(options.numeric, source.names)}
+        source = _open(Path(path), options, expect)
+        wanted = match_names(expect, source.names)
+        needed = {*wanted, *match_each(options.numeric, source.names)}
         ignored = set(source.names) - set(wanted) if wanted else set(match_each(ignore, source.names))
         return _classify(source, options, needed, ignored)
     except TableError as error:
@@ -59,14 +59,17 @@ def _open(path: Path, options: ReadOptions, expected: Sequence[str]) -> Source:
 
 def _classify(source: Source, options: ReadOptions, needed: set[str], ignored: set[str]) -> Table:
     reader = CellReader(options.missing)
+    units = [
+        unit_of(reader.labels(cells)) if is_text(cells.type) else None for cells in next(source.batches())
+    ]
     marks: Sequence[str | TableError]
     if options.decimal:
         decimal, marks = options.decimal, [options.decimal] * len(source.names)
     else:
-        decimal, marks = decimal_marks(source, reader)
+        decimal, marks = decimal_marks(source, reader, units)
     profiles = [
-        Profile(name, mark if isinstance(mark, str) else ".", reader)
-        for name, mark in zip(source.names, marks, strict=True)
+        Profile(name, mark if isinstance(mark, str) else ".", unit, reader)
+        for name, mark, unit in zip(source.names, marks, units, strict=True)
     ]
     for batch in source.batches():
         for profile, cells in zip(profiles, batch, strict=True):
@@ -81,9 +84,11 @@ def _classify(source: Source, options: ReadOptions, needed: set[str], ignored: s
             if doubt:
                 raise doubt
             warnings += profile.warnings(column, source)
-        elif doubt or (column.measured and (profile.words or profile.infinite is not None)):
+        elif doubt or (column.measured and (profile.words or column.unit or profile.infinite is not None)):
             column = Column(column.name, "text")
         columns.append(column)
+    if found := [f"{shown(c.name)} ({c.unit})" for c in columns if c.measured and c.unit]:
+        warnings.append(f"Numbers were read without their units, and not converted: {listed(found)}.")
     # Among bare numbers, ',,,' is how a record with no values is written. Beside labels it is a spacer.
     if source.with_empty_rows and bare:
         source = source.with_empty_rows

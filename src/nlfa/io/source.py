@@ -19,6 +19,7 @@ class Source:
     dialect: Dialect | None = None  # None unless the file is text
     row_labels: set[str] = field(default_factory=set)  # columns that the writer may have used as an index
     warnings: list[str] = field(default_factory=list)
+    unnamed_index: str | None = None  # the name given to a first column that the header leaves blank
     with_empty_rows: "Source | None" = None  # the same, keeping rows that hold only separators
 
     def line(self, row: int) -> int:

@@ -26,7 +26,7 @@ class Table:
         self, source: Source, columns: list[Column], reader: CellReader, dialect: Dialect, warnings: list[str]
     ) -> None:
         self.columns, self.dialect, self.warnings = columns, dialect, warnings
-        self.n_rows = source.n_rows
+        self.n_rows, self.is_text = source.n_rows, source.dialect is not None
         self._source, self._reader = source, reader
         self._index = {column.name: j for j, column in enumerate(columns)}
 
@@ -46,6 +46,10 @@ class Table:
     def column(self, name: str) -> Column:
         return self.columns[self._index[self.match([name])[0]]]
 
+    def heading(self, name: str) -> str:
+        """A column's name in an output. An unnamed index stays unnamed, and so is still known as one."""
+        return "" if name == self._source.unnamed_index else name
+
     def line(self, row: int) -> int:
         """Where a row, counted from 0, stands in the file, counted from 1."""
         return self._source.line(row)
@@ -57,19 +61,29 @@ class Table:
     def batches(self) -> Iterator["Batch"]:
         start = 0
         for cells in self._source.batches():
-            rows = slice(start, start := start + len(cells[0]))
+            rows = np.arange(start, start := start + len(cells[0]))
             yield Batch(rows, self, cells)
 
+    def take(self, rows: np.ndarray) -> "Batch":
+        """The rows at these increasing positions."""
+        parts = []
+        for batch in self.batches():
+            first, last = np.searchsorted(rows, [batch.rows[0], batch.rows[-1] + 1])
+            parts.append(batch.take(rows[first:last] - batch.rows[0])._cells)
+        return Batch(rows, self, [pa.concat_arrays(cells) for cells in zip(*parts, strict=True)])
+
     def numbers(self, names: Sequence[str]) -> np.ndarray:
-        """Rows x names as float64, NaN where missing. A large result is mapped from a temporary file."""
+        """Rows x names as floats, NaN where missing. A large result is mapped from a temporary file."""
         shape = (self.n_rows, len(names))
-        size = 8 * shape[0] * shape[1]
-        if size <= limits.SPOOL_BYTES:
+        if 8 * shape[0] * shape[1] <= limits.SPOOL_BYTES:
             values = np.empty(shape)
             for batch in self.batches():
                 values[batch.rows] = batch.numbers(names)
             return values
-        folder = tempfile.gettempdir()
+        first = next(self.batches())
+        single = all(pa.types.is_float32(first._get(name)[1].type) for name in names)
+        dtype, folder = np.dtype(np.float32 if single else np.float64), tempfile.gettempdir()
+        size = dtype.itemsize * shape[0] * shape[1]
         if size > shutil.disk_usage(folder).free:
             raise TableError(
                 f"the table's numbers need {size / 2**30:,.1f} GiB in {folder}, which has less free. "
@@ -77,22 +91,25 @@ class Table:
             )
         with tempfile.TemporaryFile() as file:  # the space is freed with the array, or with the process
             for batch in self.batches():
-                file.write(batch.numbers(names).data)  # a full disk would kill a write through the map
+                # A full disk would kill the process if it wrote through the map.
+                file.write(batch.numbers(names).astype(dtype, copy=False).data)
             file.flush()
-            return np.memmap(file, dtype=np.float64, mode="r", shape=shape)
-
-    def labels(self, name: str) -> np.ndarray:
-        """Any column as an object array of trimmed text, None where missing."""
-        return np.concatenate([batch.labels(name) for batch in self.batches()])
+            return np.memmap(file, dtype=dtype, mode="r", shape=shape)
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive rows of a table. `original`, `carried` and `filled` give columns for `write_table`."""
+    """Some rows of a table. `original`, `carried` and `filled` give columns for `write_table`."""
 
-    rows: slice
+    rows: np.ndarray  # their positions in the table
     _table: Table
     _cells: list[pa.Array]
+
+    def where(self, position: int) -> str:
+        return self._table.where(self.rows[position])
+
+    def take(self, positions: np.ndarray) -> "Batch":
+        return Batch(self.rows[positions], self._table, [cells.take(positions) for cells in self._cells])
 
     def _get(self, name: str) -> tuple[Column, pa.Array]:
         column = self._table.column(name)
@@ -102,7 +119,7 @@ class Batch:
         column, cells = self._get(name)
         if not column.numeric:
             raise TableError(f"column {shown(name)} does not hold numbers.")
-        return self._table._reader.numbers(cells, column.decimal)[0]
+        return self._table._reader.numbers(cells, column.decimal, column.unit)[0]
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         values = np.empty((len(self._cells[0]), len(names)))
@@ -111,6 +128,7 @@ class Batch:
         return values
 
     def labels(self, name: str) -> np.ndarray:
+        """Any column as an object array of trimmed text, None where missing."""
         return self._table._reader.labels(self._get(name)[1]).to_numpy(zero_copy_only=False)
 
     def original(self, name: str) -> pa.Array | Numbers:
@@ -124,7 +142,8 @@ class Batch:
         """The same for a new table, in which numbers have a decimal point."""
         cells = self.original(name)
         if isinstance(cells, Numbers) and cells.decimal != ".":
-            return Numbers(cells.values, pc.if_else(np.isnan(cells.values), cells.text, None), ".")
+            words = pc.if_else(np.isnan(cells.values), cells.text, None)
+            return Numbers(cells.values, words, ".", self._table.column(name).unit)
         return cells
 
     def filled(self, name: str, values: Any) -> pa.Array | Numbers:
@@ -134,8 +153,11 @@ class Batch:
         if values.dtype.kind in "fiu":
             observed = self._numbers(name)
             holes = np.isnan(observed)
+            values = np.where(holes, values, observed)
+            if pa.types.is_floating(cells.type):
+                return pa.array(values, from_pandas=True).cast(cells.type)
             text = pc.if_else(holes, None, cells) if is_text(cells.type) else None
-            return Numbers(np.where(holes, values, observed), text, column.decimal)
+            return Numbers(values, text, column.decimal, column.unit)
         labels = as_text(pa.array(values, from_pandas=True))
         result = pc.if_else(self._table._reader.labels(cells).is_null(), labels, as_text(cells))
         return result.cast(cells.type) if pa.types.is_boolean(cells.type) else result

@@ -17,13 +17,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nlfa.io.atomic import replacing
-from nlfa.io.cells import NUMBER, as_text, is_numeric, matches
+from nlfa.io.cells import as_text, is_numeric, matches
+from nlfa.io.formulas import Guard
 from nlfa.io.options import Dialect, TableError, shown
+from nlfa.io.units import Unit
 
 _FORMATS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".parquet", ".xlsx")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767  # Excel's limits
-_FORMULA = r"^\s*[-+=@]"  # how a cell begins if a spreadsheet would run it
-_HARMLESS = r"^\s*[-+]+\s*$"
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Numbers:
     values: np.ndarray
     text: pa.Array | None  # what a text file gets instead of the value, where not null
     decimal: str
+    unit: Unit | None = None
 
 
 Columns = dict[str, pa.Array | Numbers]
@@ -50,26 +51,30 @@ def output_format(path: str | os.PathLike[str], n_rows: int = 0, n_columns: int 
 
 
 def write_table(
-    path: str | os.PathLike[str], batches: Iterable[Mapping[str, Any]], dialect: Dialect | None = None
-) -> None:
+    path: str | os.PathLike[str], batches: Iterable[Mapping[str, Any]], as_read: Dialect | None = None
+) -> list[str]:
     """Write batches of rows, each a mapping of the same names to columns, all or nothing.
 
     A column is an array, a list, or the result of `Batch.original` or `Batch.filled`. NaN and None
-    are written as empty cells. `dialect` applies to text formats.
+    are written as empty cells. Returns warnings.
+
+    `as_read` is the dialect of a text file that is being written again. A text format then follows it,
+    and gets no apostrophe before what looks like a formula, since that file had none either.
     """
-    ending = output_format(path)
+    ending, guard = output_format(path), Guard(active=as_read is None)
     with replacing(path) as temporary:
         names, columns = _peek(batches)
         if ending in (".parquet", ".xlsx"):
             writer = _write_parquet if ending == ".parquet" else _write_workbook
             writer(temporary, names, columns)
         else:
-            _write_text(temporary, names, columns, ending, dialect or Dialect())
+            _write_text(temporary, names, columns, ending, as_read or Dialect(), guard)
+    return guard.warnings
 
 
 def text_lines(batches: Iterable[Mapping[str, Any]]) -> Iterator[str]:
     """What `write_table` would write to a .csv file, line by line."""
-    return _lines(*_peek(batches), Dialect())
+    return _lines(*_peek(batches), Dialect(), Guard())
 
 
 def _peek(batches: Iterable[Mapping[str, Any]]) -> tuple[list[str], Iterator[Columns]]:
@@ -94,7 +99,7 @@ def _typed(column: pa.Array | Numbers) -> pa.Array:
 
 
 def _write_text(
-    path: Path, names: list[str], batches: Iterator[Columns], ending: str, style: Dialect
+    path: Path, names: list[str], batches: Iterator[Columns], ending: str, style: Dialect, guard: Guard
 ) -> None:
     if ending.startswith(".tsv"):
         style = replace(style, separator="\t")
@@ -106,22 +111,22 @@ def _write_text(
             raw = stack.enter_context(gzip.GzipFile("", "wb", 6, raw, mtime=0))
         file = stack.enter_context(io.TextIOWrapper(raw, style.encoding, newline=""))
         try:
-            file.writelines(_lines(names, batches, style))
+            file.writelines(_lines(names, batches, style, guard))
         except UnicodeEncodeError as error:
             text = shown(error.object[error.start : error.end])
             raise TableError(f"{text} cannot be written in the encoding {style.encoding}.") from None
 
 
-def _lines(names: list[str], batches: Iterator[Columns], style: Dialect) -> Iterator[str]:
-    header = style.separator.join(_fields(pa.array(names), style).tolist())
+def _lines(names: list[str], batches: Iterator[Columns], style: Dialect, guard: Guard) -> Iterator[str]:
+    header = style.separator.join(_fields(pa.array(names), style, guard).tolist())
     yield "\ufeff" * style.byte_order_mark + header + style.newline
     separator = pa.scalar(style.separator, pa.large_string())
     for batch in batches:
-        lines = pc.binary_join_element_wise(*(_fields(batch[n], style) for n in names), separator)
+        lines = pc.binary_join_element_wise(*(_fields(batch[n], style, guard) for n in names), separator)
         yield from ((line or '""') + style.newline for line in lines.tolist())
 
 
-def _fields(column: pa.Array | Numbers, style: Dialect) -> pa.Array:
+def _fields(column: pa.Array | Numbers, style: Dialect, guard: Guard) -> pa.Array:
     """A column as the fields of a text file."""
     cells = _typed(column)
     text = as_text(cells)
@@ -129,9 +134,10 @@ def _fields(column: pa.Array | Numbers, style: Dialect) -> pa.Array:
         decimal = column.decimal if isinstance(column, Numbers) else style.decimal
         text = pc.replace_substring(text, ".", decimal) if decimal != "." else text
         if isinstance(column, Numbers) and column.text is not None:
-            text = pc.coalesce(_guarded(as_text(column.text)), text)
+            text = column.unit.add(text) if column.unit else text
+            text = pc.coalesce(guard(as_text(column.text), np.isnan(column.values)), text)
     else:
-        text = _guarded(text)
+        text = guard(text)
     text = text.fill_null("")
     # Quoting every common separator keeps a cell whole in a spreadsheet that expects another one.
     special = rf'^ |["\r\n\t;\x{{{ord(style.separator):x}}}]' + ("|^$" if style.separator == " " else "")
@@ -139,14 +145,6 @@ def _fields(column: pa.Array | Numbers, style: Dialect) -> pa.Array:
         doubled = pc.replace_substring(text, '"', '""')
         text = pc.if_else(quoted, pc.replace_substring_regex(doubled, r"(?s)^(.*)$", r'"\1"'), text)
     return text
-
-
-def _guarded(text: pa.Array) -> pa.Array:
-    """Put an apostrophe before text that a spreadsheet would take for a formula."""
-    risky = matches(text, _FORMULA)
-    if risky.any():
-        risky = risky & ~matches(pc.utf8_trim_whitespace(text), "|".join([*NUMBER.values(), _HARMLESS]))
-    return pc.if_else(risky, pc.utf8_replace_slice(text, 0, 0, "'"), text) if risky.any() else text
 
 
 def _write_parquet(path: Path, names: list[str], batches: Iterator[Columns]) -> None:
