@@ -239,6 +239,17 @@ def test_a_rare_level_earns_no_factor_and_spoils_no_other_column():
     assert_allclose(model.noise_std_[:8], 0.1, rtol=0.2)
 
 
+@pytest.mark.parametrize(
+    "make", [lambda x: np.digitize(x, [-0.5, 0.5]), lambda x: np.maximum(x - 1, 0)], ids=["three", "mostly zero"]
+)
+def test_a_column_of_few_values_spoils_no_other(make):
+    table, _, signal = problems.mixture(0, 600, 2, 10, 8, gaussian=True)
+    table = np.column_stack([table, make(table[:, 0])])
+    model = fit(table[:300])
+    assert_allclose(model.noise_std_[:8], 0.1, rtol=0.2)
+    assert problems.rmse(signal[300:], model.inverse_transform(model.transform(table[300:]))[:, :8]) < 0.067
+
+
 @pytest.mark.parametrize("method", ["transform", "posterior", "impute"])
 def test_wild_cells_in_new_rows_warn(base, method):
     with pytest.warns(UserWarning, match="Wild.*row 1 of column 2"):

@@ -13,7 +13,7 @@ from nlfa.learning import structure
 from nlfa.learning.structure import Point
 from nlfa.model import cost, packed
 from nlfa.model.engine import Engine
-from nlfa.model.rows import Latents
+from nlfa.model.rows import Data, Latents
 
 
 def shares_of(state):
@@ -141,8 +141,12 @@ def test_a_dead_factor_is_dropped_unless_it_is_asked_for():
 
 def test_pruning_drops_only_the_units_that_the_data_never_used():
     state = random_state(H=3, Q=2, K=0, N=400, D=12)
-    wider = structure.with_more_units(point_of(state.updated()[0]), 4, np.random.default_rng(0))
-    state = State(wider.net, state.data, Latents.at(state.latents.means, 0.01 * np.eye(2)))
+    rng, factors = np.random.default_rng(0), state.latents.means
+    data = Data(rng.normal(state.net.outputs(factors), 0.1))
+    net = state.net.changed(B_precision=1e3 * state.net.B_precision)  # else spare units average out its doubt
+    state = State(net, data, Latents.at(factors, 0.01 * np.eye(2)))
+    wider = structure.with_more_units(point_of(state.updated()[0]), rng.normal(size=(4, 3)))
+    state = replace(state, net=wider.net)
     for _ in range(100):
         state, before = state.updated()
     point = structure.without_spare_units(point_of(state), 1)

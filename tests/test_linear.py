@@ -67,11 +67,12 @@ def test_linear_data_get_the_linear_model(fits):
 
 
 def test_the_fit_is_that_of_scikit_learn(fits):
-    X, model, peer = fits
+    X, _, peer = fits
+    model = nlfa.NonlinearFactorAnalysis(3, tol=1e-6, random_state=0).fit(X)  # both at their optimum
     units = np.outer(X.std(0), X.std(0))
     covariance = model.components_.T @ model.components_ + np.diag(model.noise_std_**2)
     assert_allclose(covariance / units, peer.get_covariance() / units, atol=0.01)
-    assert_allclose(model.noise_std_, np.sqrt(peer.noise_variance_), rtol=0.05)
+    assert_allclose(model.noise_std_, np.sqrt(peer.noise_variance_), rtol=0.03)
     assert peer.score(X) - 0.05 < model.score(X) < peer.score(X)
     assert -peer.score(X) < model.cost_ < -peer.score(X) + 0.2
     denoised = peer.transform(X) @ peer.components_ + peer.mean_

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from nlfa.estimators.scaling import Scaling
-from nlfa.imputation import ensemble, fitting, levels
+from nlfa.imputation import ensemble, fitting, levels, members
 from nlfa.imputation.columns import LEVELS, NUMBER, Column
 from nlfa.imputation.predictor import Forecast, Predictor
 from nlfa.learning.optimiser import Context
@@ -16,8 +16,6 @@ from nlfa.model.packed import Floats, Indices
 
 MOST_ROWS = 4000  # bounds the time of a fit and the size of the model
 LEAST_CELLS = 50  # a sample of the rows is topped up until each column has so many that are not its usual one
-CHUNK_CELLS, CHUNK_ROWS = 1 << 16, 512
-LEAST_NOISE = 1e-10  # of a standardised column's variance
 INDICATOR_NOISE = 0.05  # indicators add up to one exactly, and the model would spend itself on that
 
 
@@ -49,8 +47,8 @@ class Filling:
 
     def check(self) -> None:
         fits = {a.shape for a in (self.sharpness, self.low, self.high)} == {(len(self.columns),)}
-        widths = {member.net.D for member in self.predictor.members} if self.predictor else {0}
-        if not fits or len(self.owners) != len(self.scaling.source) or widths != {len(self.scaling.used)}:
+        width = self.predictor.blend.shape[1] if self.predictor else 0
+        if not fits or len(self.owners) != len(self.scaling.source) or width != len(self.scaling.used):
             raise ValueError("the imputer's parts do not fit together")
 
     def chunks(self, codes: Floats, columns: list[int] | None = None) -> list[Indices]:
@@ -58,8 +56,7 @@ class Filling:
         rows = np.flatnonzero(
             np.isnan(codes)[:, np.unique(self.owners) if columns is None else columns].any(1)
         )
-        size = int(np.clip(CHUNK_CELLS // max(len(self.owners), 1), 8, CHUNK_ROWS))
-        return [rows[first : first + size] for first in range(0, len(rows), size)]
+        return [rows[batch] for batch in fitting.batches(len(rows), len(self.owners))]
 
     def beliefs(self, engine: Engine, codes: Floats) -> tuple[Floats, Floats, Forecast | None]:
         """The mean and standard deviation of each number and indicator; that is 0 if the cell is known."""
@@ -142,7 +139,7 @@ def learn(
 
     z, groups = scaling.standardise(values), filling.owners[scaling.used]
     shown = ~np.isnan(z).all(1)
-    floor = np.where([columns[j].kind == LEVELS for j in groups], INDICATOR_NOISE, LEAST_NOISE)
+    floor = np.where([columns[j].kind == LEVELS for j in groups], INDICATOR_NOISE, members.rounding(z))
     predictor, answers = fitting.fit(context, z[shown], groups, floor, rng)
     filling, error, baseline = _judged(
         replace(filling, predictor=predictor), scaling.restore(answers.values), codes[shown], answers.rows

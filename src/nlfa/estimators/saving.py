@@ -1,12 +1,17 @@
 """Turns estimators into the model file's metadata and arrays, and back."""
 
 import dataclasses
+import datetime
 import importlib
 import inspect
 import os
+from collections.abc import Mapping
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -32,6 +37,9 @@ CLASSES = {
     "Column": "nlfa.imputation.columns",
     "Predictor": "nlfa.imputation.predictor",
     "Calibration": "nlfa.imputation.calibration",
+    "Refiner": "nlfa.imputation.refinement",
+    "Examples": "nlfa.imputation.neighbours",
+    "Regression": "nlfa.imputation.regression",
 }
 
 
@@ -72,32 +80,43 @@ def _is_fitted_name(name: str) -> bool:
     return name.endswith("_") and not name.startswith("__")
 
 
+def _plain(value: Any) -> Any:
+    """The nearest thing that the format holds. Only parameters and labels need this."""
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return None  # a generator that the fit has drawn from no longer describes that fit
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta | pd.Interval | pd.Period):
+        return str(value)
+    if isinstance(value, pd.Series | pd.Index | range):
+        return np.array(value)
+    if isinstance(value, Decimal | Fraction):
+        return float(value)
+    return None if value is pd.NA else value.item() if isinstance(value, np.generic) else value
+
+
 def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     def each(items: dict[str, Any]) -> dict[str, Any]:
         return {name: _encode(item, arrays) for name, item in items.items()}
 
-    if isinstance(value, np.generic):
-        value = value.item()
+    value = _plain(value)
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, list):
         return [_encode(item, arrays) for item in value]
     if isinstance(value, tuple):
         return {"tuple": _encode(list(value), arrays)}
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {"dict": [_encode(list(pair), arrays) for pair in value.items()]}
     if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
         return {"objects": _encode(value.ravel().tolist(), arrays), "shape": list(value.shape)}
     if isinstance(value, np.ndarray):
         arrays.append(value)
         return {"array": len(arrays) - 1}
-    if isinstance(value, np.random.RandomState | np.random.Generator):
-        return None  # a generator that the fit has drawn from no longer describes that fit
     name = next((kind.__name__ for kind in type(value).__mro__ if kind.__name__ in CLASSES), None)
     if name and isinstance(value, BaseEstimator):
         fitted = {key: item for key, item in vars(value).items() if _is_fitted_name(key)}
         fields = {key: getattr(value, key) for key in inspect.signature(_class(name)).parameters}
-        return {"class": name, "fields": each(fields), "fitted": each(fitted)}
+        output = getattr(value, "_sklearn_output_config", {}).get("transform")  # `set_output` has no getter
+        return {"class": name, "fields": each(fields), "fitted": each(fitted), "output": output}
     if name:
         return {
             "class": name,
@@ -124,6 +143,16 @@ def _decode(node: Any, arrays: list[np.ndarray]) -> Any:
         if not _is_fitted_name(name):
             raise ValueError(f"unknown attribute {name}")
         setattr(value, name, _decode(item, arrays))
-    if hasattr(value, "check"):
-        value.check()
+    if node.get("output"):
+        value.set_output(transform=node["output"])
+    _check(value)
     return value
+
+
+def _check(record: Any) -> None:
+    """The kernels trust the shapes that they are given, so each record checks its own on loading."""
+    for name, kind in inspect.get_annotations(type(record)).items():
+        if dataclasses.is_dataclass(kind) and name in vars(record) and type(vars(record)[name]) is not kind:
+            raise ValueError(f"{name} is of the wrong kind")
+    if hasattr(record, "check"):
+        record.check()

@@ -8,6 +8,8 @@ from scipy.special import ndtri
 from nlfa.model.packed import Floats, Indices
 
 COLUMN_PULL = 20  # held-out cells' worth of belief that a column is calibrated like the rest
+NORMAL_SCORE = np.sqrt(2 / np.pi)  # the mean absolute value of a standard normal variable
+FARTHEST = 10.0  # one freak error must not widen a whole column
 
 
 @dataclass(frozen=True)
@@ -18,11 +20,12 @@ class Calibration:
     @classmethod
     def of(cls, errors: Floats, variances: Floats, columns: Indices, n_columns: int) -> "Calibration":
         scores = np.abs(errors) / np.sqrt(variances)
-        typical = (scores.sum() + 0.8) / (len(scores) + 1)
-        totals = np.bincount(columns, scores, n_columns) + COLUMN_PULL * typical
+        sizes = np.minimum(scores / NORMAL_SCORE, FARTHEST)
+        typical = (sizes.sum() + 1) / (len(sizes) + 1)
+        totals = np.bincount(columns, sizes, n_columns) + COLUMN_PULL * typical
         counts = np.bincount(columns, minlength=n_columns) + COLUMN_PULL
-        without_own = (totals[columns] - scores) / (counts[columns] - 1)
-        return cls(totals / counts / 0.8, np.sort(scores / without_own * 0.8))
+        without_own = (totals[columns] - sizes) / (counts[columns] - 1)  # as for a cell that is really new
+        return cls(totals / counts, np.sort(scores / without_own))
 
     def std(self, variances: Floats) -> Floats:
         return self.widths * np.sqrt(variances)

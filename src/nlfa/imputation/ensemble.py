@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
 from scipy.special import softmax
 
 from nlfa.learning.inference import Inverter
@@ -16,7 +15,6 @@ from nlfa.model.rows import Data, Latents
 # A row with holes often has several explanations. Many rough ones predict better than the best, polished.
 STARTS, STEPS, TOLERANCE = 6, 7, 3e-3
 TEMPERATURE = 2.0  # costs overstate how much better one explanation is than another
-EVEN_PULL = 8  # held-out cells' worth of belief that the members deserve equal weights
 
 
 @dataclass(frozen=True)
@@ -62,17 +60,6 @@ def drawn_weights(net: Network, rng: np.random.Generator) -> Floats:
 
 
 def pooled(weights: Floats, means: Floats, variances: Floats) -> tuple[Floats, Floats]:
-    """The mean and variance of the members' mixture. Members lie along the first axis."""
-    mean = np.tensordot(weights, means, 1)
-    return mean, np.tensordot(weights, variances + (means - mean) ** 2, 1)
-
-
-def stacking_weights(errors: Floats) -> Floats:
-    """Non-negative weights that add up to one and minimise the pooled error. `errors` is (members, cells)."""
-    count = len(errors)
-    if not errors.any():
-        return np.full(count, 1 / count)
-    errors = errors / np.sqrt((errors**2).mean(1).min() + 1e-300)
-    system = np.vstack([errors.T, np.sqrt(EVEN_PULL) * np.eye(count), np.ones(count)])
-    weights = nnls(system, np.eye(1, len(system), len(system) - 1)[0])[0]
-    return weights / weights.sum()
+    """The mean and variance of a mixture whose parts lie along the first axis."""
+    mean = (weights * means).sum(0)
+    return mean, (weights * (variances + (means - mean) ** 2)).sum(0)

@@ -1,17 +1,22 @@
-"""Fits the members without some cells, tunes their pooling on those cells, then puts the cells back."""
+"""Fits everything without some cells, tunes the pooling on those cells, then puts the cells back."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from nlfa.imputation import ensemble, holdout, members
+from nlfa.imputation import ensemble, holdout, members, stacking
 from nlfa.imputation.calibration import Calibration
 from nlfa.imputation.ensemble import Opinion
+from nlfa.imputation.holdout import Questions
+from nlfa.imputation.neighbours import Examples
 from nlfa.imputation.predictor import Predictor
-from nlfa.learning.inference import Inverter
-from nlfa.learning.optimiser import Context
+from nlfa.imputation.refinement import Refiner
+from nlfa.learning.optimiser import Context, Run
+from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 from nlfa.model.rows import Data
+
+CHUNK_CELLS = 1 << 16  # bounds the memory that a batch of rows needs
 
 
 @dataclass(frozen=True)
@@ -22,33 +27,77 @@ class Answers:
     values: Floats
 
 
+@dataclass(frozen=True)
+class Fold:
+    """Members that never saw some cells, and what they predict for them."""
+
+    team: list[Run]
+    questions: Questions
+    posed: Floats  # (questions, columns)
+    means: Floats  # (members, questions, columns)
+    variances: Floats
+
+    @classmethod
+    def of(cls, engine: Engine, team: list[Run], questions: Questions, values: Floats) -> "Fold":
+        posed = questions.posed(values)
+        means, variances = np.empty((2, len(team), *posed.shape))
+
+        def answer(k: int) -> None:
+            member = members.frozen(team[k])
+            for rows in batches(*posed.shape):
+                opinion = Opinion.of(engine, member, posed[rows])
+                means[k, rows], variances[k, rows] = opinion.mean, opinion.variance
+
+        engine.map(answer, range(len(team)))
+        return cls(team, questions, posed, means, variances)
+
+    def views(self, engine: Engine, weights: Floats, groups: Indices) -> Floats:
+        """The refiner's means and variances, as (2, 3, cells asked)."""
+        asked, wanted = self.questions.asked, np.ones((3, len(groups)), bool)
+        refiner = Refiner.of(engine, _examples(self.team, weights), groups, wanted)
+        pooled = ensemble.pooled(weights[:, None, None], self.means, self.variances)
+        return np.array([part[:, asked] for part in refiner.views(self.posed, asked, *pooled)])
+
+
+def batches(n_rows: int, n_columns: int) -> list[slice]:
+    """Ranges of rows small enough to predict at once."""
+    size = int(np.clip(CHUNK_CELLS // max(n_columns, 1), 8, 512))
+    return [slice(first, first + size) for first in range(0, n_rows, size)]
+
+
 def fit(
     context: Context, values: Floats, groups: Indices, floor: Floats, rng: np.random.Generator
 ) -> tuple[Predictor, Answers]:
     """`values` are standardised. Columns of one group, a category's indicators, are held out together."""
-    engine, data = context.engine, Data(values)
+    engine, n_columns, folds = context.engine, values.shape[1], []
     _, first, groups = np.unique(groups, return_index=True, return_inverse=True)
-    runs, asked, means, variances = [], [], [], []
     for held in holdout.folds(~np.isnan(values[:, first]), rng):
         team = members.grow(context, np.where(held[:, groups], np.nan, values), floor, rng)
-        q = holdout.questions(held, groups, rng)
-        posed = q.posed(values) if len(q.rows) else values[:1]
-        opinions = [Opinion.of(engine, Inverter.of(run.point), posed) for run in team]
-        means.append([o.mean[: len(q.rows)][q.asked] for o in opinions])
-        variances.append([o.variance[: len(q.rows)][q.asked] for o in opinions])
-        runs += team
-        asked.append(q)
-    rows, mask = np.concatenate([q.rows for q in asked]), np.vstack([q.asked for q in asked])
-    truth = values[rows][mask]
-    known = ~np.isnan(truth)
-    weights = ensemble.stacking_weights((np.hstack(means) - truth)[:, known])
-    mean, variance = ensemble.pooled(weights, np.hstack(means), np.hstack(variances))
-    calibration = Calibration.of(
-        (mean - truth)[known], variance[known], np.nonzero(mask)[1][known], values.shape[1]
-    )
-    answers = np.full(mask.shape, np.nan)
-    answers[mask] = mean
-    final = engine.map(lambda run: Inverter.of(members.completed(run, data).point), runs)
-    return Predictor(tuple(final), np.tile(weights, len(asked)) / len(asked), calibration), Answers(
-        rows, answers
-    )
+        folds.append(Fold.of(engine, team, holdout.questions(held, groups, rng), values))
+    rows = np.concatenate([fold.questions.rows for fold in folds])
+    asked = np.vstack([fold.questions.asked for fold in folds])
+    truth, columns = values[rows][asked], np.nonzero(asked)[1]
+    known = ~np.isnan(truth)  # a merged copy can leave one indicator of a category without its value
+
+    guesses = np.hstack([fold.means[:, fold.questions.asked] for fold in folds])
+    weights = stacking.overall((guesses - truth)[:, known])
+    means, variances = np.concatenate([fold.views(engine, weights, groups) for fold in folds], axis=2)
+    blend = stacking.by_column((means - truth)[:, known], columns[known], n_columns)
+    mean, variance = ensemble.pooled(blend[:, columns], means, variances)
+    calibration = Calibration.of((mean - truth)[known], variance[known], columns[known], n_columns)
+    answers = np.full(asked.shape, np.nan)
+    answers[asked] = mean
+
+    data, kept = Data(values), [fold.team[k] for fold in folds for k in np.flatnonzero(weights)]
+    team = engine.map(lambda run: members.completed(run, data), kept)
+    weights = np.tile(weights[weights > 0], len(folds)) / len(folds)
+    refiner = Refiner.of(engine, _examples(team, weights), groups, blend > 0)
+    predictor = Predictor(tuple(map(members.frozen, team)), weights, refiner, blend, calibration)
+    return predictor, Answers(rows, answers)
+
+
+def _examples(team: list[Run], weights: Floats) -> Examples:
+    means, variances = zip(*(members.predictions(team[k]) for k in np.flatnonzero(weights)), strict=True)
+    mean, variance = ensemble.pooled(weights[weights > 0, None, None], np.array(means), np.array(variances))
+    values = team[0].data.values
+    return Examples(np.where(np.isnan(values), mean, values), np.where(np.isnan(values), variance, 0))

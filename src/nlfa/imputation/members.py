@@ -82,6 +82,13 @@ def completed(run: Run, data: Data) -> Run:
     return Run(run.context, data, start, UNPRUNED).advance(RETURN_SWEEPS if run.net.Q else LINEAR_STRIDE)
 
 
+def predictions(run: Run) -> tuple[Floats, Floats]:
+    """The mean and variance of every cell of the run's own rows."""
+    latents = run.point.latents
+    mean, variance = run.context.engine.predict(run.net, latents, variance=True)
+    return mean, variance + np.exp(2 * run.net.noise.mean) / latents.weights[:, None]
+
+
 def frozen(run: Run) -> Inverter:
     """A linear model with clusters has one posterior mode in each, so their centres are its starts."""
     inverter, net = Inverter.of(run.point), run.net

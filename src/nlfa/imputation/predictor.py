@@ -7,6 +7,7 @@ import numpy as np
 from nlfa.imputation import ensemble
 from nlfa.imputation.calibration import Calibration
 from nlfa.imputation.ensemble import Opinion
+from nlfa.imputation.refinement import Refiner
 from nlfa.learning.inference import Inverter
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
@@ -19,7 +20,7 @@ class Forecast:
     mean: Floats  # (rows, columns)
     std: Floats
     opinions: list[Opinion]
-    pooled_mean: Floats
+    pooled_mean: Floats  # of the members alone
     pooled_variance: Floats
 
     def deviates(self, member: int, weights: Floats, rng: np.random.Generator) -> Floats:
@@ -30,12 +31,24 @@ class Forecast:
 @dataclass(frozen=True)
 class Predictor:
     members: tuple[Inverter, ...]
-    weights: Floats
+    weights: Floats  # (members,)
+    refiner: Refiner
+    blend: Floats  # (3, columns): the weights of the members, the regression and the neighbours
     calibration: Calibration
+
+    def check(self) -> None:
+        n = self.blend.shape[1]
+        widths = {self.refiner.examples.values.shape[1], *(member.net.D for member in self.members)}
+        if widths != {n} or self.weights.shape != (len(self.members),) or self.calibration.widths.shape != (n,):
+            raise ValueError("the imputer's members do not fit together")
 
     def forecast(self, engine: Engine, values: Floats) -> Forecast:
         opinions = [Opinion.of(engine, member, values) for member in self.members]
-        mean, variance = ensemble.pooled(
-            self.weights, np.array([o.mean for o in opinions]), np.array([o.variance for o in opinions])
+        pooled = ensemble.pooled(
+            self.weights[:, None, None],
+            np.array([o.mean for o in opinions]),
+            np.array([o.variance for o in opinions]),
         )
-        return Forecast(mean, self.calibration.std(variance), opinions, mean, variance)
+        views = self.refiner.views(values, np.isnan(values), *pooled)
+        mean, variance = ensemble.pooled(self.blend[:, None], *views)
+        return Forecast(mean, self.calibration.std(variance), opinions, *pooled)

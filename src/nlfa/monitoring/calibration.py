@@ -20,11 +20,14 @@ from nlfa.monitoring.tail import Tail
 
 BLOCKS = 5
 FITTED_ROWS = 5000  # more rows sharpen the detector little; they still help to place the limit
-REFIT_SWEEPS = 40  # for the network to forget a block; the output layer forgets it in the first
+REFIT_SWEEPS = 80  # for the network to forget a block; the output layer forgets it in the first
 LINEAR_SWEEPS = 100  # the search leaves the linear model unfinished when it is far behind
 # A refit's noise variance is at least this share of the whole fit's. Else a column that moves in only
 # one block would put that block at an absurd distance, and the limit with it.
 LEAST_NOISE_SHARE = 0.5
+# Nats per cell by which a network must beat the linear model. Its refits start from weights that saw the
+# block, and it raises more false alarms when a process wanders a little past its training range.
+CLEAR_GAIN = 0.05
 KEPT_SHARES = 0.7, 0.35  # of the cells, when held-out rows are scored again with holes made in them
 
 
@@ -60,19 +63,17 @@ class _Candidate:
 def calibrate(
     context: Context, z: Floats, rng: np.random.Generator, say: Callable[[str], None]
 ) -> Calibrated:
-    """`z` are standardised rows in their order in time, none of them empty.
-
-    The linear model competes with the cheapest one again here, with correlated noise and on held-out blocks:
-    a network can pay for itself by following a drift that the next block does not repeat.
-    """
+    """`z` are standardised rows in their order in time, none of them empty."""
     all_blocks = np.arange(len(z)) * BLOCKS // len(z)
     chosen = np.sort(rng.permutation(len(z))[:FITTED_ROWS])
     rows, blocks = z[chosen], all_blocks[chosen]
     found = fitting.fit(context, rows, Options(), rng)
     context = replace(context, on_sweep=lambda _: say("Setting the limit"))
     linear = Run(context, found.linear.data, found.linear.point).advance(LINEAR_SWEEPS)
-    runs = [linear, found.best] if found.best.net.Q else [linear]
-    best = min((_Candidate(context, run, rows, blocks) for run in runs), key=lambda rival: rival.cost)
+    best = _Candidate(context, linear, rows, blocks)
+    if found.best.net.Q:
+        network = _Candidate(context, found.best, rows, blocks)
+        best = network if network.cost < best.cost - CLEAR_GAIN * _counts(rows).mean() else best
 
     samples = [best.sample if len(rows) == len(z) else (best.measure(z, all_blocks)[0], _counts(z))]
     for share in KEPT_SHARES:
@@ -92,4 +93,4 @@ def _refitted(context: Context, whole: Inverter, z: Floats) -> Inverter:
     """The same structure, carried on from the whole fit with only these rows."""
     parts = [whole.infer(context.engine, z[rows])[0] for rows in inference.chunks(whole.net, len(z))]
     run = Run(context, Data(z), Point.at_rest(whole.net, Latents.joined(parts)))
-    return Inverter.of(run.advance(REFIT_SWEEPS).point)
+    return Inverter.of(run.advance(REFIT_SWEEPS, 0.0 if whole.net.Q else None).point)

@@ -1,0 +1,47 @@
+"""Second opinions on the members' predictions, from the training rows themselves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nlfa.imputation import neighbours, regression
+from nlfa.imputation.neighbours import Examples
+from nlfa.imputation.regression import Regression
+from nlfa.model.engine import Engine
+from nlfa.model.packed import Floats, Indices
+
+MEMBERS, REGRESSION, NEIGHBOURS = range(3)
+LEEWAY = 4.0  # of the members' standard deviations: where they are sure, as in an exact sum, they prevail
+LEAST_CELLS = 8  # a column with fewer observed cells gets no second opinion
+
+
+@dataclass(frozen=True)
+class Refiner:
+    examples: Examples
+    regressions: dict[int, Regression]
+    voting: np.ndarray  # (columns,): whether the neighbours are asked
+
+    @classmethod
+    def of(cls, engine: Engine, examples: Examples, groups: Indices, wanted: np.ndarray) -> "Refiner":
+        """`wanted`, of shape (3, columns), says which views each column needs."""
+        wanted = wanted & (examples.seen.sum(0) >= LEAST_CELLS) & (np.ptp(groups) > 0)
+        regressions = regression.fit(engine, examples, groups, np.flatnonzero(wanted[REGRESSION]))
+        return cls(examples, regressions, wanted[NEIGHBOURS] & (len(groups) <= neighbours.MOST_COLUMNS))
+
+    def views(self, values: Floats, asked: np.ndarray, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """Three means and variances for the holes `asked` of `values`, given the members'.
+
+        A view that is not available repeats the members'.
+        """
+        means, variances = np.array([mean] * 3), np.array([variance] * 3)
+        filled = np.where(np.isnan(values), mean, values)
+        for j, one in self.regressions.items():
+            if asked[:, j].any():
+                means[REGRESSION, asked[:, j], j] = one.predict(self.examples, filled[asked[:, j]])
+        rows = np.flatnonzero(asked[:, self.voting].any(1))
+        if len(rows):
+            cells = np.ix_(rows, self.voting)
+            means[NEIGHBOURS][cells], variances[NEIGHBOURS][cells] = self.examples.vote(values[rows], self.voting)
+        leeway = LEEWAY * np.sqrt(variance)
+        variances[NEIGHBOURS] = np.minimum(variances[NEIGHBOURS], leeway**2)
+        return np.clip(means, mean - leeway, mean + leeway), variances
