@@ -12,20 +12,20 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.estimators import inputs
+from nlfa.estimators import cluster, inputs, notes
 from nlfa.estimators.fitted import Fitted, Posterior
+from nlfa.estimators.parts import Whole
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.saving import Saveable
-from nlfa.estimators.scaling import listed
 from nlfa.estimators.threads import working
-from nlfa.estimators.training import Trained, train
-from nlfa.learning.optimiser import Context, Record
-from nlfa.learning.search import MOST_FACTORS, Options
+from nlfa.estimators.training import Recipe, Trained, continued, settling_rows, train
+from nlfa.learning.optimiser import Record
+from nlfa.learning.search import Options
+from nlfa.learning.trials import MOST_FACTORS
 from nlfa.model.packed import Floats
 
 WEAK_SHARE = 0.01  # a factor is weak if it explains less of the variance than this,
 WEAK_DOUBT = 0.5  # or if a typical row leaves more than this share of its prior variance
-NOISE_FREE = 0.01  # of a column's standard deviation
 
 
 class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
@@ -85,7 +85,8 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
     (1, 2)
     """
 
-    _fitted_: Fitted
+    _trained_: Trained
+    _early_rows_: Floats | None  # a stream's rows, for as long as they are too few to settle the structure
 
     def __init__(
         self,
@@ -116,22 +117,49 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted_")
+        return hasattr(self, "_trained_")
+
+    @property
+    def _fitted(self) -> Fitted:
+        return self._trained_.fitted
 
     def fit(self, X: Any, y: None = None) -> Self:
-        """Learn the model from X, of shape (rows, columns), in which NaN marks a hole."""
-        options = self._options()
-        values = np.asarray(inputs.numeric_table(self, X, reset=True, least_rows=2), float)
-        with working(self.n_jobs) as engine, Progress(self.verbose) as progress:
+        """Learn the model from X, of shape (rows, columns), in which NaN marks a hole.
 
-            def show(record: Record) -> None:
-                progress(
-                    f"Learning: phase {record.phase}, {record.n_components} factors, cost {record.cost:.3f}"
-                )
+        X may be an array, a data frame, a memory-mapped array, or a Dask array or data frame.
+        """
+        recipe, lazy = self._recipe(), cluster.is_lazy(X)
+        with inputs.all_or_nothing(self):
+            values = inputs.numeric_table(self, cluster.stand_in(X) if lazy else X, reset=True, least_rows=2)
+            self._early_rows_ = None
+            self._adopt(self._train(recipe, cluster.Partitions(X) if lazy else values))
+        self._warn(self.notes_)
+        return self
 
-            context = Context(engine, self.tol, self.max_iter, options.n_factors or 0, show)
-            trained = train(context, values, options, self.rotation, inputs.generator(self.random_state))
-        self._adopt(trained, np.argwhere(trained.fitted.scaling.wild(values)))
+    def partial_fit(self, X: Any, y: None = None) -> Self:
+        """Learn from the next rows of a stream, in constant memory. Carries on from `fit` or a saved model.
+
+        A new stream's first 4,000 rows are kept, and the model is found afresh whenever they have doubled,
+        so the number of factors can change until then. After that only the weights adapt.
+        """
+        recipe, started = self._recipe(), self.__sklearn_is_fitted__()
+        if cluster.is_lazy(X):
+            raise ValueError("partial_fit takes rows that are in memory. Give a Dask collection to fit.")
+        before = self.notes_ if started else []
+        with inputs.all_or_nothing(self):
+            values = inputs.numeric_table(self, X, reset=not started, least_rows=1 if started else 2)
+            early = self._early_rows_ if started else values[:0]
+            rows = values if early is None or not len(early) else np.vstack([early, values])
+            enough = settling_rows(values.shape[1])
+            if early is not None and (len(rows) >= enough or len(rows).bit_length() > len(early).bit_length()):
+                self._adopt(self._train(recipe, rows))
+            else:
+                with working(self.n_jobs) as engine:
+                    self._adopt(continued(engine, self._trained_, values))
+            self._early_rows_ = None if early is None or len(rows) >= enough else np.array(rows, float)
+        self._warn([note for note in self.notes_ if note not in before])
+        if self._early_rows_ is None and (moved := notes.moved(self._fitted.scaling, values, inputs.column_names(self))):
+            warnings.warn(moved, stacklevel=2)
         return self
 
     def transform(self, X: Any) -> Floats:
@@ -151,7 +179,7 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
                 f"X has {factors.shape[1]} columns, but the model has {self.n_components_} factors."
             )
         with working(self.n_jobs) as engine:
-            return self._fitted_.by_chunks(engine, self._fitted_.rows_at, factors)[0]
+            return self._fitted.by_chunks(engine, self._fitted.rows_at, factors)[0]
 
     def impute(self, X: Any, return_std: bool = False) -> Any:
         """X with its holes filled and, on request, each cell's standard deviation (0 where observed).
@@ -167,14 +195,15 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
 
     def score(self, X: Any, y: None = None) -> float:
         """The mean of `score_samples`."""
-        return float(self.score_samples(X).mean())
+        mean: Any = self.score_samples(X).mean()
+        return float(mean.compute() if cluster.is_lazy(X) else mean)
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
         """New rows from the model, noise included, of shape (n_samples, n_features_in_)."""
         check_is_fitted(self)
         inputs.require("n_samples", n_samples, inputs.is_count(n_samples, 0), "a whole number, 0 or more")
         inputs.require_memory(8 * n_samples * self.n_features_in_, f"{n_samples:,} rows")
-        return self._fitted_.sample(n_samples, inputs.generator(random_state))
+        return self._fitted.sample(n_samples, inputs.generator(random_state))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """`factor_1`, `factor_2` and so on."""
@@ -182,7 +211,7 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # only checks them
         return np.array([f"factor_{k + 1}" for k in range(self.n_components_)], dtype=object)
 
-    def _options(self) -> Options:
+    def _recipe(self) -> Recipe:
         count = (
             None if isinstance(self.n_components, str) and self.n_components == "auto" else self.n_components
         )
@@ -202,20 +231,39 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
         inputs.require_option("rotation", self.rotation, None, "varimax")
         if self.rotation and self.prior == "independent":
             raise ValueError("rotation='varimax' would mix the sources that prior='independent' separates.")
-        return Options(count and int(count), self.noise == "student", self.prior)  # type: ignore[arg-type]
+        options = Options(count and int(count), self.noise == "student", self.prior)  # type: ignore[arg-type]
+        seed = int(inputs.generator(self.random_state).integers(2**63))
+        return Recipe(options, self.rotation, self.tol, self.max_iter, seed)
 
-    def _apply(
-        self, method: Callable[..., tuple[Floats, ...]], X: Any, **arguments: bool
-    ) -> tuple[Floats, ...]:
+    def _train(self, recipe: Recipe, table: Floats | cluster.Partitions) -> Trained:
+        with working(self.n_jobs) as engine, Progress(self.verbose) as progress:
+
+            def on_sweep(record: Record) -> None:
+                progress(f"Learning: phase {record.phase}, {record.n_components} factors, cost {record.cost:.3f}")
+
+            def on_rows(share: float) -> None:
+                progress(f"Refining on all rows: {share:.0%}")
+
+            if isinstance(table, cluster.Partitions):
+                progress("Finding the structure on a worker")
+                return train(table, recipe, lambda _: None, on_rows)
+            return train(Whole(engine, table), recipe, on_sweep, on_rows)
+
+    def _apply(self, method: Callable[..., tuple[Floats, ...]], X: Any, **arguments: bool) -> tuple[Any, ...]:
         check_is_fitted(self)
+        answer = functools.partial(self._fitted.answer, functools.partial(method, **arguments))
+        if cluster.is_lazy(X):
+            inputs.numeric_table(self, cluster.stand_in(X), reset=False)
+            names = self.get_feature_names_out() if method is Fitted.factors else getattr(X, "columns", ())
+            return cluster.answers(answer, X, names)
         values = inputs.numeric_table(self, X, reset=False)
-        with working(self.n_jobs) as engine:
-            return self._fitted_.by_chunks(
-                engine, functools.partial(method, self._fitted_, engine, **arguments), values
-            )
+        if method is not Fitted.scores:  # a wild cell is what a score is meant to show
+            inputs.warn_of_wild_cells(self, self._fitted.scaling, values)
+        with working(self.n_jobs) as engine, Progress(self.verbose, patience=1.0) as progress:
+            return answer(engine, values, lambda share: progress(f"Inferring rows: {share:.0%}"))
 
-    def _adopt(self, trained: Trained, wild: np.ndarray) -> None:
-        fitted = self._fitted_ = trained.fitted
+    def _adopt(self, trained: Trained) -> None:
+        self._trained_, fitted = trained, trained.fitted
         scaling, net, noise = fitted.scaling, fitted.net, fitted.noise_variance()
         self.n_components_, self.n_hidden_ = net.n_factors, len(net.B)
         self.mean_, self.scale_ = scaling.centre.copy(), scaling.restore_std(np.ones(net.D))
@@ -224,31 +272,14 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
         self.signal_share_ = np.where(scaling.source >= 0, signal[np.maximum(scaling.source, 0)], np.nan)
         self.components_ = scaling.scale * fitted.axes.loadings[:, np.maximum(scaling.source, 0)]
         self.explained_variance_ratio_ = fitted.axes.strengths * signal.mean()
-        self.weak_factors_ = (self.explained_variance_ratio_ < WEAK_SHARE) | (trained.doubts > WEAK_DOUBT)
-        self.history_ = dict(
-            zip(Record._fields, map(np.array, zip(*trained.history, strict=True)), strict=True)
-        )
-        self.history_["cost"] += trained.unit_cost
-        self.cost_, self.linear_cost_ = (
-            float(self.history_["cost"][-1]),
-            trained.linear_cost + trained.unit_cost,
-        )
-        self.n_iter_, self.converged_ = len(trained.history), not trained.stopped
+        self.weak_factors_ = (self.explained_variance_ratio_ < WEAK_SHARE) | (fitted.doubts() > WEAK_DOUBT)
+        self.history_ = {**trained.history, "cost": trained.in_units(trained.history["cost"])}
+        self.cost_ = float(self.history_["cost"][-1])
+        self.linear_cost_ = self.cost_ + float(trained.shown * trained.advantage)
+        self.n_iter_, self.converged_ = len(self.history_["cost"]), not trained.stopped
+        self.wild_cells_, self.notes_ = trained.wild, notes.of(trained, inputs.column_names(self))
 
-        self.wild_cells_ = wild
-        names = inputs.column_names(self)
-        self.notes_ = [*scaling.notes(names), *trained.notes]
-        if len(wild):
-            cells = listed([inputs.cell_name(row, names[j]) for row, j in wild[:10]], len(wild))
-            self.notes_.append(f"Wild cells were set aside for the fit (counting from 0): {cells}.")
-        if exact := [names[j] for j in scaling.used[noise < NOISE_FREE**2]]:
-            self.notes_.append(
-                f"Columns that are almost noise-free, as if computed from others: {listed(exact)}."
-            )
-        if net.n_factors == 0:
-            self.notes_.append("No factors were found: the columns look like independent noise.")
-        for note in self.notes_:
-            warnings.warn(note, stacklevel=3)
-        if trained.stopped:
-            self.notes_.append(f"The fit did not converge: {trained.stopped}.")
-            warnings.warn(self.notes_[-1], ConvergenceWarning, stacklevel=3)
+    def _warn(self, messages: list[str]) -> None:
+        for message in messages:
+            kind = ConvergenceWarning if message.startswith(notes.UNCONVERGED) else UserWarning
+            warnings.warn(message, kind, stacklevel=3)

@@ -1,7 +1,9 @@
 """A fitted model's answers, for arrays in the user's columns and units."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,19 +45,33 @@ class Fitted:
             raise ValueError("the model's parts do not fit together")
 
     def by_chunks(
-        self, engine: Engine, method: Callable[[Floats], tuple[Floats, ...]], values: Floats
-    ) -> tuple[Floats, ...]:
-        first, *rest = chunks(self.net, len(values))
-        head = method(np.asarray(values[first], float))
-        results = tuple(np.empty((len(values), *part.shape[1:]), part.dtype) for part in head)
+        self, engine: Engine, method: Callable[[Floats], tuple[Floats, ...]], values: Floats,
+        on_rows: Callable[[float], None] = lambda _: None,
+    ) -> tuple[Floats, ...]:  # fmt: skip
+        results: list[Floats] = []
+        allocating = threading.Lock()
 
-        def store(rows: slice, parts: tuple[Floats, ...]) -> None:
+        def store(rows: slice) -> None:
+            on_rows(rows.start / len(values))
+            parts = method(np.asarray(values[rows], float))
+            with allocating:
+                results[:] = results or [np.empty((len(values), *p.shape[1:]), p.dtype) for p in parts]
             for result, part in zip(results, parts, strict=True):
                 result[rows] = part
 
-        store(first, head)
-        engine.map(lambda rows: store(rows, method(np.asarray(values[rows], float))), rest)
-        return results
+        engine.map(store, chunks(self.net, len(values)))
+        return tuple(results)
+
+    def answer(
+        self, method: Callable[..., tuple[Floats, ...]], engine: Engine, values: Floats,
+        on_rows: Callable[[float], None] = lambda _: None,
+    ) -> tuple[Floats, ...]:  # fmt: skip
+        """One of the methods below, for a table of any length."""
+        return self.by_chunks(engine, partial(method, self, engine), values, on_rows)
+
+    def doubts(self) -> Floats:
+        """Each factor's posterior variance in a typical training row."""
+        return ((self.axes.turn.T @ self.inverter.spread) ** 2).sum(1)
 
     def infer(self, engine: Engine, values: Floats) -> tuple[Latents, Floats, np.ndarray]:
         """Each row's posterior, its cost, and which of the model's columns it shows."""
@@ -91,11 +107,11 @@ class Fitted:
         if rows.any():
             latents, _, seen = self.infer(engine, values[rows])
             mean, spread = self.predictions(engine, latents, seen)
-            # A hole whose copy is observed is known exactly.
+            # A hole whose copy is observed is known, but for rounding.
             twins = self.scaling.restore(self.scaling.standardise(values[rows]))
             known = ~np.isnan(twins)
             filled[rows] = np.where(holes[rows], np.where(known, twins, mean), values[rows])
-            std[rows] = np.where(holes[rows] & ~known, spread, 0)
+            std[rows] = np.where(holes[rows], np.where(known, self.scaling.slack, spread), 0)
         return (filled, std) if return_std else (filled,)
 
     def scores(self, engine: Engine, values: Floats) -> tuple[Floats]:

@@ -7,8 +7,9 @@ import time
 class Progress:
     """On a terminal, one line that is rewritten; elsewhere, a new line every few seconds."""
 
-    def __init__(self, shown: bool | int) -> None:
-        self._shown, self._due, self._width = bool(shown), 0.0, 0
+    def __init__(self, shown: bool | int, patience: float = 0.0) -> None:
+        """Work that ends within `patience` seconds shows nothing."""
+        self._shown, self._due, self._width = bool(shown), time.monotonic() + patience, 0
 
     def __call__(self, text: str) -> None:
         if not self._shown or time.monotonic() < self._due:

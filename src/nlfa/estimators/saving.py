@@ -20,6 +20,9 @@ from nlfa.io import model_file
 # The only classes that a file can name. Their names and fields are part of the file format.
 CLASSES = {
     "NonlinearFactorAnalysis": "nlfa.estimators.factor_analysis",
+    "Trained": "nlfa.estimators.training",
+    "Memory": "nlfa.learning.streaming",
+    "Sums": "nlfa.model.cost",
     "Fitted": "nlfa.estimators.fitted",
     "Scaling": "nlfa.estimators.scaling",
     "Axes": "nlfa.learning.axes",

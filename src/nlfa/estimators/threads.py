@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from joblib import effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
+from nlfa.estimators import inputs
 from nlfa.model.engine import Engine
 
 _controller = functools.cache(ThreadpoolController)  # finding the libraries takes milliseconds
@@ -39,6 +40,7 @@ _serial_blas = _SerialBlas()
 @contextmanager
 def working(n_jobs: int | None) -> Iterator[Engine]:
     """`n_jobs` as in scikit-learn: None is one thread unless joblib is configured, and -1 is all cores."""
+    inputs.require_jobs(n_jobs)
     count = effective_n_jobs(n_jobs)
     pool = ThreadPoolExecutor(count) if count > 1 else None
     try:

@@ -1,61 +1,163 @@
 """From a table in the user's units to a fitted model, with what there is to say about the fit."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from nlfa.estimators.fitted import Fitted
+from nlfa.estimators.parts import Parts, Sample, Seen
 from nlfa.estimators.scaling import Scaling
-from nlfa.learning import fitting, trials
-from nlfa.learning.axes import find_axes
-from nlfa.learning.inference import Inverter
+from nlfa.learning import fitting, streaming, trials
+from nlfa.learning.axes import find_axes, remeasured
+from nlfa.learning.inference import Inverter, chunks
 from nlfa.learning.optimiser import Context, Record
-from nlfa.learning.search import MOST_FACTORS, Found, Options
-from nlfa.model.packed import Floats
+from nlfa.learning.search import Found, Options
+from nlfa.learning.streaming import Evidence, Memory
+from nlfa.model.engine import Engine
+from nlfa.model.network import Network
+from nlfa.model.packed import Floats, Indices
+
+SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 1 << 23  # a table beyond either is sampled, and then streamed
+SETTLING_ROWS = 4000
+GROWTH = 1.3  # each round of a pass brings the rows seen up by this factor
+TYPICAL_ROWS = 2000  # drawn from the prior, to measure what the factors do when no rows are at hand
+
+
+@dataclass(frozen=True)
+class Recipe:
+    options: Options
+    rotation: str | None
+    tol: float
+    max_iter: int
+    seed: int
 
 
 @dataclass(frozen=True)
 class Trained:
-    """Small enough to send between machines. Costs are nats per row of standardised data."""
+    """Small enough to send between machines. Costs are nats per shown row of standardised data."""
 
     fitted: Fitted
-    history: list[Record]
-    linear_cost: float
-    unit_cost: float  # added to a cost, gives it in the user's units
+    memory: Memory
+    history: dict[str, np.ndarray]  # an array for each field of a Record
+    advantage: float  # of this model's cost over the linear model's, on the rows that both were fitted to
+    n_rows: int
+    shown: float  # the share of rows that are not blank
     stopped: str  # why learning stopped before it converged, or nothing
-    doubts: Floats  # (factors,): the mean posterior variance of each
-    notes: tuple[str, ...]
+    notes: list[str]
+    wild: Indices  # (cells, 2)
+
+    def check(self) -> None:
+        if not self.memory.fits(self.fitted.net):
+            raise ValueError("the running sums do not fit the network")
+
+    def in_units(self, cost: Floats | float) -> Floats:
+        """Nats per row of the user's table."""
+        scaling = self.fitted.scaling
+        return self.shown * (cost + self.memory.sums.counts @ np.log(scaling.scale[scaling.used]))
+
+
+def _affordable(rows: int, n_columns: int) -> int:
+    return max(min(rows, SAMPLE_CELLS // n_columns), fitting.SEARCH_ROWS)
+
+
+def settling_rows(n_columns: int) -> int:
+    """How many rows of a stream decide its structure."""
+    return _affordable(SETTLING_ROWS, n_columns)
 
 
 def train(
-    context: Context, values: Floats, options: Options, rotation: str | None, rng: np.random.Generator
+    table: Parts, recipe: Recipe, on_sweep: Callable[[Record], None], on_rows: Callable[[float], None]
 ) -> Trained:
-    """Fits rows that are in memory."""
+    """Fits a sample of the rows where it was gathered and then, unless that was all of them, streams all."""
+    share = _affordable(SAMPLE_ROWS, table.n_columns) / table.n_rows
+    trained: Trained = table.reduce(
+        partial(Sample.of, share, recipe.seed), Sample.merged, partial(_fit_sample, recipe, on_sweep)
+    )
+    if share >= 1 and trained.memory.seen == round(trained.shown * table.n_rows):
+        return trained
+    return _streamed(table, trained, recipe, on_rows)
+
+
+def _fit_sample(recipe: Recipe, on_sweep: Callable[[Record], None], engine: Engine, sample: Sample) -> Trained:
+    values, options = sample.values, recipe.options
     scaling = Scaling.of(values)
     if not len(scaling.used):
         raise ValueError("Every column is constant or empty, so there is nothing to model.")
     z = scaling.standardise(values)
-    unit_cost = float((~np.isnan(z)).mean(0) @ np.log(scaling.scale[scaling.used]))
     shown = ~np.isnan(z).all(1)
-    found = fitting.fit(context, z[shown], options, rng)
-    run, share = found.best, shown.mean()
-    inverter, axes = Inverter.of(run.point), find_axes(run.net, run.point.latents.means, rotation)
-    stopped = (
-        "" if run.converged else f"it reached max_iter={context.max_iter} while the cost was still falling"
-    )
+    context = Context(engine, recipe.tol, recipe.max_iter, options.n_factors or 0, on_sweep)
+    found = fitting.fit(context, z if shown.all() else z[shown], options, np.random.default_rng(recipe.seed))
+    run = found.best
+    fitted = Fitted(scaling, Inverter.of(run.point), find_axes(run.net, run.point.latents.means, recipe.rotation))
+    history = dict(zip(Record._fields, map(np.array, zip(*run.history, strict=True)), strict=True))
+    stopped = f"it reached max_iter={recipe.max_iter} while the cost was still falling"
     return Trained(
-        Fitted(scaling, inverter, axes), [record._replace(cost=record.cost * share) for record in run.history],
-        found.linear.cost * share, unit_cost, stopped, ((axes.turn.T @ inverter.spread) ** 2).sum(1), _ceilings(found, options),
+        fitted, Memory.of(run), history, found.linear.cost - run.cost, len(values), shown.mean(),
+        "" if run.converged else stopped, _ceilings(found, options), np.argwhere(scaling.wild(values)),
     )  # fmt: skip
 
 
-def _ceilings(found: Found, options: Options) -> tuple[str, ...]:
+def _streamed(table: Parts, trained: Trained, recipe: Recipe, on_rows: Callable[[float], None]) -> Trained:
+    """One pass over all rows, in rounds of growing size. It counts as the last sweep."""
+    n, start = table.n_rows, trained.memory.seen
+    marks = np.geomspace(start, start + n, 2 + int(math.log(1 + n / start, GROWTH)))
+    shares = [0.0, *((marks[1:-1] - start) / n), 1.0]
+    history = {name: np.append(past[: recipe.max_iter - 1], past[-1]) for name, past in trained.history.items()}
+    trained, wild = replace(trained, history=history), []
+    for span in pairwise(shares):
+        on_rows(span[0])
+        fitted = trained.fitted
+        seen = table.reduce(partial(Seen.of, fitted.scaling, fitted.inverter, span, recipe.seed), Seen.merged)
+        wild.append(seen.wild)
+        if seen.evidence:
+            trained = _adapted(trained, seen.evidence, trained.shown * n)
+    fitted, shown = trained.fitted, (trained.memory.seen - start) / n
+    axes = find_axes(fitted.net, _typical_factors(fitted.net), recipe.rotation)
+    return replace(
+        trained, fitted=replace(fitted, axes=axes), n_rows=n, shown=shown,
+        memory=replace(trained.memory, seen=shown * n), wild=np.unique(np.vstack(wild), axis=0),
+    )  # fmt: skip
+
+
+def continued(engine: Engine, trained: Trained, values: Floats) -> Trained:
+    """Adapts a model to further rows. The last record of its history stands for all that came since the fit."""
+    scaling, wild = trained.fitted.scaling, []
+    for rows in chunks(trained.fitted.net, len(values)):
+        inverter, positions = trained.fitted.inverter, np.arange(rows.start, rows.stop)
+        seen, factors = Seen.and_factors(scaling, inverter, engine, values[rows], positions)
+        wild.append(seen.wild)
+        if seen.evidence:
+            trained = replace(trained, fitted=replace(trained.fitted, inverter=inverter.visiting(factors)))
+            trained = _adapted(trained, seen.evidence, trained.memory.seen + len(factors))
+    fitted, n_rows = trained.fitted, trained.n_rows + len(values)
+    fitted = replace(fitted, axes=remeasured(fitted.axes, fitted.net, _typical_factors(fitted.net)))
+    return replace(trained, fitted=fitted, n_rows=n_rows, shown=trained.memory.seen / n_rows, wild=np.vstack(wild))
+
+
+def _adapted(trained: Trained, evidence: Evidence, n_rows: float) -> Trained:
+    fitted = trained.fitted
+    net, memory, cost = streaming.adapt(fitted.net, trained.memory, evidence, n_rows)
+    history = {**trained.history, "cost": np.append(trained.history["cost"][:-1], cost)}
+    return replace(
+        trained, fitted=replace(fitted, inverter=replace(fitted.inverter, net=net)), memory=memory, history=history
+    )
+
+
+def _typical_factors(net: Network) -> Floats:
+    return net.draw_factors(TYPICAL_ROWS, np.random.default_rng(0))
+
+
+def _ceilings(found: Found, options: Options) -> list[str]:
     net, notes = found.best.net, []
-    most = trials.MOST_NONLINEAR_FACTORS if net.Q else MOST_FACTORS
+    most = trials.MOST_NONLINEAR_FACTORS if net.Q else trials.MOST_FACTORS
     if not options.n_factors and most <= net.n_factors < net.D - 1:
         notes.append(f"The model reached its ceiling of {most} factors; the table may hold more.")
     if len(net.B) >= trials.MOST_UNITS:
         notes.append(
             f"The model reached its ceiling of {net.H} hidden units; the table may bend more finely."
         )
-    return tuple(notes)
+    return notes

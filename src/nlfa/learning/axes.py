@@ -38,11 +38,20 @@ def varimax(loadings: Floats) -> Floats:
     return rotation
 
 
+def _effects(net: Network, factors: Floats) -> tuple[Floats, Floats]:
+    """The mean of J' and of J'J over `factors`, for the Jacobian J of the outputs."""
+    slopes, inputs, A = net.slopes(factors), net.input_weights, net.A[1:]
+    return (inputs.T * slopes.mean(0)) @ A, inputs.T @ ((slopes.T @ slopes / len(factors)) * (A @ A.T)) @ inputs
+
+
+def _measured(origin: Floats, back: Floats, loadings: Floats, power: Floats) -> Axes:
+    strengths = np.maximum(np.diag(back.T @ power @ back), 1e-300)
+    return Axes(origin, np.linalg.inv(back).T, back.T @ loadings, strengths / strengths.sum())
+
+
 def find_axes(net: Network, factors: Floats, rotation: str | None) -> Axes:
     """Unit-variance axes, strongest first, each signed so that its largest loading is positive."""
-    slopes, inputs, A = net.slopes(factors), net.input_weights, net.A[1:]
-    loadings = (inputs.T * slopes.mean(0)) @ A
-    power = inputs.T @ ((slopes.T @ slopes / len(factors)) * (A @ A.T)) @ inputs  # the mean of J'J
+    loadings, power = _effects(net, factors)
     origin, covariance = net.prior_moments()
     back = np.linalg.cholesky(covariance)
     if net.n_factors == 0:
@@ -54,5 +63,9 @@ def find_axes(net: Network, factors: Floats, rotation: str | None) -> Axes:
     back = back[:, np.argsort(-np.diag(back.T @ power @ back), kind="stable")]
     turned = back.T @ loadings
     back *= np.where(turned[np.arange(len(turned)), np.abs(turned).argmax(1)] < 0, -1, 1)
-    strengths = np.maximum(np.diag(back.T @ power @ back), 1e-300)
-    return Axes(origin, np.linalg.inv(back).T, back.T @ loadings, strengths / strengths.sum())
+    return _measured(origin, back, loadings, power)
+
+
+def remeasured(axes: Axes, net: Network, factors: Floats) -> Axes:
+    """The same axes, so that factors keep their meaning, with the effects that they have in `net`."""
+    return _measured(axes.origin, np.linalg.inv(axes.turn).T, *_effects(net, factors))

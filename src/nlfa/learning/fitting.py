@@ -1,35 +1,50 @@
-"""Fits the rows that memory can hold: a search on some of them, then sweeps over all."""
-
-from dataclasses import replace
+"""Fits rows that are in memory: a search on some of them, then sweeps over as many as there is room for."""
 
 import numpy as np
 
-from nlfa.learning import structure
+from nlfa.kernels.functions import UNIT_FIELDS
+from nlfa.learning import trials
 from nlfa.learning.inference import Inverter, chunks
 from nlfa.learning.optimiser import Context, Run
 from nlfa.learning.search import Found, Options, search
 from nlfa.learning.structure import Point
+from nlfa.model.network import Network
 from nlfa.model.packed import Floats
 from nlfa.model.rows import Data, Latents
 
 SEARCH_ROWS = 2000  # enough to show the structure; more rows then sharpen the weights
+SWEPT_NUMBERS = 1 << 26  # what the sweeps may keep of all their rows together: 512 MiB
 
 
 def fit(context: Context, values: Floats, options: Options, rng: np.random.Generator) -> Found:
-    """`values` are standardised rows."""
+    """`values` are standardised rows. The runs hold all of them, or a random sample that fills their room."""
     if len(values) <= 1.5 * SEARCH_ROWS:
         return search(context, values, options, rng)
-    found = search(context, values[rng.choice(len(values), SEARCH_ROWS, replace=False)], options, rng)
-    data = Data(values)
-    linear = _widened(found.linear, data).advance(context.max_iter)
-    best = linear if found.best is found.linear else _widened(found.best, data).advance(100)
-    return replace(found, best=min(best, linear, key=lambda run: run.cost), linear=linear)
+    order = rng.permutation(len(values))
+    found = search(context, values[order[:SEARCH_ROWS]], options, rng)
+    room = max(min(_room(found.best.net), _room(found.linear.net)), SEARCH_ROWS)
+    data = Data(values if room >= len(values) else values[order[:room]])
+    runs = [found.linear] if found.best is found.linear else [found.linear, found.best]
+    linear, *others = (_widened(context, run, data) for run in runs)
+    best = others[0].advance(context.max_iter) if others else linear
+    linear.advance(1)
+    if trials.within_reach(linear, best):
+        linear = linear if options.n_factors else trials.with_more_latents(linear)
+        linear.advance(context.max_iter)
+    return Found(min(linear, best, key=lambda run: run.cost), linear)
 
 
-def _widened(run: Run, data: Data) -> Run:
-    inverter, engine = Inverter.of(run.point), run.context.engine
+def _room(net: Network) -> int:
+    """How many rows can be swept: each keeps its cells, three posteriors and its hidden layer."""
+    L = 1 + net.n_factors
+    return SWEPT_NUMBERS // (4 * net.D + 3 * L * L + len(net.B) * (UNIT_FIELDS + L))
+
+
+def _widened(context: Context, run: Run, data: Data) -> Run:
+    inverter, engine = Inverter.of(run.point), context.engine
     parts = engine.map(
         lambda rows: inverter.settle(engine, data.values[rows], 1, 1e-2)[0], chunks(run.net, data.n)
     )
     net = run.net.changed(B_precision=run.net.B_precision * data.n / run.data.n)
-    return Run(run.context, data, Point.at_rest(net, Latents.joined(parts)), history=run.history)
+    history = run.history[: context.max_iter - 1]
+    return Run(context, data, Point.at_rest(net, Latents.joined(parts)), history=history)

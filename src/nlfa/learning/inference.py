@@ -1,10 +1,11 @@
 """Finds new rows' factors by inverting the network. Rows never affect each other."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from nlfa.learning.structure import Point
 from nlfa.model.engine import Engine
@@ -39,6 +40,19 @@ class Inverter:
         if point.net.Q == 0:  # one step solves a linear model, from anywhere
             return cls(point.net, np.zeros((1, means.shape[1])), spread)
         return cls(point.net, means[_spread_out(means, MOST_ANCHORS)], spread)
+
+    def visiting(self, factors: Floats) -> "Inverter":
+        """With anchors that also cover these rows' factors, so that they follow a stream to new ground."""
+        if self.net.Q == 0:
+            return self
+        anchors = self.anchors.copy()
+        apart, gaps = cdist(anchors, anchors), cdist(factors, anchors).min(1)
+        np.fill_diagonal(apart, np.inf)
+        crowded = apart.min(1)
+        farthest = gaps.argmax()
+        if gaps[farthest] > crowded.max():
+            anchors[crowded.argmin()] = factors[farthest]
+        return replace(self, anchors=anchors)
 
     @cached_property
     def _anchor_rows(self) -> Floats:

@@ -63,13 +63,15 @@ class Context:
     on_sweep: Callable[[Record], None] = lambda _: None
 
 
-def weight_direction(net: Network, gradients: Gradients, inputs: Floats, G: Floats) -> Floats:
+def weight_direction(net: Network, gradient: Floats, slopes: Floats, sums: Sums) -> Floats:
     """B's natural gradient under the Kronecker-factored curvature (units x inputs) + prior."""
+    inputs = sums.latents(net.groups)[: 1 + net.Q, : 1 + net.Q]
+    G = packed.unpack(net.AA @ (net.noise.precision * sums.counts)) / sums.n_rows
     mean, precision = net.B_prior
     scale = precision**-0.5
-    l1, U1 = np.linalg.eigh(gradients.slopes * G[1:, 1:])
+    l1, U1 = np.linalg.eigh(slopes * G[1:, 1:])
     l2, U2 = np.linalg.eigh(inputs * np.outer(scale, scale))
-    rotated = U1.T @ ((gradients.B + (net.B - mean) * precision) * scale) @ U2
+    rotated = U1.T @ ((gradient + (net.B - mean) * precision) * scale) @ U2
     return -(U1 @ (rotated / (np.outer(l1 + 1e-3 * l1.mean(), l2) + 1)) @ U2.T) * scale
 
 
@@ -183,14 +185,13 @@ class Run:
         latents, gradients = engine.backward(
             net, self.data, self.point.latents, min(rate, 0.5), stride, momentum
         )
-        G = packed.unpack(net.AA @ (net.noise.precision * self.sums.counts)) / self.data.n
-        step = rate * weight_direction(net, gradients, self.moments()[: 1 + net.Q, : 1 + net.Q], G)
+        step = rate * weight_direction(net, gradients.B, gradients.slopes, self.sums)
         speed = momentum * self.point.speed + step
         net = step_B_precision(net, gradients.precision, min(rate, 0.5))
         return Point(net.changed(B=net.B + momentum * speed + step), latents, speed)
 
     def moments(self) -> Floats:
-        return self.sums.latents(self.net.mixture.groups if self.net.mixture else 1)
+        return self.sums.latents(self.net.groups)
 
     def _tidy(self, point: Point) -> Point:
         net, plan = point.net, self.schedule

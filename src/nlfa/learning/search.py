@@ -11,7 +11,6 @@ from nlfa.model import student
 from nlfa.model.packed import Floats
 from nlfa.model.rows import Data
 
-MOST_FACTORS = 64
 FIRST_FACTORS, MOST_S1, SPARE_LATENTS = 12, 8, 2
 FIRST_LINEAR_SWEEPS = 10  # enough to build on; the linear model gets more if it stays in the race
 GROWTH = Schedule(factors=3, noise=12, scales=15, handover=12, units=30)
@@ -23,7 +22,6 @@ FINALISTS = 2
 FEW_FACTORS = 5  # a table that needs no more than this may be a curled line, sheet or solid
 FEWEST_TO_UNROLL = 30
 NEIGHBOURS = (6, 14)
-CLOSE = 0.15  # nats per cell within which the linear model may still catch up
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ def search(context: Context, values: Floats, options: Options, rng: np.random.Ge
             rivals = _curled(linear, runs[0], options, rng)
             runs += [trials.improved(run, options.n_factors, 0, rng) for run in rivals]
     best = min(runs, key=lambda run: run.cost, default=linear)
-    if linear.cost < best.cost + CLOSE * data.row_counts.mean():
+    if trials.within_reach(linear, best):
         linear.advance(context.max_iter, rough)
         if not options.n_factors:
             linear = trials.with_fewer_factors(linear, rng)
@@ -81,14 +79,13 @@ def _first_units(Q: int) -> int:
 
 def _linear(context: Context, data: Data, options: Options) -> Run:
     """Phase 1. Far too many latents would prop each other up, so it starts with few and adds more."""
-    most = max(min(MOST_FACTORS, data.values.shape[1] - 1, data.n - 2), 0)
-    first = min(most, FIRST_FACTORS)
+    first = min(trials.most_latents(data), FIRST_FACTORS)
     K = options.n_factors or min(
         embeddings.linear_rank(np.nan_to_num(data.values), first) + SPARE_LATENTS, first
     )
     start = phases.linear_start(data, K, student.FIRST_DOF if options.student else 0.0)
     run = Run(context, data, start).advance(int(np.clip(context.max_iter // 4, 1, FIRST_LINEAR_SWEEPS)))
-    return run if options.n_factors else trials.with_more_latents(run, most)
+    return run if options.n_factors else trials.with_more_latents(run)
 
 
 def _grown(linear: Run, Q: int, rng: np.random.Generator) -> Run:

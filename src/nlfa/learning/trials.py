@@ -6,8 +6,10 @@ from nlfa.learning import embeddings, structure
 from nlfa.learning.optimiser import Run, Schedule
 from nlfa.learning.structure import Point
 from nlfa.model.packed import Floats
+from nlfa.model.rows import Data
 
-MOST_UNITS, MOST_NONLINEAR_FACTORS = 96, 32
+MOST_FACTORS, MOST_NONLINEAR_FACTORS, MOST_UNITS = 64, 32, 96
+CLOSE = 0.15  # nats per cell within which the linear model may still catch up
 ROUGH = 4  # times the tolerance, for runs that may yet be replaced
 STRETCH = 8  # sweeps between looks at a challenger
 PATIENCE = 40  # a challenger is dropped when this many sweeps at its present pace would not close the gap
@@ -48,9 +50,17 @@ def _with_units(run: Run, point: Point, count: int, rng: np.random.Generator) ->
     )
 
 
-def with_more_latents(run: Run, most: int) -> Run:
+def within_reach(linear: Run, best: Run) -> bool:
+    return linear.cost < best.cost + CLOSE * best.data.row_counts.mean()
+
+
+def most_latents(data: Data) -> int:
+    return max(min(MOST_FACTORS, data.values.shape[1] - 1, data.n - 2), 0)
+
+
+def with_more_latents(run: Run) -> Run:
     """Widens a linear model for as long as its residuals have components that noise would not give."""
-    n, D = run.data.values.shape
+    (n, D), most = run.data.values.shape, most_latents(run.data)
     edge = (1 + np.sqrt(D / n)) * np.sqrt(run.data.row_counts.mean() / D)  # Marchenko and Pastur's
     while most > run.net.K and len(run.history) + STRETCH < run.context.max_iter // 2:
         run.advance(3 * STRETCH, ROUGH * run.context.tol)

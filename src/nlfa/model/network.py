@@ -58,6 +58,11 @@ class Network:
     def n_factors(self) -> int:
         return self.Q or self.K
 
+    @property
+    def groups(self) -> int:
+        """How many independent mixtures make up the factors' prior."""
+        return self.mixture.groups if self.mixture else 1
+
     @cached_property
     def B_spread(self) -> tuple[Floats, Floats]:
         """Each row of B's packed covariance, and half its log-determinant (NaN if not positive definite)."""
@@ -102,7 +107,7 @@ class Network:
     def second_layer(self) -> tuple[Floats, Floats, Floats, int]:
         """The kernels' arguments B, VB, forms and groups."""
         VB = np.ascontiguousarray(self.B_spread[0].T * packed.multiplicity(1 + self.Q))
-        return np.ascontiguousarray(self.B), VB, self.forms, self.mixture.groups if self.mixture else 1
+        return np.ascontiguousarray(self.B), VB, self.forms, self.groups
 
     @cached_property
     def first_layer(self) -> tuple[Floats, Floats, Floats, Floats, float]:
