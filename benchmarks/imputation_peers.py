@@ -96,7 +96,7 @@ def parser(description):
     result = argparse.ArgumentParser(description=description)
     result.add_argument("data", help="the folder that holds tables/ and as-found/")
     result.add_argument("--cache", type=Path, help="a JSON file that keeps the peers' results between runs")
-    result.add_argument("--masks", type=int, nargs="+", default=[1, 0], help="seeds of the hidden cells")
+    result.add_argument("--masks", type=int, nargs="+", default=[11, 12], help="seeds of the hidden cells")
     return result
 
 

@@ -240,7 +240,9 @@ def test_a_rare_level_earns_no_factor_and_spoils_no_other_column():
 
 
 @pytest.mark.parametrize(
-    "make", [lambda x: np.digitize(x, [-0.5, 0.5]), lambda x: np.maximum(x - 1, 0)], ids=["three", "mostly zero"]
+    "make",
+    [lambda x: np.digitize(x, [-0.5, 0.5]), lambda x: np.maximum(x - 1, 0)],
+    ids=["three", "mostly zero"],
 )
 def test_a_column_of_few_values_spoils_no_other(make):
     table, _, signal = problems.mixture(0, 600, 2, 10, 8, gaussian=True)

@@ -30,7 +30,9 @@ def opened(path):
 def test_every_version_has_a_file_of_every_estimator():
     found = {(path.parent.name, type(nlfa.load(path)).__name__) for path in FILES}
     versions = [f"version-{n}" for n in range(1, model_file.VERSION + 1)]
-    assert found == {(v, kind) for v in versions for kind in ("NonlinearFactorAnalysis", "Imputer", "Monitor")}
+    assert found == {
+        (v, kind) for v in versions for kind in ("NonlinearFactorAnalysis", "Imputer", "Monitor")
+    }
 
 
 def test_the_newest_files_hold_every_record_with_every_field():
@@ -78,6 +80,4 @@ def test_an_old_file_has_its_old_attributes_and_all_of_todays(path):
 def test_an_old_file_can_be_saved_again(path, tmp_path):
     model, rows, _ = opened(path)
     model.save(tmp_path / "again.nlfa")
-    np.testing.assert_equal(
-        make.answers(nlfa.load(tmp_path / "again.nlfa"), rows), make.answers(model, rows)
-    )
+    np.testing.assert_equal(make.answers(nlfa.load(tmp_path / "again.nlfa"), rows), make.answers(model, rows))

@@ -235,10 +235,13 @@ def test_no_array_of_the_wrong_shape_reaches_the_kernels(name, path):
     """The kernels check no bounds."""
     tree, arrays = model_file.read(NEWEST / f"{name}.nlfa")
     inverters = []
-    json.loads(json.dumps(tree), object_hook=lambda n: (n.get("class") == "Inverter" and inverters.append(n)) or n)
+    json.loads(
+        json.dumps(tree), object_hook=lambda n: (n.get("class") == "Inverter" and inverters.append(n)) or n
+    )
     positions = []
     json.loads(json.dumps(inverters[-1]), object_hook=lambda node: positions.append(node.get("array")))
-    assert len(positions := [i for i in positions if i is not None]) > 20
+    positions = [i for i in positions if i is not None]
+    assert len(positions) > 20
     for i in positions:
         longer = np.concatenate([arrays[i], np.ones((*arrays[i].shape[:-1], 1))], axis=-1)
         model_file.write(path, tree, [*arrays[:i], longer, *arrays[i + 1 :]])
@@ -265,7 +268,9 @@ def test_loading_runs_no_code(path, place):
     elif place == "class":
         edit(path, lambda m: m.update(model={"class": "os.mkdir", "fields": {"path": str(folder)}}))
     else:
-        edit(path, lambda m: m["model"]["fitted"].update({"transform" if place == "method" else "__doc__": 1}))
+        edit(
+            path, lambda m: m["model"]["fitted"].update({"transform" if place == "method" else "__doc__": 1})
+        )
     refusal(path, "damaged")
     assert not folder.exists()
 

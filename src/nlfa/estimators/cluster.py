@@ -94,7 +94,7 @@ def _reshaped(block: Floats, shape: tuple[int, ...]) -> Floats:
 
 
 def answers(answer: Callable[..., tuple[Floats, ...]], X: Any, names: Sequence[Any]) -> tuple[Any, ...]:
-    """Lazily, `answer(engine, rows)` for all rows. A frame gives frames with these column names, or a series."""
+    """Lazily, `answer(engine, rows)` for all rows. A frame gives a series, or frames with these names."""
     shapes = [part.shape[1:] for part in _on_worker(answer, np.full((1, stand_in(X).shape[1]), np.nan))]
     bounds = np.cumsum([0, *map(math.prod, shapes)]).tolist()
     apply, width = partial(_flat_answers, answer, bounds[-1]), bounds[-1]
@@ -105,7 +105,9 @@ def answers(answer: Callable[..., tuple[Floats, ...]], X: Any, names: Sequence[A
         )
     else:
         flat = _by_rows(X).map_blocks(
-            lambda block, block_id: apply(block, block_id[0]), chunks=(X.chunks[0], width), meta=np.empty((0, 0))
+            lambda block, block_id: apply(block, block_id[0]),
+            chunks=(X.chunks[0], width),
+            meta=np.empty((0, 0)),
         )
 
     def result(first: int, shape: tuple[int, ...]) -> Any:

@@ -151,14 +151,18 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
             early = self._early_rows_ if started else values[:0]
             rows = values if early is None or not len(early) else np.vstack([early, values])
             enough = settling_rows(values.shape[1])
-            if early is not None and (len(rows) >= enough or len(rows).bit_length() > len(early).bit_length()):
+            if early is not None and (
+                len(rows) >= enough or len(rows).bit_length() > len(early).bit_length()
+            ):
                 self._adopt(self._train(recipe, rows))
             else:
                 with working(self.n_jobs) as engine:
                     self._adopt(continued(engine, self._trained_, values))
             self._early_rows_ = None if early is None or len(rows) >= enough else np.array(rows, float)
         self._warn([note for note in self.notes_ if note not in before])
-        if self._early_rows_ is None and (moved := notes.moved(self._fitted.scaling, values, inputs.column_names(self))):
+        if self._early_rows_ is None and (
+            moved := notes.moved(self._fitted.scaling, values, inputs.column_names(self))
+        ):
             warnings.warn(moved, stacklevel=2)
         return self
 
@@ -239,7 +243,9 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
         with working(self.n_jobs) as engine, Progress(self.verbose) as progress:
 
             def on_sweep(record: Record) -> None:
-                progress(f"Learning: phase {record.phase}, {record.n_components} factors, cost {record.cost:.3f}")
+                progress(
+                    f"Learning: phase {record.phase}, {record.n_components} factors, cost {record.cost:.3f}"
+                )
 
             def on_rows(share: float) -> None:
                 progress(f"Refining on all rows: {share:.0%}")

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.estimators import inputs, mixed
+from nlfa.estimators import inputs, mixed, notes
 from nlfa.estimators.filling import Filling, learn
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.saving import Saveable
@@ -104,7 +104,13 @@ class Imputer(Saveable, TransformerMixin, BaseEstimator):
         for name in ("add_indicator", "keep_empty_features"):
             value = getattr(self, name)
             inputs.require(name, value, isinstance(value, bool | np.bool_), "True or False")
-        vars(self).pop("_filling_", None)
+        with inputs.all_or_nothing(self):
+            self._learn(X)
+        for note in self.notes_:
+            warnings.warn(note, stacklevel=2)
+        return self
+
+    def _learn(self, X: Any) -> None:
         table = mixed.read(self, X, None, self.missing_values)
         columns, names = table.columns, inputs.column_names(self)
         labels = table.labels
@@ -113,11 +119,8 @@ class Imputer(Saveable, TransformerMixin, BaseEstimator):
             context = members.context(engine, lambda sweeps: progress(f"Learning: sweep {sweeps:,}"))
             learned = learn(context, columns, table.codes, low, high, inputs.generator(self.random_state))
         filling = self._filling_ = learned.filling
-        self.error_, self.baseline_error_, self.wild_cells_ = (
-            learned.error,
-            learned.baseline_error,
-            learned.wild,
-        )
+        self.error_, self.baseline_error_ = learned.error, learned.baseline_error
+        self.wild_cells_ = learned.wild
         self.categories_ = {labels[j]: list(columns[j].levels) for j in filling.categories}
         self._flagged_ = np.flatnonzero(table.holes.any(0) & self.add_indicator)
 
@@ -126,12 +129,7 @@ class Imputer(Saveable, TransformerMixin, BaseEstimator):
             self.notes_ = [note.replace("stay empty", "are filled with 0", 1) for note in self.notes_]
         if other := [name for name, column in zip(names, columns, strict=True) if column.kind == OTHER]:
             self.notes_.append(f"Dates and many-valued text pass through unfilled: {listed(other)}.")
-        if len(wild := self.wild_cells_):
-            cells = listed([inputs.cell_name(row, names[j]) for row, j in wild[:10]], len(wild))
-            self.notes_.append(f"Wild cells were set aside for the fit (counting from 0): {cells}.")
-        for note in self.notes_:
-            warnings.warn(note, stacklevel=2)
-        return self
+        self.notes_ += notes.wild_cells(learned.wild, names)
 
     def transform(self, X: Any) -> Any:
         """X with its holes filled. Observed cells are untouched.

@@ -108,7 +108,7 @@ def numeric_table(estimator: BaseEstimator, X: Any, *, reset: bool, least_rows: 
             raise ValueError(f"X has {X.shape[1]:,} columns; the limit is {limits.MAX_COLUMNS:,}.")
         if isinstance(X, np.ndarray) and X.dtype not in (np.float64, np.float32):
             require_memory(8 * X.size, "As floating-point numbers, X")
-    _check_labels(estimator, X, reset)
+    check_labels(estimator, X, reset)
     values = validate_data(
         estimator, numeric_frame(X) if isinstance(X, pd.DataFrame) else _numeric_array(X), reset=reset,
         dtype=[np.float64, np.float32], ensure_all_finite=False, ensure_min_samples=least_rows,
@@ -117,7 +117,7 @@ def numeric_table(estimator: BaseEstimator, X: Any, *, reset: bool, least_rows: 
     return values
 
 
-def _check_labels(estimator: BaseEstimator, X: Any, reset: bool) -> None:
+def check_labels(estimator: BaseEstimator, X: Any, reset: bool) -> None:
     """scikit-learn ignores labels that are not strings, such as years, and so would miss a new order."""
     unnamed = isinstance(X, pd.DataFrame) and not any(isinstance(label, str) for label in X.columns)
     labels, known = list(map(str, X.columns)) if unnamed else [], getattr(estimator, "_labels_", [])

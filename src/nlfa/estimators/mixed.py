@@ -54,6 +54,7 @@ def read(estimator: BaseEstimator, X: Any, columns: tuple[Column, ...] | None, m
     inputs.require("missing_values", marker, valid, "NaN or a number")
     fitting = columns is None
     if isinstance(X, pd.DataFrame) and X.size and X.shape[1] <= limits.MAX_COLUMNS:
+        inputs.check_labels(estimator, X, fitting)
         validate_data(estimator, X, reset=fitting, skip_check_array=True)
         columns = columns or tuple(Column.of(cells) for _, cells in X.items())
         table = Table(columns, _codes(X, columns, inputs.column_names(estimator)), X)

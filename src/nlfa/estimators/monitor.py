@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.estimators import inputs
+from nlfa.estimators import inputs, notes
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.saving import Saveable
-from nlfa.estimators.scaling import Scaling, listed
+from nlfa.estimators.scaling import Scaling
 from nlfa.estimators.threads import working
 from nlfa.estimators.watch import Watch
 from nlfa.learning.optimiser import Context, Record
@@ -28,7 +28,7 @@ TOL, MAX_ITER = 1e-4, 2000
 
 
 class Monitor(Saveable, OutlierMixin, BaseEstimator):
-    """Learns what normal rows look like, raises an alarm on a new row that is not, and names the column to blame.
+    """Learns from normal rows, raises an alarm on a new row that is unlike them, and names the column.
 
     Rows may have holes. Give `fit` the rows in their order in time: the limit comes from contiguous blocks
     of them, each scored by a model that was fitted without it.
@@ -88,6 +88,13 @@ class Monitor(Saveable, OutlierMixin, BaseEstimator):
     def fit(self, X: Any, y: None = None) -> Self:
         """Learn from normal rows X, of shape (rows, columns), in which NaN marks a hole."""
         self._rate()
+        with inputs.all_or_nothing(self):
+            self._learn(X)
+        for note in self.notes_:
+            warnings.warn(note, stacklevel=2)
+        return self
+
+    def _learn(self, X: Any) -> None:
         rng = inputs.generator(self.random_state)
         table = inputs.numeric_table(self, X, reset=True, least_rows=BLOCKS)
         rows = np.sort(rng.choice(len(table), min(len(table), MOST_ROWS), replace=False))
@@ -108,20 +115,14 @@ class Monitor(Saveable, OutlierMixin, BaseEstimator):
         self.n_components_ = found.detector.inverter.net.n_factors
 
         names = inputs.column_names(self)
-        self.notes_ = scaling.notes(names)
         wild = self.wild_cells_ = np.argwhere(scaling.wild(values))
-        if len(wild):
-            wild[:, 0] = rows[wild[:, 0]]
-            cells = listed([inputs.cell_name(row, names[j]) for row, j in wild[:10]], len(wild))
-            self.notes_.append(f"Wild cells were set aside for the fit (counting from 0): {cells}.")
+        wild[:, 0] = rows[wild[:, 0]]
+        self.notes_ = scaling.notes(names) + notes.wild_cells(wild, names)
         if self._rate() * (shown.sum() + 1) < 1:
             self.notes_.append(
                 f"{shown.sum():,} rows are too few to measure a false alarm rate of {self._rate():g}, "
                 "so the limit is extrapolated."
             )
-        for note in self.notes_:
-            warnings.warn(note, stacklevel=2)
-        return self
 
     @property
     def offset_(self) -> float:
@@ -159,9 +160,10 @@ class Monitor(Saveable, OutlierMixin, BaseEstimator):
         check_is_fitted(self)
         values = inputs.numeric_table(self, X, reset=False)
         result = np.empty(len(values) if method is Watch.scores else values.shape)
-        with working(self.n_jobs) as engine:
+        with working(self.n_jobs) as engine, Progress(self.verbose, patience=1.0) as progress:
 
             def store(rows: slice) -> None:
+                progress(f"Checking rows: {rows.start / len(values):.0%}")
                 result[rows] = method(self._watch_, engine, np.asarray(values[rows], float))
 
             engine.map(store, self._watch_.detector.chunks(len(values)))

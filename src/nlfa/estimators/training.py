@@ -82,7 +82,9 @@ def train(
     return _streamed(table, trained, recipe, on_rows)
 
 
-def _fit_sample(recipe: Recipe, on_sweep: Callable[[Record], None], engine: Engine, sample: Sample) -> Trained:
+def _fit_sample(
+    recipe: Recipe, on_sweep: Callable[[Record], None], engine: Engine, sample: Sample
+) -> Trained:
     values, options = sample.values, recipe.options
     scaling = Scaling.of(values)
     if not len(scaling.used):
@@ -92,7 +94,9 @@ def _fit_sample(recipe: Recipe, on_sweep: Callable[[Record], None], engine: Engi
     context = Context(engine, recipe.tol, recipe.max_iter, options.n_factors or 0, on_sweep)
     found = fitting.fit(context, z if shown.all() else z[shown], options, np.random.default_rng(recipe.seed))
     run = found.best
-    fitted = Fitted(scaling, Inverter.of(run.point), find_axes(run.net, run.point.latents.means, recipe.rotation))
+    fitted = Fitted(
+        scaling, Inverter.of(run.point), find_axes(run.net, run.point.latents.means, recipe.rotation)
+    )
     history = dict(zip(Record._fields, map(np.array, zip(*run.history, strict=True)), strict=True))
     stopped = f"it reached max_iter={recipe.max_iter} while the cost was still falling"
     return Trained(
@@ -106,7 +110,9 @@ def _streamed(table: Parts, trained: Trained, recipe: Recipe, on_rows: Callable[
     n, start = table.n_rows, trained.memory.seen
     marks = np.geomspace(start, start + n, 2 + int(math.log(1 + n / start, GROWTH)))
     shares = [0.0, *((marks[1:-1] - start) / n), 1.0]
-    history = {name: np.append(past[: recipe.max_iter - 1], past[-1]) for name, past in trained.history.items()}
+    history = {
+        name: np.append(past[: recipe.max_iter - 1], past[-1]) for name, past in trained.history.items()
+    }
     trained, wild = replace(trained, history=history), []
     for span in pairwise(shares):
         on_rows(span[0])
@@ -124,7 +130,7 @@ def _streamed(table: Parts, trained: Trained, recipe: Recipe, on_rows: Callable[
 
 
 def continued(engine: Engine, trained: Trained, values: Floats) -> Trained:
-    """Adapts a model to further rows. The last record of its history stands for all that came since the fit."""
+    """Adapts a model to further rows. Its last record then stands for all that came since the fit."""
     scaling, wild = trained.fitted.scaling, []
     for rows in chunks(trained.fitted.net, len(values)):
         inverter, positions = trained.fitted.inverter, np.arange(rows.start, rows.stop)
@@ -135,7 +141,9 @@ def continued(engine: Engine, trained: Trained, values: Floats) -> Trained:
             trained = _adapted(trained, seen.evidence, trained.memory.seen + len(factors))
     fitted, n_rows = trained.fitted, trained.n_rows + len(values)
     fitted = replace(fitted, axes=remeasured(fitted.axes, fitted.net, _typical_factors(fitted.net)))
-    return replace(trained, fitted=fitted, n_rows=n_rows, shown=trained.memory.seen / n_rows, wild=np.vstack(wild))
+    return replace(
+        trained, fitted=fitted, n_rows=n_rows, shown=trained.memory.seen / n_rows, wild=np.vstack(wild)
+    )
 
 
 def _adapted(trained: Trained, evidence: Evidence, n_rows: float) -> Trained:
@@ -143,7 +151,10 @@ def _adapted(trained: Trained, evidence: Evidence, n_rows: float) -> Trained:
     net, memory, cost = streaming.adapt(fitted.net, trained.memory, evidence, n_rows)
     history = {**trained.history, "cost": np.append(trained.history["cost"][:-1], cost)}
     return replace(
-        trained, fitted=replace(fitted, inverter=replace(fitted.inverter, net=net)), memory=memory, history=history
+        trained,
+        fitted=replace(fitted, inverter=replace(fitted.inverter, net=net)),
+        memory=memory,
+        history=history,
     )
 
 

@@ -36,7 +36,6 @@ class Recipe:
     layered: bool = False  # grown through phase 2
     student: bool = False
     clustered: bool = True
-    pruned: bool = True
 
 
 RECIPES = (
@@ -92,7 +91,9 @@ def predictions(run: Run) -> tuple[Floats, Floats]:
 def frozen(run: Run) -> Inverter:
     """A linear model with clusters has one posterior mode in each, so their centres are its starts."""
     inverter, net = Inverter.of(run.point), run.net
-    return replace(inverter, anchors=net.mixture.components()[1][0]) if net.mixture and not net.Q else inverter
+    return (
+        replace(inverter, anchors=net.mixture.components()[1][0]) if net.mixture and not net.Q else inverter
+    )
 
 
 def _linear(context: Context, data: Data, floor: Floats, dof: float) -> Run:
@@ -112,9 +113,7 @@ def _member(linear: Run, recipe: Recipe, rng: np.random.Generator) -> Run:
         guess = embeddings.principal_components(search.filled(linear), Q)
         s1 = min(K, MOST_S1) if recipe.layered else 0
         start = phases.grown(linear.point, guess, Q + recipe.units, s1, rng, recipe.gain)
-        plan = search.GROWTH if recipe.pruned else replace(search.GROWTH, scales=MOST_SWEEPS)
-        run = linear.branch(start, plan).advance(GROWTH_SWEEPS)
+        run = linear.branch(start, search.GROWTH).advance(GROWTH_SWEEPS)
     if K and recipe.clustered:
-        plan = None if recipe.pruned else UNPRUNED
-        run = run.branch(priors.clustered(run.point, rng), plan).advance(CLUSTER_SWEEPS)
+        run = run.branch(priors.clustered(run.point, rng)).advance(CLUSTER_SWEEPS)
     return run

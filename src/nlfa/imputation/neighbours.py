@@ -35,7 +35,9 @@ class Examples:
     def vote(self, values: Floats, columns: np.ndarray) -> tuple[Floats, Floats]:
         """The weighted mean and variance of the observed cells of `columns`, for each row of `values`."""
         powers = np.hstack([self.seen[:, columns] * self.values[:, columns] ** power for power in range(3)])
-        sums = np.vstack([self._weights(values[k : k + BLOCK]) @ powers for k in range(0, len(values), BLOCK)])
+        sums = np.vstack(
+            [self._weights(values[k : k + BLOCK]) @ powers for k in range(0, len(values), BLOCK)]
+        )
         total, first, second = np.split(sums, 3, axis=1)
         mean = first / total
         return mean, np.maximum(second / total - mean**2, 0)

@@ -39,7 +39,11 @@ class Predictor:
     def check(self) -> None:
         n = self.blend.shape[1]
         widths = {self.refiner.examples.values.shape[1], *(member.net.D for member in self.members)}
-        if widths != {n} or self.weights.shape != (len(self.members),) or self.calibration.widths.shape != (n,):
+        if (
+            widths != {n}
+            or self.weights.shape != (len(self.members),)
+            or self.calibration.widths.shape != (n,)
+        ):
             raise ValueError("the imputer's members do not fit together")
 
     def forecast(self, engine: Engine, values: Floats) -> Forecast:

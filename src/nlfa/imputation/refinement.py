@@ -28,7 +28,9 @@ class Refiner:
         regressions = regression.fit(engine, examples, groups, np.flatnonzero(wanted[REGRESSION]))
         return cls(examples, regressions, wanted[NEIGHBOURS] & (len(groups) <= neighbours.MOST_COLUMNS))
 
-    def views(self, values: Floats, asked: np.ndarray, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    def views(
+        self, values: Floats, asked: np.ndarray, mean: Floats, variance: Floats
+    ) -> tuple[Floats, Floats]:
         """Three means and variances for the holes `asked` of `values`, given the members'.
 
         A view that is not available repeats the members'.
@@ -41,7 +43,9 @@ class Refiner:
         rows = np.flatnonzero(asked[:, self.voting].any(1))
         if len(rows):
             cells = np.ix_(rows, self.voting)
-            means[NEIGHBOURS][cells], variances[NEIGHBOURS][cells] = self.examples.vote(values[rows], self.voting)
+            means[NEIGHBOURS][cells], variances[NEIGHBOURS][cells] = self.examples.vote(
+                values[rows], self.voting
+            )
         leeway = LEEWAY * np.sqrt(variance)
         variances[NEIGHBOURS] = np.minimum(variances[NEIGHBOURS], leeway**2)
         return np.clip(means, mean - leeway, mean + leeway), variances

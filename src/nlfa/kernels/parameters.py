@@ -73,7 +73,7 @@ def solve(
 def _log_std(
     m: float, s: float, count: float, squares: float, centre: float, pull: float, low: float, high: float
 ) -> tuple[float, float, float]:
-    """Newton steps on q(v) = N(m, s) for `count` values of spread exp(v), under the prior N(centre, 1 / pull).
+    """Newton steps on q(v) = N(m, s) for `count` values of spread exp(v), under v ~ N(centre, 1 / pull).
 
     Returns m, s and the values' cost with q(v)'s entropy.
     """

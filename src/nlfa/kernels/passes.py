@@ -95,7 +95,8 @@ def forward(
 def backward(
     first: int, last: int, scratch: Array, xs: Array, seens: Array, facts: Array,
     roots: Array, rows: Array, units: Array, inputs: Array,
-    B_: Array, VB_: Array, forms_: Array, groups: int, A_: Array, AA_: Array, G_: Array, tau_: Array, dof: float,
+    B_: Array, VB_: Array, forms_: Array, groups: int,
+    A_: Array, AA_: Array, G_: Array, tau_: Array, dof: float,
     speeds: Array, new_roots: Array, new_rows: Array, new_speeds: Array,
     rate: float, stride: float, momentum: float, reach: float,
     dB: Array, dVB: Array, gg: Array,
@@ -152,7 +153,8 @@ def _keep(kept: Mat, trial: Mat, better: Vec) -> None:
 @entry
 def invert(
     first: int, last: int, scratch: Array, xs: Array, seens: Array, facts: Array, roots: Array, rows: Array,
-    B_: Array, VB_: Array, forms_: Array, groups: int, A_: Array, AA_: Array, G_: Array, tau_: Array, dof: float,
+    B_: Array, VB_: Array, forms_: Array, groups: int,
+    A_: Array, AA_: Array, G_: Array, tau_: Array, dof: float,
     steps: int, tolerance: float, reach: float,
 ) -> None:  # fmt: skip
     """Lowers each row's cost in place, with the weights frozen.

@@ -41,7 +41,9 @@ def varimax(loadings: Floats) -> Floats:
 def _effects(net: Network, factors: Floats) -> tuple[Floats, Floats]:
     """The mean of J' and of J'J over `factors`, for the Jacobian J of the outputs."""
     slopes, inputs, A = net.slopes(factors), net.input_weights, net.A[1:]
-    return (inputs.T * slopes.mean(0)) @ A, inputs.T @ ((slopes.T @ slopes / len(factors)) * (A @ A.T)) @ inputs
+    return (inputs.T * slopes.mean(0)) @ A, inputs.T @ (
+        (slopes.T @ slopes / len(factors)) * (A @ A.T)
+    ) @ inputs
 
 
 def _measured(origin: Floats, back: Floats, loadings: Floats, power: Floats) -> Axes:

@@ -84,7 +84,7 @@ class Inverter:
     def infer(
         self, engine: Engine, values: Floats, starts: int = STARTS, tolerance: float = TOLERANCE
     ) -> tuple[Latents, Floats]:
-        """Like `settle`, but complete rows always take the kernels' faster path, whatever their neighbours."""
+        """Like `settle`, but complete rows take the kernels' faster path, whatever their neighbours."""
         holey = np.isnan(values).any(1)
         if holey.all() or not holey.any():
             return self.settle(engine, values, starts, tolerance)

@@ -12,7 +12,7 @@ from nlfa.learning.phases import S1_FIRST_STD
 from nlfa.learning.structure import Point
 from nlfa.model import cost, packed, student
 from nlfa.model.cost import Sums
-from nlfa.model.engine import Engine, Gradients
+from nlfa.model.engine import Engine
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
 from nlfa.model.rows import Data

@@ -60,10 +60,15 @@ def grown(
     scale = gain * np.append(1, sizes / np.linalg.norm(sizes))
     precision = packed.pack(FIRST_B_PRECISION * np.eye(1 + Q))
     net = old.changed(
-        **_unsolved(old.D, H), B=rng.normal(size=(H, 1 + Q)) * scale, B_precision=np.tile(precision[:, None], H),
-        noise=Scales.at(np.full(old.D, noise)), A_scales=Scales.at(np.full(H, 1 / gain)),
-        B_scales=Scales.at(scale[1:]), s1_scales=Scales.at(np.full(K, S1_FIRST_STD)), B_biases=Family.around(),
-    )  # fmt: skip
+        **_unsolved(old.D, H),
+        B=rng.normal(size=(H, 1 + Q)) * scale,
+        B_precision=np.tile(precision[:, None], H),
+        noise=Scales.at(np.full(old.D, noise)),
+        A_scales=Scales.at(np.full(H, 1 / gain)),
+        B_scales=Scales.at(scale[1:]),
+        s1_scales=Scales.at(np.full(K, S1_FIRST_STD)),
+        B_biases=Family.around(),
+    )
     s1, weights = np.zeros((len(factors), K)), np.zeros(K)
     s1[:, :kept], weights[:kept] = linear.latents.means[:, :kept], np.linalg.norm(old.A[1 : 1 + kept], axis=1)
     spread = np.append(_first_spread(sizes, noise), S1_FIRST_STD * _first_spread(weights, noise))

@@ -54,7 +54,7 @@ class Engine:
         return list(self._pool.map(marked, items))
 
     def _buffer(self, name: str, *shape: int) -> Floats:
-        """Memory that this thread reuses, aligned to a cache line: fresh pages cost more than the arithmetic."""
+        """Memory that this thread reuses, aligned to a cache line. Fresh pages cost more than the sums."""
         size = int(np.prod(shape))
         memory = getattr(self._local, name, None)
         if memory is None or len(memory) < size:
@@ -102,7 +102,7 @@ class Engine:
     def backward(
         self, net: Network, data: Data, latents: Latents, rate: float, stride: float, momentum: float
     ) -> tuple[Latents, Gradients]:
-        """Steps the rows' posteriors. Must follow this thread's `forward` on the same rows and second layer."""
+        """Steps the rows' posteriors. Must follow this thread's `forward` on the same rows and B."""
         H, n = len(net.B), 1 + net.Q
         new = [np.empty_like(old) for old in (latents.roots, latents.scalars)] + [
             np.zeros_like(latents.speeds)

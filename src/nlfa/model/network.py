@@ -142,12 +142,12 @@ class Network:
         return self.mixture.draw(count, rng) if self.mixture else rng.normal(size=(count, self.n_factors))
 
     def check(self) -> None:
-        """Raises ValueError unless the shapes agree. The kernels trust them, so a loaded network must pass."""
+        """Raises ValueError unless the shapes agree. The kernels trust them, also in a loaded network."""
         D, H, Q = self.D, self.H, self.Q
         units = H if Q else 0
         expected = [
-            (self.A, (1 + H, D)), (self.AA, (packed.size(1 + H), D)), (self.centres, (H,)), (self.floor, (D,)),
-            (self.B, (units, 1 + Q)), (self.B_precision, (packed.size(1 + Q), units)),
+            (self.A, (1 + H, D)), (self.AA, (packed.size(1 + H), D)), (self.centres, (H,)),
+            (self.floor, (D,)), (self.B, (units, 1 + Q)), (self.B_precision, (packed.size(1 + Q), units)),
             (self.A_biases.state, (4,)), (self.B_biases.state, (4,)),
         ]  # fmt: skip
         for scales, n in ((self.noise, D), (self.A_scales, H), (self.B_scales, Q), (self.s1_scales, 0)):

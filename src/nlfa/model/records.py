@@ -11,5 +11,7 @@ def mixed(first: T, weight: float, second: T | None = None, other_weight: float 
     a: Any = first
     if not is_dataclass(first):
         return weight * a if second is None else weight * a + other_weight * second  # type: ignore[operator]
-    parts = (mixed(getattr(a, f.name), weight, getattr(second, f.name, None), other_weight) for f in fields(a))
+    parts = (
+        mixed(getattr(a, f.name), weight, getattr(second, f.name, None), other_weight) for f in fields(a)
+    )
     return type(a)(*parts)

@@ -97,7 +97,7 @@ class Detector:
     def reconsider(self, engine: Engine, z: Floats, first: Verdict) -> Verdict:
         """A bad cell drags a row's factors away, and the tangent with them.
 
-        So each suspect is hidden in turn, and the row is judged from the factors that suit its other cells best.
+        So each suspect is hidden in turn, and the row is judged from the factors that suit the rest best.
         """
         misfits = np.nan_to_num((z - first.expected) ** 2 / first.variances, nan=-1)
         rows = np.arange(len(z))
