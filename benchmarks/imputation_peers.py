@@ -3,7 +3,6 @@
 Run as a module, it fills the cache of the peers' results that `benchmarks.imputation` reads.
 """
 
-import argparse
 import json
 import time
 import warnings
@@ -20,7 +19,7 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
 from threadpoolctl import threadpool_limits
 
-from benchmarks import problems
+from benchmarks import harness, problems
 
 PEERS = {
     "mean": SimpleImputer,
@@ -93,15 +92,13 @@ def results(folder, case, cache=None):
 
 
 def parser(description):
-    result = argparse.ArgumentParser(description=description)
-    result.add_argument("data", help="the folder that holds tables/ and as-found/")
+    result = harness.parser(description, [11, 12])
     result.add_argument("--cache", type=Path, help="a JSON file that keeps the peers' results between runs")
-    result.add_argument("--masks", type=int, nargs="+", default=[11, 12], help="seeds of the hidden cells")
     return result
 
 
 if __name__ == "__main__":
     arguments = parser(__doc__).parse_args()
-    every = [case for cases in suites(arguments.masks).values() for case in cases]
-    for case in sorted(every, key=lambda case: arguments.masks.index(case.mask)):
+    every = [case for cases in suites(arguments.seeds).values() for case in cases]
+    for case in sorted(every, key=lambda case: arguments.seeds.index(case.mask)):
         print(*case, results(arguments.data, case, arguments.cache), flush=True)

@@ -1,8 +1,6 @@
 """Fault detection by `nlfa.Monitor`, beside PCA and the Mahalanobis distance."""
 
-import argparse
 import time
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +9,7 @@ from sklearn.covariance import EmpiricalCovariance
 from sklearn.decomposition import PCA
 
 import nlfa
-from benchmarks import problems
+from benchmarks import harness, problems
 
 RATE = 0.01
 PLANT_COMPONENTS, FAULT_STARTS = 11, 160
@@ -101,20 +99,5 @@ def plant(folder, seeds):
     return results
 
 
-def main():
-    parts = {part.__name__: part for part in (broken_sensor, plant, real_tables)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", help="the folder that holds tables/ and tep/")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[11, 12, 13])
-    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore", UserWarning)
-    for name in arguments.only:
-        table = pd.DataFrame(parts[name](arguments.data, arguments.seeds)).T
-        print(
-            " ".join(parts[name].__doc__.split()), table.to_string(float_format="{:.1f}".format), "", sep="\n"
-        )
-
-
 if __name__ == "__main__":
-    main()
+    harness.main(__doc__, (broken_sensor, plant, real_tables), [11, 12, 13])

@@ -76,7 +76,7 @@ def saved(frame, path, **options):
 
 
 def read(path, **options):
-    return pd.read_csv(path, dtype={"id": str}, float_precision="round_trip", **options)
+    return pd.read_csv(path, dtype={"id": str}, **options)
 
 
 def contents(folder):

@@ -1,4 +1,6 @@
+import base64
 import json
+import re
 
 import numpy as np
 import pytest
@@ -38,7 +40,8 @@ def test_demo_writes_every_file_and_they_agree(tmp_path):
         read(out / "factors.csv"),
     )
     assert_allclose(factors[["factor_1", "factor_2", *STD]], np.hstack(posterior[:2]), atol=1e-9)
-    assert "cultivar" in (out / "report.html").read_text("utf-8")
+    pictures = re.findall(r'base64,([^"]+)', (out / "report.html").read_text("utf-8"))
+    assert any(b"cultivar" in base64.b64decode(picture) for picture in pictures)
     assert "2 factors" in result.out and "Learning" in result.err and "Learning" not in result.out
     assert (model.verbose, model.n_jobs) == (0, None)
 

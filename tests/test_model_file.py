@@ -217,11 +217,11 @@ def test_a_missing_file_is_the_usual_error(tmp_path):
     "change",
     [
         lambda metadata: metadata.update(model=3),
-        lambda metadata: metadata["model"]["fitted"].pop("_fitted_"),
-        lambda metadata: metadata["model"]["fitted"].update(_fitted_="?"),
+        lambda metadata: metadata["model"]["fitted"].pop("_trained_"),
+        lambda metadata: metadata["model"]["fitted"].update(_trained_="?"),
         lambda metadata: metadata["model"]["fitted"].update(mean_={"array": 10**6}),
         lambda metadata: metadata["model"]["fields"].update(colour="red"),
-        lambda metadata: metadata.update(model=metadata["model"]["fitted"]["_fitted_"]),
+        lambda metadata: metadata.update(model=metadata["model"]["fitted"]["_trained_"]),
     ],
     ids=["no model", "not fitted", "wrong part", "lost array", "unknown parameter", "only a part"],
 )

@@ -39,9 +39,7 @@ class Fitted:
         return self.inverter.net
 
     def check(self) -> None:
-        n, D = self.net.n_factors, self.net.D
-        shapes = self.inverter.anchors.shape[1:], self.inverter.spread.shape, self.axes.turn.shape
-        if shapes != ((n,), (n, n), (n, n)) or len(self.scaling.used) != D or not len(self.inverter.anchors):
+        if self.axes.turn.shape != (self.net.n_factors,) * 2 or len(self.scaling.used) != self.net.D:
             raise ValueError("the model's parts do not fit together")
 
     def by_chunks(
@@ -87,9 +85,10 @@ class Fitted:
         return (mean, std, roots @ roots.swapaxes(1, 2)) if covariance else (mean, std)
 
     def noise_variance(self) -> Floats:
-        """Of the standardised columns."""
-        dof, noise = self.net.dof, self.net.noise
-        return np.exp(2 * (noise.mean + noise.variance)) * (dof / (dof - 2) if dof else 1)
+        """Of the standardised columns. Most of the floor is taken off again: it only steers learning."""
+        dof, noise, floor = self.net.dof, self.net.noise, self.net.floor
+        learned = np.exp(2 * (noise.mean + noise.variance)) * (dof / (dof - 2) if dof else 1)
+        return np.maximum(learned - floor, 0.1 * floor)
 
     def predictions(self, engine: Engine, latents: Latents, seen: np.ndarray) -> tuple[Floats, Floats]:
         """The mean and standard deviation, noise included, of a fresh measurement of every cell."""

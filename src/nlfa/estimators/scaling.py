@@ -96,7 +96,7 @@ class Scaling:
 
     def restore(self, z: Floats) -> Floats:
         """Means in the user's columns and units."""
-        return self.centre + self.scale * z[..., np.maximum(self.source, 0)]
+        return self.centre + np.where(self.source < 0, 0, self.scale * z[..., np.maximum(self.source, 0)])
 
     def restore_std(self, std: Floats) -> Floats:
         return (

@@ -41,6 +41,11 @@ class Inverter:
             return cls(point.net, np.zeros((1, means.shape[1])), spread)
         return cls(point.net, means[_spread_out(means, MOST_ANCHORS)], spread)
 
+    def check(self) -> None:
+        n = self.net.n_factors
+        if (self.anchors.shape[1:], self.spread.shape) != ((n,), (n, n)) or not len(self.anchors):
+            raise ValueError("the starting points do not fit the network")
+
     def visiting(self, factors: Floats) -> "Inverter":
         """With anchors that also cover these rows' factors, so that they follow a stream to new ground."""
         if self.net.Q == 0:

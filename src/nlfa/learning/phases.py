@@ -11,7 +11,6 @@ from nlfa.model.packed import Floats
 from nlfa.model.rows import Data, Latents
 
 LEAST_NOISE = 1e-5  # of a standardised column; keeps the precisions well inside double precision
-DISCRETE_NOISE = 0.3
 FIRST_NOISE = 0.3  # low enough to make a new second layer follow the data, high enough to let it move
 FIRST_GAIN = 2.0  # the spread of a new unit's input; nearly linear units take long to find their bends
 FIRST_B_PRECISION = 1e4
@@ -23,12 +22,15 @@ def _unsolved(D: int, H: int) -> dict[str, Floats]:
 
 
 def noise_floor(values: Floats) -> Floats:
-    """A yes/no or almost constant column could be hit exactly, and that would outweigh all other columns."""
-    ordered = np.sort(values, axis=0)
-    counts = (~np.isnan(values)).sum(0)
-    levels = 1 + (np.diff(ordered, axis=0) > 0).sum(0)
-    usual = (values == ordered[counts // 2, np.arange(len(counts))]).sum(0)
-    return np.where((levels <= 2) | (usual > 0.9 * counts), DISCRETE_NOISE, LEAST_NOISE) ** 2
+    """A value that many rows share could be hit exactly, and that would outweigh all other columns.
+
+    So ties count as rounding: to lump a share p of a uniform variable loses p^3 of its variance.
+    """
+    lost = np.zeros(values.shape[1])
+    for j, column in enumerate(values.T):
+        counts = np.unique(column[~np.isnan(column)], return_counts=True)[1]
+        lost[j] = (((counts - 1) / max(counts.sum() - 1, 1)) ** 3).sum()
+    return np.maximum(lost, LEAST_NOISE**2)
 
 
 def linear_start(data: Data, K: int, dof: float = 0.0) -> Point:
@@ -43,6 +45,13 @@ def linear_start(data: Data, K: int, dof: float = 0.0) -> Point:
         floor=noise_floor(data.values), dof=dof,
     )  # fmt: skip
     return Point.at_rest(net, Latents.at(scores, np.diag(noise / np.hypot(noise, sizes))))
+
+
+def flattened(linear: Point, network: Point) -> Point:
+    """Equation (2) with the factors that a phase 3 network has found."""
+    old, Q = linear.net, network.net.Q
+    net = old.changed(**_unsolved(old.D, Q), noise=network.net.noise, A_scales=Scales.at(np.ones(Q)))
+    return Point.at_rest(net, network.latents)
 
 
 def grown(

@@ -52,12 +52,15 @@ def search(context: Context, values: Floats, options: Options, rng: np.random.Ge
             rivals = _curled(linear, runs[0], options, rng)
             runs += [trials.improved(run, options.n_factors, 0, rng) for run in rivals]
     best = min(runs, key=lambda run: run.cost, default=linear)
+    linear.advance(2 * FIRST_LINEAR_SWEEPS, rough)
+    if best.net.phase == 3:  # a network must not win merely because it found the better optimum
+        flat = trials.chase(linear.branch(phases.flattened(linear.point, best.point)), linear.cost)
+        linear = min(linear, flat, key=lambda run: run.cost)
     if trials.within_reach(linear, best):
         linear.advance(context.max_iter, rough)
         if not options.n_factors:
             linear = trials.with_fewer_factors(linear, rng)
         linear.advance(context.max_iter)
-    linear.advance(2 * FIRST_LINEAR_SWEEPS, rough)
     best = min(linear, best.advance(context.max_iter), key=lambda run: run.cost)
     if options.prior != "gaussian" and best.net.n_factors and len(best.history) < context.max_iter:
         change = priors.clustered if options.prior == "mixture" else priors.separated

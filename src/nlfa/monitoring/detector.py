@@ -66,10 +66,8 @@ class Detector:
         return replace(plain, noise=np.diag(variances) + (1 - shrinkage) * step)
 
     def check(self) -> None:
-        net = self.inverter.net
-        n, D, anchors = net.n_factors, net.D, self.inverter.anchors
-        shapes = anchors.shape[1:], self.inverter.spread.shape
-        if shapes != ((n,), (n, n)) or not len(anchors) or self.noise.shape not in ((D,), (D, D)):
+        D = self.inverter.net.D
+        if self.noise.shape not in ((D,), (D, D)):
             raise ValueError("the monitor's parts do not fit together")
 
     def chunks(self, n_rows: int) -> Iterator[slice]:

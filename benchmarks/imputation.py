@@ -1,0 +1,128 @@
+"""Filling holes with `nlfa.Imputer`, beside scikit-learn's imputers."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn.impute import IterativeImputer
+
+from benchmarks import harness, imputation_peers, problems
+from benchmarks.imputation_peers import PEERS
+from nlfa import Imputer
+
+
+def ours(truth, holey, scored, seed):
+    imputer = Imputer(random_state=seed)
+    result = imputation_peers.measure(imputer, truth, holey, scored)
+    low, high = imputer.interval(holey)
+    covered = (low <= truth) & (truth <= high)
+    return result | {"covered": 100 * covered[scored].mean(), "width": (high - low)[scored].mean()}
+
+
+def compared(folder, cases, cache):
+    """A row for each table, with the means over its masks, and a last row that sums them up."""
+    rows = {}
+    for case in cases:
+        peers, own = imputation_peers.results(folder, case, cache), ours(*case.load(folder), case.mask)
+        rows[case] = {
+            **{name: peers[name]["rmse"] for name in PEERS},
+            "nlfa": own["rmse"],
+            "over best": own["rmse"] / min(peer["rmse"] for peer in peers.values()),
+            "covered %": own["covered"],
+            "width": own["width"],
+            "seconds": own["seconds"],
+            "forest's time over ours": peers["forest"]["seconds"] / own["seconds"],
+        }
+    names = [case.table if case.holes == "fifth" else f"{case.table}, {case.holes}" for case in rows]
+    table = pd.DataFrame(list(rows.values())).groupby(np.array(names), sort=False).mean()
+    ratios = ["over best", "forest's time over ours"]
+    return table.to_dict("index") | {
+        "geometric mean": table[ratios].apply(stats.gmean).to_dict(),
+        "median": table[["covered %", "width"]].median().to_dict(),
+    }
+
+
+def spectra(folder, seeds):
+    """tecator, which is almost noise-free: RMSE."""
+    truth = problems.distinct_rows(problems.table(folder, "tecator")[0])
+    results = {}
+    for seed in seeds:
+        problem = truth, *problems.hide(truth, seed)
+        ridge = imputation_peers.measure(PEERS["ridge"](), *problem)["rmse"]
+        results[f"mask {seed}"] = ours(*problem, seed) | {"ridge": ridge}
+    return results
+
+
+def penguins(folder, seeds):
+    """Penguins with 15% of cells hidden: percent of levels filled rightly, as a mean over ten masks."""
+    frame, right = pd.read_csv(Path(folder, "as-found", "penguins.csv")), []
+    for seed in range(seeds[0], seeds[0] + 10):
+        hidden = (np.random.default_rng(seed).random(frame.shape) < 0.15) & frame.notna()
+        filled = Imputer(random_state=seed).fit_transform(frame.mask(hidden))
+        right.append((filled == frame)[hidden].astype(float).mean()[["species", "island", "sex"]])
+    right = 100 * pd.DataFrame(right)
+    return {"mean": right.mean().to_dict(), "worst mask": right.min().to_dict()}
+
+
+def _slope(table):
+    """The least-squares effect of column 1 on column 0, beside column 2, and its robust variance."""
+    inputs = np.column_stack([np.ones(len(table)), table[:, 1:3]])
+    solver = np.linalg.pinv(inputs)
+    residuals = table[:, 0] - inputs @ (solver @ table[:, 0])
+    return solver[1] @ table[:, 0], ((solver[1] * residuals) ** 2).sum()
+
+
+def _pooled_interval(tables):
+    """Rubin's rules, at 95%."""
+    estimates, variances = np.array([_slope(table) for table in tables]).T
+    m, within = len(tables), variances.mean()
+    between = (1 + 1 / m) * estimates.var(ddof=1) if m > 1 else 0
+    dof = (m - 1) * (1 + within / between) ** 2 if between else np.inf
+    return estimates.mean(), stats.t.ppf(0.975, dof) * np.sqrt(within + between)
+
+
+def pooling(folder, seeds, samples=100, draws=10):
+    """A regression coefficient in samples of 300 rows with 30% of cells hidden: its pooled 95% interval."""
+    population = problems.standardised(problems.table(folder, "power_plant")[0].to_numpy())
+    truth, found = _slope(population)[0], {}
+    for seed in range(seeds[0], seeds[0] + samples):
+        sample = np.random.default_rng([seed, 1]).choice(population, 300)
+        holey = problems.hide(sample, seed, 0.3)[0]
+        imputer = Imputer(random_state=seed).fit(holey)
+        chained = [IterativeImputer(sample_posterior=True, random_state=k) for k in range(draws)]
+        methods = {
+            "no holes": [sample],
+            "nlfa, draws": imputer.draw(holey, draws),
+            "nlfa, one fill": [imputer.transform(holey)],
+            "ridge, draws": [one.fit_transform(holey) for one in chained],
+        }
+        for name, tables in methods.items():
+            estimate, reach = _pooled_interval(tables)
+            row = {
+                "covered %": 100 * (abs(estimate - truth) < reach),
+                "width": 2 * reach,
+                "bias": estimate - truth,
+            }
+            found.setdefault(name, []).append(row)
+    return {name: pd.DataFrame(rows).mean().to_dict() for name, rows in found.items()}
+
+
+def main():
+    extras = {part.__name__: part for part in (spectra, penguins, pooling)}
+    options, parts = imputation_peers.parser(__doc__), [*imputation_peers.suites([0]), *extras]
+    options.add_argument("--only", choices=parts, nargs="+", default=parts)
+    arguments = options.parse_args()
+    warnings.simplefilter("ignore", UserWarning)
+    Imputer().fit_transform(problems.hide(problems.helix(0, 100), 0)[0])  # loads the kernels
+    for name in arguments.only:
+        if name in extras:
+            harness.show(extras[name].__doc__, extras[name](arguments.data, arguments.seeds))
+        else:
+            rows = compared(arguments.data, imputation_peers.suites(arguments.seeds)[name], arguments.cache)
+            harness.show(f"{name}: RMSE on hidden standardised cells, and 90% intervals.", rows)
+
+
+if __name__ == "__main__":
+    main()
