@@ -22,6 +22,7 @@ FINALISTS = 2
 FEW_FACTORS = 5  # a table that needs no more than this may be a curled line, sheet or solid
 FEWEST_TO_UNROLL = 30
 NEIGHBOURS = (6, 14)
+SOURCE_TOLERANCE = 0.05  # times `tol`: sources keep getting cleaner while the cost hardly moves
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,8 @@ def search(context: Context, values: Floats, options: Options, rng: np.random.Ge
     best = min(linear, best.advance(context.max_iter), key=lambda run: run.cost)
     if options.prior != "gaussian" and best.net.n_factors and len(best.history) < context.max_iter:
         change = priors.clustered if options.prior == "mixture" else priors.separated
-        best = best.branch(change(best.point, rng)).advance(context.max_iter)
+        tol = context.tol * (1 if options.prior == "mixture" else SOURCE_TOLERANCE)
+        best = best.branch(change(best.point, rng)).advance(context.max_iter, tol)
     return Found(best, linear)
 
 
