@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import stats
-from sklearn.impute import IterativeImputer
 
 from benchmarks import harness, imputation_peers, problems
 from benchmarks.imputation_peers import PEERS
@@ -91,7 +90,7 @@ def pooling(folder, seeds, samples=100, draws=10):
         sample = np.random.default_rng([seed, 1]).choice(population, 300)
         holey = problems.hide(sample, seed, 0.3)[0]
         imputer = Imputer(random_state=seed).fit(holey)
-        chained = [IterativeImputer(sample_posterior=True, random_state=k) for k in range(draws)]
+        chained = [PEERS["ridge"](sample_posterior=True, random_state=k) for k in range(draws)]
         methods = {
             "no holes": [sample],
             "nlfa, draws": imputer.draw(holey, draws),

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_digits, load_iris
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
@@ -148,6 +148,14 @@ def test_fills_respect_bounds_and_a_column_that_was_never_negative():
         assert table[:, 0].min() >= 0 and table[holes[:, 1], 1].max() == 0.2
         assert table[holes[:, 2], 2].min() < 0
     assert imputer.interval(rows)[0][holes[:, 0], 0].min() == 0
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
+def test_pixels_that_are_almost_always_blank_get_finite_intervals():
+    truth = load_digits().data[:400, :32]
+    holey, hidden = hide(truth, 0)
+    low, high = Imputer(random_state=0).fit(holey).interval(holey)
+    assert np.isfinite(high - low).all() and ((low <= truth) & (truth <= high))[hidden].mean() > 0.88
 
 
 def test_empty_constant_and_date_columns():

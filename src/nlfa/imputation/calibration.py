@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import expit, logit, ndtri
 
 from nlfa.model.packed import Floats, Indices
 
@@ -32,10 +32,13 @@ class Calibration:
 
     def reach(self, level: float) -> float:
         """How many standard deviations an interval spans on each side."""
-        n, normal = len(self.scores), float(ndtri(0.5 + level / 2))
+        n = len(self.scores)
         if not n:
-            return normal
+            return float(ndtri(0.5 + level / 2))
         ranks = np.arange(1, n + 1) / (n + 1)
+        # One standard error more, so that too wide is likelier than too narrow.
+        level = float(expit(logit(level) + min(1 / np.sqrt(n * level * (1 - level)), 0.5)))
+        normal = float(ndtri(0.5 + level / 2))
         if level > ranks[-1]:  # past the last score, the tail grows as a Gaussian's does
             return max(normal, self.scores[-1] * normal / ndtri(0.5 + ranks[-1] / 2))
         return float(np.interp(level, np.append(0, ranks), np.append(0, self.scores)))

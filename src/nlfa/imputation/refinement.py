@@ -47,5 +47,7 @@ class Refiner:
                 values[rows], self.voting
             )
         leeway = LEEWAY * np.sqrt(variance)
-        variances[NEIGHBOURS] = np.minimum(variances[NEIGHBOURS], leeway**2)
+        variances[NEIGHBOURS] = np.clip(
+            variances[NEIGHBOURS], variance / LEEWAY**2, leeway**2
+        )  # they may all agree
         return np.clip(means, mean - leeway, mean + leeway), variances
