@@ -48,9 +48,9 @@ def mixture(_, seeds):
 
 def _cross_validated_count(values):
     scores = [
-        cross_val_score(FactorAnalysis(k), values, cv=3).mean() for k in range(1, min(values.shape[1], 13))
+        cross_val_score(FactorAnalysis(k), values, cv=3).mean() for k in range(min(values.shape[1], 13))
     ]
-    return 1 + int(np.argmax(scores))
+    return int(np.argmax(scores))
 
 
 def count(_, seeds):

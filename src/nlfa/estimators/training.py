@@ -100,7 +100,7 @@ def _fit_sample(
     history = dict(zip(Record._fields, map(np.array, zip(*run.history, strict=True)), strict=True))
     stopped = f"it reached max_iter={recipe.max_iter} while the cost was still falling"
     return Trained(
-        fitted, Memory.of(run), history, found.linear.cost - run.cost, len(values), shown.mean(),
+        fitted, Memory.of(run), history, found.advantage, len(values), shown.mean(),
         "" if run.converged else stopped, _ceilings(found, options), np.argwhere(scaling.wild(values)),
     )  # fmt: skip
 

@@ -1,5 +1,7 @@
 """Fits rows that are in memory: a search on some of them, then sweeps over as many as there is room for."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nlfa.kernels.functions import UNIT_FIELDS
@@ -22,16 +24,15 @@ def fit(context: Context, values: Floats, options: Options, rng: np.random.Gener
         return search(context, values, options, rng)
     order = rng.permutation(len(values))
     found = search(context, values[order[:SEARCH_ROWS]], options, rng)
-    room = max(min(_room(found.best.net), _room(found.linear.net)), SEARCH_ROWS)
+    racing = trials.within_reach(found.linear, found.best)
+    room = max(min(_room(found.best.net), _room(found.linear.net) if racing else len(values)), SEARCH_ROWS)
     data = Data(values if room >= len(values) else values[order[:room]])
-    runs = [found.linear] if found.best is found.linear else [found.linear, found.best]
-    linear, *others = (_widened(context, run, data) for run in runs)
-    best = others[0].advance(context.max_iter) if others else linear
-    linear.advance(1)
-    if trials.within_reach(linear, best):
-        linear = linear if options.n_factors else trials.with_more_latents(linear)
-        linear.advance(context.max_iter)
-    return Found(min(linear, best, key=lambda run: run.cost), linear)
+    best = _widened(context, found.best, data).advance(context.max_iter)
+    if not racing:
+        return replace(found, best=best)
+    linear = best if found.best is found.linear else _widened(context, found.linear, data).advance(1)
+    linear = (linear if options.n_factors else trials.with_more_latents(linear)).advance(context.max_iter)
+    return Found.of(min(linear, best, key=lambda run: run.cost), linear)
 
 
 def _room(net: Network) -> int:

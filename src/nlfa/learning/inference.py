@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from nlfa.kernels.lanes import LANES
 from nlfa.learning.structure import Point
 from nlfa.model.engine import Engine
 from nlfa.model.network import Network
@@ -21,7 +22,7 @@ CHUNK_NUMBERS = 1 << 20  # a chunk's rows times the numbers kept for each
 
 def chunks(net: Network, n_rows: int) -> Iterator[slice]:
     """Ranges of rows small enough to infer at once."""
-    size = int(np.clip(CHUNK_NUMBERS // (net.D + (net.n_factors + 1) ** 2), 64, 2048))
+    size = int(np.clip(CHUNK_NUMBERS // (net.D + (net.n_factors + 1) ** 2), 64, 2048)) // LANES * LANES
     return (slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size))
 
 

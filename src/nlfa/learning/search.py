@@ -39,6 +39,11 @@ class Found:
 
     best: Run
     linear: Run
+    advantage: float  # nats per row over the linear run, on the rows that both were fitted to
+
+    @classmethod
+    def of(cls, best: Run, linear: Run) -> "Found":
+        return cls(best, linear, linear.cost - best.cost)
 
 
 def search(context: Context, values: Floats, options: Options, rng: np.random.Generator) -> Found:
@@ -67,7 +72,7 @@ def search(context: Context, values: Floats, options: Options, rng: np.random.Ge
         change = priors.clustered if options.prior == "mixture" else priors.separated
         tol = context.tol * (1 if options.prior == "mixture" else SOURCE_TOLERANCE)
         best = best.branch(change(best.point, rng)).advance(context.max_iter, tol)
-    return Found(best, linear)
+    return Found.of(best, linear)
 
 
 def filled(run: Run) -> Floats:
@@ -107,7 +112,8 @@ def _curled(linear: Run, best: Run, options: Options, rng: np.random.Generator) 
     table, found = filled(best), options.n_factors or best.net.Q
     if found > FEW_FACTORS:
         Q = found if options.n_factors else round(min(embeddings.local_dimension(table), found)) + 1
-        return [trials.chase(_grown(linear, Q, rng), best.cost)] if found - 1 > Q else []
+        runs = [trials.chase(_grown(linear, Q, rng), best.cost)] if found - 1 > Q else []
+        return [run for run in runs if run.cost < best.cost + 0.25 * D]
     counts = [found] if options.n_factors else range(1, min(max(found, 2), 3, D - 1) + 1)
     guesses = [
         (s[:, :Q], sizes[:Q])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nlfa.learning import embeddings, structure
+from nlfa.learning.axes import find_axes
 from nlfa.learning.optimiser import Run, Schedule
 from nlfa.learning.structure import Point
 from nlfa.model.packed import Floats
@@ -14,6 +15,7 @@ ROUGH = 4  # times the tolerance, for runs that may yet be replaced
 STRETCH = 8  # sweeps between looks at a challenger
 PATIENCE = 40  # a challenger is dropped when this many sweeps at its present pace would not close the gap
 SPARE_UNITS = 4  # offered in exchange for a factor
+FAINT = 0.05  # of the mean strength; fainter factors often stand in for bends that the units lack
 FRESH_UNITS = 8  # the fewest that a trial of more units adds
 WORTHWHILE = 0.01  # nats per cell that a trial must gain for another to follow
 NEW_PARTS = Schedule(scales=8, units=15)
@@ -78,18 +80,23 @@ def with_more_latents(run: Run) -> Run:
     return run
 
 
+def _faint_factors(run: Run) -> int:
+    strengths = find_axes(run.net, run.point.latents.means, None).strengths
+    return int(np.count_nonzero(strengths < FAINT * strengths.mean()))
+
+
 def with_fewer_factors(run: Run, rng: np.random.Generator) -> Run:
-    """Drops the weakest factors, in growing numbers, while that pays. New units may take over their work."""
-    count = 1
+    """Drops the weakest factors, several at once, while that pays. New units may take over their work."""
+    count = max(_faint_factors(run), 1) if run.net.Q else 1
     while (count := min(count, run.net.n_factors - (run.net.Q > 0))) > 0:
         start = structure.whitened(run.point, run.moments())
         start = structure.with_latents(start, np.sort(np.argsort(structure.signal(start))[count:]))
-        start = _with_units(run, start, SPARE_UNITS if run.net.Q else 0, rng)
+        start = _with_units(run, start, SPARE_UNITS * min(count, 3) if run.net.Q else 0, rng)
         rival = _challenged(run, Point.at_rest(start.net, start.latents), NEW_PARTS if run.net.Q else None)
         if rival is run:
             count //= 2
         else:
-            run, count = rival, count + (rival.net.Q == 0)
+            run, count = rival, max(min(_faint_factors(rival), count), 1) if run.net.Q else count + 1
     return run
 
 

@@ -116,5 +116,8 @@ class Latents:
 
     @classmethod
     def joined(cls, parts: Sequence["Latents"]) -> "Latents":
+        if not any(part.n % LANES for part in parts[:-1]):
+            tiles = zip(*((part.roots, part.scalars, part.speeds) for part in parts), strict=True)
+            return cls(sum(part.n for part in parts), *map(np.concatenate, tiles))
         roots = np.concatenate([from_tiles(part.roots, part.n) for part in parts])
         return cls._untiled(roots, np.concatenate([from_tiles(part.scalars, part.n) for part in parts]))
