@@ -100,7 +100,8 @@ def _linear(context: Context, data: Data, options: Options) -> Run:
 
 def _grown(linear: Run, Q: int, rng: np.random.Generator) -> Run:
     guess = embeddings.principal_components(filled(linear), Q)
-    start = phases.grown(linear.point, guess, _first_units(Q), int(np.clip(linear.net.K, 1, MOST_S1)), rng)
+    units = _first_units(max(Q, min(linear.net.D, FIRST_FACTORS)))  # few factors have the more to bend
+    start = phases.grown(linear.point, guess, units, int(np.clip(linear.net.K, 1, MOST_S1)), rng)
     return linear.branch(start, GROWTH)
 
 
