@@ -30,7 +30,7 @@ def parser(description, seeds):
 
 
 def main(description, parts, seeds):
-    """Each part takes the data folder and the seeds, and returns a dict of rows. Its docstring is its title."""
+    """A part takes the data folder and the seeds, and returns a dict of rows. Its docstring is its title."""
     parts = {part.__name__: part for part in parts}
     options = parser(description, seeds)
     options.add_argument("--only", choices=parts, nargs="+", default=list(parts))

@@ -1,12 +1,21 @@
 """Long tables, wide tables, streams and clusters, on one thread. Run it with nothing else running."""
 
 import multiprocessing
+import re
 import resource
+import subprocess
+import sys
+import tempfile
+import time
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from distributed import Client, LocalCluster
 from sklearn.decomposition import FactorAnalysis
 
@@ -47,6 +56,31 @@ def million(_, seeds):
     """50 columns with 10% holes. The memory is the peak of a whole process that also makes the table."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_million, seeds[0]).result()
+
+
+def _own_memory(command):
+    """The peak GiB of a process, without the pages of files, which the system can drop. Linux only."""
+    peak, process = 0, subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+        peak = max(peak, int(found[1]) if found else 0)
+        time.sleep(0.05)
+    assert process.returncode == 0
+    return peak / 2**20
+
+
+def parquet(_, seeds):
+    """`nlfa fit` on Parquet files of 50 columns, on all cores, with the factors and the report written."""
+    block = pa.Table.from_pandas(pd.DataFrame(Problem(seeds[0], 250_000).holey).add_prefix("x"))
+    results = {}
+    for copies in (4, 16):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "table.parquet")
+            pq.write_table(pa.concat_tables([block] * copies), path)
+            peak, seconds = timed(_own_memory, [sys.executable, "-m", "nlfa", "fit", path, "--out", folder])
+            size = path.stat().st_size / 2**30
+        results[f"{copies * len(block):,} rows"] = {"file GiB": size, "own GiB": peak, "seconds": seconds}
+    return results
 
 
 def _megabytes(rows):
@@ -95,4 +129,4 @@ def stream(_, seeds):
 
 
 if __name__ == "__main__":
-    harness.main(__doc__, (million, columns, stream), [0, 101, 102])
+    harness.main(__doc__, (million, parquet, columns, stream), [0, 101, 102])

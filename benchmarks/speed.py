@@ -25,7 +25,7 @@ def quickest(function, repeats):
 
 
 def _products(net, holes):
-    """The floating-point operations in one row's matrix products, forward and backward. The asinh is extra."""
+    """The operations in one row's matrix products, forward and backward. The asinh is extra."""
     H, L, D = 1 + net.H, 1 + net.Q, net.D
     return 3 * H * H * L + 9 * H * L * L + 2 * H * H + 4 * H * D + holes * 2 * H * H * D
 

@@ -183,6 +183,8 @@ def test_kinds_of_column(read):
         "time": ("number", lambda i: 300 + i * i),
         "sales to date": ("number", lambda i: 30000 + i * i),
         "date": ("date", lambda i: 20240101 + i),
+        "Datum": ("date", lambda i: 45352 + 2 * i),
+        "day": ("number", lambda i: 1 + 5 * i % 28),
         "when": ("date", lambda i: f"{i + 1} Mar 2024 10:00"),
         "pain": ("category", lambda i: ["None", "mild", "NA"][i % 3]),
         "note": ("text", lambda i: f"seen by nurse {i}"),

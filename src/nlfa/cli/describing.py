@@ -43,7 +43,7 @@ def column_names(model: Any) -> list[str]:
 def percent(share: float) -> str:
     if math.isnan(share):
         return "-"
-    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+    return f"{min(share, 0.999):.1%}" if 0 < share < 0.1 or 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def factor_lines(model: Any) -> list[str]:

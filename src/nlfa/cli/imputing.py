@@ -109,7 +109,7 @@ def _completed(
             else:
                 cells = batch.original(name)
             columns[table.heading(name)] = cells
-        yield columns | (_doubts(imputer, table, X, level, console) if level else {})
+        yield {**columns, **(_doubts(imputer, table, X, level, console) if level else {})}
 
 
 def _doubts(imputer: nlfa.Imputer, table: Table, X: pd.DataFrame, level: float, console: Console) -> Columns:

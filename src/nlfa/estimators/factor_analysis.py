@@ -261,7 +261,7 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
         if cluster.is_lazy(X):
             inputs.numeric_table(self, cluster.stand_in(X), reset=False)
             names = self.get_feature_names_out() if method is Fitted.factors else getattr(X, "columns", ())
-            return cluster.answers(answer, X, names)
+            return cluster.answers(answer, X, list(names))
         values = inputs.numeric_table(self, X, reset=False)
         if method is not Fitted.scores:  # a wild cell is what a score is meant to show
             inputs.warn_of_wild_cells(self, self._fitted.scaling, values)

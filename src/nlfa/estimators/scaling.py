@@ -123,8 +123,11 @@ class Scaling:
         """What was set aside, in plain sentences."""
         copies = [f"{names[j]} (of {names[self.used[self.source[j]]]})" for j in self.copies]
         kinds = (
-            ("Empty columns stay empty", [names[j] for j in np.flatnonzero(self.source == EMPTY)]),
-            ("Constant columns were set aside", [names[j] for j in np.flatnonzero(self.source == CONSTANT)]),
+            ("Empty columns stay empty", [names[j] for j in np.flatnonzero(self.source == EMPTY).tolist()]),
+            (
+                "Constant columns were set aside",
+                [names[j] for j in np.flatnonzero(self.source == CONSTANT).tolist()],
+            ),
             ("Columns that are a copy of another were merged with it", copies),
         )
         return [f"{what}: {listed(which)}." for what, which in kinds if which]

@@ -32,7 +32,7 @@ class Column:
         if content not in ("categorical", "boolean", "string", "mixed", "mixed-integer"):
             return cls(OTHER)
         positions, found = _factorised(cells)
-        few = min(MOST_TEXT_LEVELS, max(np.count_nonzero(positions >= 0) // 2, 2))
+        few = min(MOST_TEXT_LEVELS, max(int(np.count_nonzero(positions >= 0)) // 2, 2))
         if len(found) > (MOST_LEVELS if declared else few):
             return cls(OTHER)
         counts = np.bincount(positions[positions >= 0], minlength=len(found))

@@ -29,7 +29,7 @@ _KEY_NAME = re.compile(
     r".+ id|id .+|(zip|post|postal) ?code"
     r"|(sample|serial|row|record|case|subject|patient|customer|order|obs) ?(id|no|nr|num|number|#)"
 )
-_DATE_NAME = re.compile(r"(.+ )?(?<!to )(date|datetime|timestamp)( .+)?")
+_DATE_NAME = re.compile(r"(.+ )?(?<!to )(date|datetime|timestamp)( .+)?|day|dt|datum|fecha")
 _CLOCK_NAME = re.compile(r"(.+ )?(time|epoch|ts)( .+)?")
 _REMARK_NAME = re.compile(r"(.+ )?(comment|note|remark|description)s?")
 _CODE = r"^(0[0-9]+|[0-9]{16,})$"  # leading zeros, or more digits than a float keeps

@@ -1,5 +1,7 @@
 """The networks that each phase starts from."""
 
+from typing import Any
+
 import numpy as np
 
 from nlfa.learning.embeddings import principal_components
@@ -17,7 +19,7 @@ FIRST_B_PRECISION = 1e4
 S1_FIRST_STD = 0.5
 
 
-def _unsolved(D: int, H: int) -> dict[str, Floats]:
+def _unsolved(D: int, H: int) -> dict[str, Any]:
     return {"A": np.zeros((1 + H, D)), "AA": np.zeros((packed.size(1 + H), D)), "centres": np.zeros(H)}
 
 

@@ -126,7 +126,8 @@ def promising_units(point: Point, residuals: Floats, count: int, rng: np.random.
     outputs = np.arcsinh(factors @ drawn[:, 1:].T + drawn[:, 0])
     basis = np.linalg.qr(np.column_stack([np.ones(len(factors)), net.hidden(factors)]))[0]
     outputs -= basis @ (basis.T @ outputs)
-    gram, pulls, chosen = outputs.T @ outputs, outputs.T @ residuals, []
+    gram, pulls = outputs.T @ outputs, outputs.T @ residuals
+    chosen: list[int] = []
     ridge = np.mean(net.A_scales.precision) / np.mean(net.noise.precision)
     for _ in range(count):
         sizes = np.maximum(gram.diagonal(), 0) + ridge

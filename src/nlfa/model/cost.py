@@ -14,7 +14,7 @@ from nlfa.model.mixture import Mixture
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
 
-ENTROPY = 0.5 * np.log(2 * np.pi * np.e)  # of a standard normal
+ENTROPY = 0.5 * (1 + np.log(2 * np.pi))  # of a standard normal
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nlfa.kernels import parameters
 from nlfa.kernels.lanes import LANES
 
-Floats: TypeAlias = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.floating]
 Indices: TypeAlias = NDArray[np.intp]
 
 
@@ -60,7 +60,7 @@ def outer(vectors: Floats) -> Floats:
 
 
 def submatrix(packed: Floats, keep: Indices) -> Floats:
-    return packed[pack(positions(order(len(packed)))[np.ix_(keep, keep)])]  # type: ignore[arg-type]
+    return packed[positions(order(len(packed)))[np.ix_(keep, keep)][_triangle(len(keep))]]
 
 
 def transformed(packed: Floats, matrix: Floats) -> Floats:

@@ -94,7 +94,7 @@ class Latents:
 
     def marginal(self, keep: Indices) -> "Latents":
         """The posterior of only these latents."""
-        spreads = np.linalg.qr(self.spreads[:, keep].swapaxes(1, 2), mode="r").swapaxes(1, 2)
+        spreads = np.asarray(np.linalg.qr(self.spreads[:, keep].mT, mode="r")).mT
         result = Latents.at(self.means[:, keep], spreads, self.weights)
         return replace(result, speeds=np.ascontiguousarray(self.speeds[:, np.concatenate([[0], 1 + keep])]))
 

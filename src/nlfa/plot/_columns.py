@@ -30,7 +30,8 @@ def shown_columns(model: Any, columns: Sequence[str | int] | None = None) -> np.
     and columns are grouped by their leading factor."""
     names = column_names(model)
     if columns is not None:
-        known = {**dict(enumerate(range(len(names)))), **{name: j for j, name in enumerate(names)}}
+        known: dict[str | int, int] = {j: j for j in range(len(names))}
+        known.update((name, j) for j, name in enumerate(names))
         if isinstance(columns, str) or not len(columns) or any(column not in known for column in columns):
             raise ValueError(f"columns must list names or positions of the model's columns; got {columns!r}.")
         return np.array([known[column] for column in columns])

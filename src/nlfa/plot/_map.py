@@ -89,7 +89,8 @@ def _shaded(ax: Axes, points: np.ndarray, values: pd.Series, title: str, dots: d
     known = np.isfinite(numbers)
     low, high = np.quantile(numbers[known], SHADED_RANGE, method="nearest")
     shades = colormaps["viridis"].with_extremes(bad=GREY)
-    cloud = ax.scatter(*points.T, c=numbers, cmap=shades, vmin=low, vmax=high, plotnonfinite=True, **dots)
+    x, y = points.T
+    cloud = ax.scatter(x, y, c=numbers, cmap=shades, vmin=low, vmax=high, plotnonfinite=True, **dots)
     bar = ax.figure.colorbar(cloud, ax.inset_axes((1.03, 0.15, 0.03, 0.7)), ticks=MaxNLocator(5))
     if dates:
         ends = [values.min() + pd.Timedelta(seconds=end) for end in (low, high)]

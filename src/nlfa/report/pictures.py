@@ -18,7 +18,7 @@ from nlfa.plot._style import INK
 
 FONT_SIZE = 9
 LETTER = 0.62 * FONT_SIZE / 72  # inches; a generous mean width
-STYLE = {
+STYLE: dict[Any, Any] = {
     "font.size": FONT_SIZE,
     "font.sans-serif": ["DejaVu Sans"],
     "svg.fonttype": "none",  # the browser sets the text, in any script, which is also quicker than outlines
