@@ -22,7 +22,8 @@ def histories(values, seed):
     linear = Run(context, data, phases.linear_start(data, FACTORS)).advance(search.FIRST_LINEAR_SWEEPS)
     guess = embeddings.principal_components(values, FACTORS)
     layered = phases.grown(linear.point, guess, UNITS, search.MOST_S1, rng)
-    at_random = rng.normal(size=(len(values), FACTORS)), np.ones(FACTORS)
+    # Small values give the random start its best chance: with unit variance it fits them and stalls.
+    at_random = 0.1 * rng.normal(size=(len(values), FACTORS)), np.ones(FACTORS)
     unforced = Schedule(**vars(search.GROWTH) | {"handover": 0})
     runs = {
         "grown, s1 faded on a schedule": linear.branch(layered, search.GROWTH),
