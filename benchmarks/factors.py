@@ -1,6 +1,7 @@
 """Finding the factors: their number, the noise, the signal, the sources and the error bars."""
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from sklearn.decomposition import PCA, FactorAnalysis, FastICA
 from sklearn.model_selection import cross_val_score
@@ -43,7 +44,7 @@ def mixture(_, seeds):
             "dB": problems.source_snr(sources, separated),
             "FastICA dB": problems.source_snr(sources, FastICA(8, random_state=seed).fit_transform(values)),
         }
-    return results
+    return results | pd.DataFrame(list(results.values())).agg(["min", "mean", "max"]).to_dict("index")
 
 
 def _cross_validated_count(values):

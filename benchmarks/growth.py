@@ -46,7 +46,7 @@ def draw(runs):
             shares.semilogx(sweeps, [record.first_layer_share for record in history])
     costs.set(xlabel="sweep", ylabel="cost (nats per row)", ylim=(None, 35))
     shares.set(xlabel="sweep", ylabel="share of the variance that s1 carries")
-    costs.legend(frameon=False)
+    figure.legend(*costs.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     figure.savefig(PICTURE, dpi=100)
 
 

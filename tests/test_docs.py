@@ -47,7 +47,9 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:
-            assert anchor.replace("-", " ") in re.findall("^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor.replace("-", " ") in re.findall(
+                "^#+ (.*)", target.read_text().lower(), re.MULTILINE
+            )
 
 
 def test_the_factors_example():

@@ -8,7 +8,6 @@ import numpy as np
 
 from nlfa.kernels.parameters import LOG_STD_LIMIT
 from nlfa.learning import structure
-from nlfa.learning.phases import S1_FIRST_STD
 from nlfa.learning.structure import Point
 from nlfa.model import cost, packed, student
 from nlfa.model.cost import Sums
@@ -103,7 +102,7 @@ class Run:
         self.history, self.offered = list(history), start.net.n_factors
         self.cost, self.sweeps, self.stalled = np.inf, 0, False
         self._rate, self._streak, self._comparable = FIRST_RATE, 0, False
-        self._noise = start.net.noise.mean
+        self._noise, self._s1_ceiling = start.net.noise.mean, start.net.s1_scales.family.centre
 
     @property
     def net(self) -> Network:
@@ -160,7 +159,7 @@ class Run:
         old, plan = point.net, self.schedule
         ceiling = LOG_STD_LIMIT
         if plan.handover:
-            ceiling = np.interp(self.sweeps, [0, plan.handover], np.log([S1_FIRST_STD, S1_LAST_STD]))
+            ceiling = np.interp(self.sweeps, [0, plan.handover], [self._s1_ceiling, np.log(S1_LAST_STD)])
         with np.errstate(all="ignore"):
             sums = self.context.engine.forward(old, self.data, point.latents)
             net, value = cost.update(old, sums, ceiling)

@@ -16,7 +16,8 @@ LEAST_NOISE = 1e-5  # of a standardised column; keeps the precisions well inside
 FIRST_NOISE = 0.3  # low enough to make a new second layer follow the data, high enough to let it move
 FIRST_GAIN = 2.0  # the spread of a new unit's input; nearly linear units take long to find their bends
 FIRST_B_PRECISION = 1e4
-S1_FIRST_STD = 0.5
+# Latents that carry on from the linear model must outweigh the new units' outputs, or A passes them over.
+S1_INHERITED_STD, S1_FRESH_STD = 3.0, 0.5
 
 
 def _unsolved(D: int, H: int) -> dict[str, Any]:
@@ -67,6 +68,7 @@ def grown(
     """
     old, (factors, sizes) = linear.net, guess
     Q, kept = factors.shape[1], min(K, old.K) if inherit else 0
+    s1_std = S1_INHERITED_STD if kept else S1_FRESH_STD
     sizes = np.maximum(sizes, 1e-3 * sizes.max() + 1e-12)
     scale = gain * np.append(1, sizes / np.linalg.norm(sizes))
     precision = packed.pack(FIRST_B_PRECISION * np.eye(1 + Q))
@@ -77,13 +79,13 @@ def grown(
         noise=Scales.at(np.full(old.D, noise)),
         A_scales=Scales.at(np.full(H, 1 / gain)),
         B_scales=Scales.at(scale[1:]),
-        s1_scales=Scales.at(np.full(K, S1_FIRST_STD)),
+        s1_scales=Scales.at(np.full(K, s1_std)),
         B_biases=Family.around(),
     )
     s1, weights = np.zeros((len(factors), K)), np.zeros(K)
     s1[:, :kept], weights[:kept] = linear.latents.means[:, :kept], np.linalg.norm(old.A[1 : 1 + kept], axis=1)
-    spread = np.append(_first_spread(sizes, noise), S1_FIRST_STD * _first_spread(weights, noise))
-    means = np.column_stack([factors, S1_FIRST_STD * s1])
+    spread = np.append(_first_spread(sizes, noise), s1_std * _first_spread(weights, noise))
+    means = np.column_stack([factors, s1_std * s1])
     return Point.at_rest(net, Latents.at(means, np.diag(spread), linear.latents.weights))
 
 
