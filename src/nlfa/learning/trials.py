@@ -21,19 +21,23 @@ WORTHWHILE = 0.01  # nats per cell that a trial must gain for another to follow
 NEW_PARTS = Schedule(scales=8, units=15)
 
 
-def chase(run: Run, target: float) -> Run:
-    """Advances `run` until it settles, or until it cannot hope to get below `target`."""
+def chase(run: Run, target: float, persist: bool = False) -> Run:
+    """Advances `run` until it roughly settles, or until it cannot hope to get below `target`.
+
+    With `persist`, a run that is still behind settles fully.
+    """
     context = run.context
     while True:
         before, sweeps = run.cost, run.sweeps
-        run.advance(STRETCH, ROUGH * context.tol)
+        run.advance(STRETCH, context.tol * (1 if persist and run.cost > target else ROUGH))
         hopeless = run.cost - PATIENCE * (before - run.cost) / STRETCH > target
         if run.sweeps < sweeps + STRETCH or (hopeless and run.sweeps > max(run.schedule.units, STRETCH)):
             return run
 
 
 def _challenged(run: Run, start: Point, schedule: Schedule | None = None) -> Run:
-    rival = chase(run.branch(start, schedule), run.cost)
+    # A close loss to a holder with more factors may only mean that the rival was stopped too soon.
+    rival = chase(run.branch(start, schedule), run.cost, start.net.n_factors < run.net.n_factors)
     # The holder would have gained something from the same sweeps.
     expected = min(run.pace(), ROUGH * run.context.tol) * run.data.row_counts.mean() * min(rival.sweeps, 10)
     return rival if rival.cost < run.cost - expected * (rival.net.n_factors >= run.net.n_factors) else run
