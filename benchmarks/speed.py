@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -79,18 +80,29 @@ def fit(_, seeds):
     return results
 
 
+def _products_on(threads):
+    square = np.ones((600, 600))
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lambda _: (square @ square).sum(), range(200)))
+
+
 def threads(_, seeds):
-    """A whole fit of 20,000 rows on one thread and on two, in seconds: the quickest of three each."""
+    """20,000 rows on one thread and on two, in seconds: the quickest of five each. dgemm shows what the
+    machine's second core is worth."""
     tables = {
         "20 columns": problems.mixture(seeds[0], 20_000)[0],
         "50 columns, holes": problems.hide(
             problems.mixture(seeds[0], 20_000, 6, 25, 50, gaussian=True)[0], 0, 0.1
         )[0],
     }
-    results = {}
+    jobs = {"dgemm": _products_on}
     for name, values in tables.items():
-        models = [NonlinearFactorAnalysis(n_jobs=count, random_state=0) for count in (1, 2)]
-        one, two = np.min([[timed(model.fit, values)[1] for model in models] for _ in range(3)], axis=0)
+        model = NonlinearFactorAnalysis(random_state=0).fit(values)
+        jobs[f"fit, {name}"] = lambda n, m=model, x=values: m.set_params(n_jobs=n).fit(x)
+        jobs[f"transform, {name}"] = lambda n, m=model, x=values: m.set_params(n_jobs=n).transform(x)
+    results = {}
+    for name, job in jobs.items():
+        one, two = np.min([[timed(job, count)[1] for count in (1, 2)] for _ in range(5)], axis=0)
         results[name] = {"one": one, "two": two, "ratio": one / two}
     return results
 

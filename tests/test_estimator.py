@@ -103,6 +103,12 @@ def test_a_wide_table_sheds_the_factors_that_only_stand_in_for_bends(seed):
     assert fit(table, random_state=seed).n_components_ == 2
 
 
+def test_the_first_layer_carries_data_into_the_second_phase_and_then_fades():
+    history = fit(problems.mixture(0, 300)[0]).history_
+    share = history["first_layer_share"][history["phase"] == 2]
+    assert share[:4].min() > 0.15 and share[-1] < 0.02
+
+
 def test_samples_look_like_the_data(model):
     rows = model.sample(5000, random_state=0)
     assert_allclose(rows.mean(0), X.mean(0), atol=0.1)
@@ -180,7 +186,6 @@ def test_the_history_follows_the_three_phases(model):
     phase, share = history["phase"], history["first_layer_share"]
     assert set(phase) == {1, 2, 3} and (np.diff(phase) >= 0).all()
     assert share[phase == 1][-1] > 0.9 and share[phase == 2][-1] < 0.05 and not share[phase == 3].any()
-    assert share[phase == 2][0] > 0.15
     last = [history[name][-1] for name in ("cost", "n_components", "n_hidden")]
     assert last == [model.cost_, model.n_components_, model.n_hidden_]
 

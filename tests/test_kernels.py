@@ -1,5 +1,7 @@
 """Every kernel against the oracle."""
 
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -153,6 +155,20 @@ def test_shards_add_up_and_threads_change_no_bit():
     assert_array_equal(sums.hh, state.sums().hh)
     assert_array_equal(latents.roots, state.step(0.4, 0.3)[0].roots)
     assert_array_equal(gradients.B, state.step(0.4, 0.3)[1].B)
+
+
+def test_jobs_run_side_by_side_and_keep_their_order():
+    meeting = threading.Barrier(3, timeout=30)
+    with ThreadPoolExecutor(2) as pool:
+        engine = Engine(pool, 2)
+        found = engine.map(lambda i: (meeting.wait(), engine.map(abs, [-i, i]))[1], range(9))
+    assert found == [[i, i] for i in range(9)]
+
+
+@pytest.mark.parametrize("failing", [0, 9])
+def test_an_error_on_any_thread_reaches_the_caller(failing):
+    with ThreadPoolExecutor(1) as pool, pytest.raises(ZeroDivisionError):
+        Engine(pool).map(lambda i: time.sleep(0.01) or 1 / (i - failing), range(10))
 
 
 def test_inversion_treats_each_lane_alone():

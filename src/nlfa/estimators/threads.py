@@ -42,10 +42,10 @@ def working(n_jobs: int | None) -> Iterator[Engine]:
     """`n_jobs` as in scikit-learn: None is one thread unless joblib is configured, and -1 is all cores."""
     inputs.require_jobs(n_jobs)
     count = effective_n_jobs(n_jobs)
-    pool = ThreadPoolExecutor(count) if count > 1 else None
+    pool = ThreadPoolExecutor(count - 1) if count > 1 else None
     try:
         with _serial_blas, _controller().select(user_api="openmp").limit(limits=1):
-            yield Engine(pool)
+            yield Engine(pool, count - 1)
     finally:
         if pool:
             pool.shutdown(cancel_futures=True)

@@ -1,6 +1,7 @@
 """Runs the kernels over shards of rows, on threads."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -36,22 +37,38 @@ class Gradients:
 
 
 class Engine:
-    """`pool` shares the work among threads; without it, all runs on the caller's."""
+    """Shares the work between the caller's thread and so many `helpers` from `pool`."""
 
-    def __init__(self, pool: Executor | None = None) -> None:
-        self._pool, self._local = pool, threading.local()
+    def __init__(self, pool: Executor | None = None, helpers: int = 1) -> None:
+        self._pool, self._helpers, self._local = pool, helpers, threading.local()
 
     def map(self, job: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
         """Runs jobs side by side. Whatever a job itself maps stays on its thread."""
         items = list(items)
         if self._pool is None or len(items) < 2 or getattr(self._local, "busy", False):
             return [job(item) for item in items]
+        waiting, results = deque(enumerate(items)), {}
 
-        def marked(item: Item) -> T:
+        def work(take: Callable[[], tuple[int, Item]]) -> None:
             self._local.busy = True
-            return job(item)
+            try:
+                while True:
+                    try:
+                        place, item = take()
+                    except IndexError:
+                        return
+                    results[place] = job(item)
+            finally:
+                waiting.clear()  # after an error or Ctrl-C, no further job starts
+                self._local.busy = False
 
-        return list(self._pool.map(marked, items))
+        # The caller works too, since a sleeping thread is slow to wake. It starts from the other end than
+        # the helpers, so that from pass to pass a shard tends to stay in the same core's cache.
+        helpers = [self._pool.submit(work, waiting.pop) for _ in range(min(self._helpers, len(items) - 1))]
+        work(waiting.popleft)
+        for helper in helpers:
+            helper.result()
+        return [results[place] for place in range(len(items))]
 
     def _buffer(self, name: str, *shape: int) -> Floats:
         """Memory that this thread reuses, aligned to a cache line. Fresh pages cost more than the sums."""
