@@ -75,7 +75,7 @@ def train(
     """Fits a sample of the rows where it was gathered and then, unless that was all of them, streams all."""
     share = _affordable(SAMPLE_ROWS, table.n_columns) / table.n_rows
     trained: Trained = table.reduce(
-        partial(Sample.of, share, recipe.seed), Sample.merged, partial(_fit_sample, recipe, on_sweep)
+        partial(Sample.of, share, recipe.seed), Sample.merged, partial(_fit_sample, recipe, share, on_sweep)
     )
     if share >= 1 and trained.memory.seen == round(trained.shown * table.n_rows):
         return trained
@@ -83,7 +83,7 @@ def train(
 
 
 def _fit_sample(
-    recipe: Recipe, on_sweep: Callable[[Record], None], engine: Engine, sample: Sample
+    recipe: Recipe, share: float, on_sweep: Callable[[Record], None], engine: Engine, sample: Sample
 ) -> Trained:
     values, options = sample.values, recipe.options
     scaling = Scaling.of(values)
@@ -92,7 +92,8 @@ def _fit_sample(
     z = scaling.standardise(values)
     shown = ~np.isnan(z).all(1)
     context = Context(engine, recipe.tol, recipe.max_iter, options.n_factors or 0, on_sweep)
-    found = fitting.fit(context, z if shown.all() else z[shown], options, np.random.default_rng(recipe.seed))
+    rng = np.random.default_rng(recipe.seed)
+    found = fitting.fit(context, z if shown.all() else z[shown], options, rng, share)
     run = found.best
     fitted = Fitted(
         scaling, Inverter.of(run.point), find_axes(run.net, run.point.latents.means, recipe.rotation)

@@ -15,11 +15,17 @@ from nlfa.model.packed import Floats
 from nlfa.model.rows import Data, Latents
 
 SEARCH_ROWS = 2000  # enough to show the structure; more rows then sharpen the weights
+FINEST = 0.1  # times `tol`; bounds the time that the sample of a very long table may take
 SWEPT_NUMBERS = 1 << 26  # what the sweeps may keep of all their rows together: 512 MiB
 
 
-def fit(context: Context, values: Floats, options: Options, rng: np.random.Generator) -> Found:
-    """`values` are standardised rows. The runs hold all of them, or a random sample that fills their room."""
+def fit(
+    context: Context, values: Floats, options: Options, rng: np.random.Generator, share: float = 1.0
+) -> Found:
+    """`values` are standardised rows. The runs hold all of them, or a random sample that fills their room.
+
+    If they are only a `share` of the table, a sweep costs that share of a whole one and need gain no more.
+    """
     if len(values) <= 1.5 * SEARCH_ROWS:
         return search(context, values, options, rng)
     order = rng.permutation(len(values))
@@ -27,7 +33,8 @@ def fit(context: Context, values: Floats, options: Options, rng: np.random.Gener
     racing = trials.within_reach(found.linear, found.best)
     room = max(min(_room(found.best.net), _room(found.linear.net) if racing else len(values)), SEARCH_ROWS)
     data = Data(values if room >= len(values) else values[order[:room]])
-    best = _widened(context, found.best, data).advance(context.max_iter)
+    tol = context.tol * float(np.clip(share, FINEST, 1))
+    best = _widened(context, found.best, data).advance(context.max_iter, tol)
     if not racing:
         return replace(found, best=best)
     linear = best if found.best is found.linear else _widened(context, found.linear, data).advance(1)
