@@ -42,6 +42,7 @@ def model(client):
 def test_the_fit_matches_one_in_memory(model):
     local = fit(ROWS)
     assert model.n_components_ == 2 and error(model) == pytest.approx(error(local), rel=0.02)
+    np.testing.assert_allclose(model.history_["cost"][:-1], local.history_["cost"][:-1], rtol=1e-3)
 
 
 def test_answers_for_an_array_are_lazy_and_equal_those_in_memory(model):

@@ -55,12 +55,12 @@ class Sample:
     rarities: Floats
 
     @classmethod
-    def of(cls, share: float, seed: int, engine: Engine, values: Floats, first: int) -> "Sample":
-        if share >= 1:
+    def of(cls, count: int, total: int, seed: int, engine: Engine, values: Floats, first: int) -> "Sample":
+        """This part's rows among `count` of the table's `total`, which are the same however it is parted."""
+        if count >= total:
             return cls(np.asarray(values, float), np.empty((0, values.shape[1])))
-        count = round(share * (first + len(values))) - round(share * first)
-        chosen = np.sort(np.random.default_rng([seed, first]).choice(len(values), count, replace=False))
-        rows = np.asarray(values[chosen], float)
+        chosen = np.sort(np.random.default_rng([seed, 0]).choice(total, count, replace=False)) - first
+        rows = np.asarray(values[chosen[(chosen >= 0) & (chosen < len(values))]], float)
         return cls(rows, _rarities(rows, values))
 
     @classmethod

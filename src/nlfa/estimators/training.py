@@ -73,9 +73,12 @@ def train(
     table: Parts, recipe: Recipe, on_sweep: Callable[[Record], None], on_rows: Callable[[float], None]
 ) -> Trained:
     """Fits a sample of the rows where it was gathered and then, unless that was all of them, streams all."""
-    share = _affordable(SAMPLE_ROWS, table.n_columns) / table.n_rows
+    count = _affordable(SAMPLE_ROWS, table.n_columns)
+    share = count / table.n_rows
     trained: Trained = table.reduce(
-        partial(Sample.of, share, recipe.seed), Sample.merged, partial(_fit_sample, recipe, share, on_sweep)
+        partial(Sample.of, count, table.n_rows, recipe.seed),
+        Sample.merged,
+        partial(_fit_sample, recipe, share, on_sweep),
     )
     if share >= 1 and trained.memory.seen == round(trained.shown * table.n_rows):
         return trained
