@@ -85,8 +85,16 @@ def test_draws_scatter_around_the_fill_and_a_rows_holes_move_together(imputer):
     assert (draws[:, seen] == rows[seen]).all()
     apart = (draws.mean(0) - imputer.transform(rows))[~seen] / draws.std(0)[~seen]
     assert np.abs(apart).mean() < 0.15
-    assert rmse(np.corrcoef(TRUTH.T), np.corrcoef(draws[:, -1].T)) < 0.25
+    assert rmse(np.corrcoef(TRUTH.T), np.corrcoef(draws[:, -1].T)) < 0.1
     assert rmse(np.corrcoef(TRUTH.T), np.eye(8)) > 0.4
+
+
+def test_a_blank_row_gets_the_columns_means_and_spreads(imputer):
+    blank, seen = np.full((1, 8), np.nan), HOLEY[:400]
+    np.testing.assert_allclose(imputer.transform(blank)[0], np.nanmean(seen, 0), atol=1e-9)
+    np.testing.assert_allclose(imputer.draw(blank, 1000)[:, 0].std(0), np.nanstd(seen, 0), rtol=0.15)
+    low, high = imputer.interval(blank)
+    assert 0.85 < np.mean((low < TRUTH) & (high > TRUTH)) < 0.95
 
 
 def test_a_row_gets_the_same_fill_alone(imputer):

@@ -26,6 +26,7 @@ class Opinion:
     shares: Floats  # (rows, starts)
     mean: Floats  # (rows, columns)
     variance: Floats  # noise included
+    blank: np.ndarray  # (rows,): those that show nothing
 
     @classmethod
     def of(cls, engine: Engine, member: Inverter, values: Floats) -> "Opinion":
@@ -39,7 +40,10 @@ class Opinion:
         means, variances = (part.reshape(len(values), starts, net.D) for part in (means, variances))
         mean = np.einsum("rs,rsd->rd", shares, means)
         variance = np.einsum("rs,rsd->rd", shares, variances + (means - mean[:, None]) ** 2)
-        return cls(net, latents, shares, mean, variance)
+        # A blank row's posterior is exactly the prior, of which a few Gaussians cover only patches.
+        blank = np.isnan(values).all(1)
+        mean[blank], variance[blank] = 0, 1
+        return cls(net, latents, shares, mean, variance, blank)
 
     def draw(self, weights: Floats, rng: np.random.Generator) -> Floats:
         """Fresh measurements of every cell, under these output weights."""
@@ -47,6 +51,7 @@ class Opinion:
         start = (self.shares.cumsum(1)[:, :-1] < rng.random((n, 1))).sum(1)
         latents = self.latents.rows(starts * np.arange(n) + start)
         factors = latents.means + (latents.spreads @ rng.normal(size=(*latents.means.shape, 1)))[:, :, 0]
+        factors[self.blank] = self.net.draw_factors(int(self.blank.sum()), rng)
         signal = self.net.hidden(factors) @ weights[1:] + weights[0]
         noise = np.exp(self.net.noise.mean) / np.sqrt(latents.weights[:, None])
         return signal + noise * rng.normal(size=signal.shape)

@@ -55,4 +55,6 @@ class Predictor:
         )
         views = self.refiner.views(values, np.isnan(values), *pooled)
         mean, variance = ensemble.pooled(self.blend[:, None], *views)
-        return Forecast(mean, self.calibration.std(variance), opinions, *pooled)
+        std, blank = self.calibration.std(variance), opinions[0].blank
+        mean[blank], std[blank] = 0, 1
+        return Forecast(mean, std, opinions, *pooled)
