@@ -41,7 +41,7 @@ class Opinion:
         mean = np.einsum("rs,rsd->rd", shares, means)
         variance = np.einsum("rs,rsd->rd", shares, variances + (means - mean[:, None]) ** 2)
         # A blank row's posterior is exactly the prior, of which a few Gaussians cover only patches.
-        blank = np.isnan(values).all(1)
+        blank = np.asarray(np.isnan(values).all(1))
         mean[blank], variance[blank] = 0, 1
         return cls(net, latents, shares, mean, variance, blank)
 
