@@ -6,10 +6,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks import problems
-from nlfa.learning import embeddings, phases, search
-from nlfa.learning.optimiser import Context, Run, Schedule
+from nlfa.learning import embeddings, phases
+from nlfa.learning.optimiser import FitSettings, Optimiser, Schedule
+from nlfa.learning.search import driver as search
 from nlfa.model.engine import Engine
-from nlfa.model.rows import Data
+from nlfa.model.rows import Cells
 
 SWEEPS, MARKS = 600, (50, 100, 200, 600)
 FACTORS, UNITS = 12, 44
@@ -18,8 +19,8 @@ PICTURE = Path(__file__).parent.parent / "docs" / "growth.png"
 
 def histories(values, seed):
     """One run of each kind without any search. Growth counts the sweeps of its linear phase."""
-    rng, data, context = np.random.default_rng(seed), Data(values), Context(Engine(), 0.0, SWEEPS)
-    linear = Run(context, data, phases.linear_start(data, FACTORS)).advance(search.FIRST_LINEAR_SWEEPS)
+    rng, data, context = np.random.default_rng(seed), Cells(values), FitSettings(Engine(), 0.0, SWEEPS)
+    linear = Optimiser(context, data, phases.linear_start(data, FACTORS)).advance(search.FIRST_LINEAR_SWEEPS)
     guess = embeddings.principal_components(values, FACTORS)
     layered = phases.grown(linear.point, guess, UNITS, search.MOST_S1, rng)
     # Small values give the random start its best chance: with unit variance it fits them and stalls.
@@ -28,10 +29,12 @@ def histories(values, seed):
     runs = {
         "grown, s1 faded on a schedule": linear.branch(layered, search.GROWTH),
         "grown, s1 left to fade": linear.branch(layered, unforced),
-        "no s1, factors from PCA": Run(
+        "no s1, factors from PCA": Optimiser(
             context, data, phases.grown(linear.point, guess, UNITS, 0, rng), unforced
         ),
-        "all random": Run(context, data, phases.grown(linear.point, at_random, UNITS, 0, rng), unforced),
+        "all random": Optimiser(
+            context, data, phases.grown(linear.point, at_random, UNITS, 0, rng), unforced
+        ),
     }
     return {name: run.advance(SWEEPS).history for name, run in runs.items()}
 
@@ -58,11 +61,11 @@ def growth(folder, seeds):
     }
     results = {}
     for table, make in tables.items():
-        trials = [histories(problems.standardised(make(seed)), seed) for seed in seeds]
+        moves = [histories(problems.standardised(make(seed)), seed) for seed in seeds]
         if table == "mixture":
-            draw(trials[0])
-        for name in trials[0]:
-            runs = [trial[name] for trial in trials]
+            draw(moves[0])
+        for name in moves[0]:
+            runs = [trial[name] for trial in moves]
             results[f"{table}: {name}"] = {
                 **{mark: np.median([run[:mark][-1].cost for run in runs]) for mark in MARKS},
                 "share of s1 at the end": np.median([run[-1].first_layer_share for run in runs]),

@@ -15,10 +15,10 @@ from sklearn.decomposition import FactorAnalysis, KernelPCA
 from benchmarks import harness, problems
 from benchmarks.harness import timed
 from nlfa import NonlinearFactorAnalysis
-from nlfa.learning.optimiser import Context, Run
-from nlfa.learning.search import Options, search
+from nlfa.learning.optimiser import FitSettings, Optimiser
+from nlfa.learning.search.driver import Options, search
 from nlfa.model.engine import Engine
-from tests import oracle
+from tests.support import oracle
 
 
 def quickest(function, repeats):
@@ -38,7 +38,7 @@ def sweep(_, seeds):
     for share in (0.0, 0.2):
         values = problems.hide(problems.standardised(problems.mixture(seeds[0])[0]), 0, share)[0]
         engine = Engine()
-        found = search(Context(engine, 1e-4, 2000), values, Options(), np.random.default_rng(0)).best
+        found = search(FitSettings(engine, 1e-4, 2000), values, Options(), np.random.default_rng(0)).best
         net, data, latents = found.net, found.data, found.point.latents
         rows = oracle.Model.of(net), values, latents.means, latents.spreads @ latents.spreads.mT
 
@@ -48,7 +48,7 @@ def sweep(_, seeds):
         kernels = quickest(passes, 50)
         rate = data.n * _products(net, data.holes) / kernels
         results[f"{share:.0%} holes"] = {
-            "sweep (ms)": 1000 * quickest(Run(found.context, data, found.point).sweep, 50),
+            "sweep (ms)": 1000 * quickest(Optimiser(found.context, data, found.point).sweep, 50),
             "kernels (ms)": 1000 * kernels,
             "oracle over kernels": quickest(lambda rows=rows: oracle.row_passes(*rows), 3) / kernels,
             "GFLOP/s": rate / 1e9,
@@ -67,16 +67,16 @@ def fit(_, seeds):
     methods["nlfa"]().fit_transform(problems.helix(0, 100))  # loads the kernels
     results = {}
     for name, method in methods.items():
-        trials = []
+        moves = []
         for values, _, signal in map(problems.mixture, seeds):
             model, seconds = timed(method().fit, values)
             factors, inferring = timed(model.transform, values)
             linear = isinstance(model, FactorAnalysis)
             rows = factors @ model.components_ + model.mean_ if linear else model.inverse_transform(factors)
-            trials.append(
+            moves.append(
                 {"fit (s)": seconds, "transform (s)": inferring, "RMSE": problems.rmse(signal, rows)}
             )
-        results[name] = pd.DataFrame(trials).mean().to_dict()
+        results[name] = pd.DataFrame(moves).mean().to_dict()
     return results
 
 

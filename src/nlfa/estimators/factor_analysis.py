@@ -12,17 +12,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.estimators import cluster, inputs, notes
-from nlfa.estimators.fitted import Fitted, Posterior
-from nlfa.estimators.parts import Whole
+from nlfa.estimators import dask, inputs, notes
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.saving import Saveable
 from nlfa.estimators.threads import working
-from nlfa.estimators.training import Recipe, Trained, continued, settling_rows, train
-from nlfa.learning.optimiser import Record
-from nlfa.learning.search import Options
-from nlfa.learning.trials import MOST_FACTORS
+from nlfa.learning.optimiser import Sweep
+from nlfa.learning.search.driver import Options
+from nlfa.learning.search.moves import MOST_FACTORS
 from nlfa.model.packed import Floats
+from nlfa.table.model import Posterior, TableModel
+from nlfa.table.sources import Whole
+from nlfa.table.training import FitResult, Recipe, continued, settling_rows, train
 
 WEAK_SHARE = 0.01  # a factor is weak if it explains less of the variance than this,
 WEAK_DOUBT = 0.5  # or if a typical row leaves more than this share of its prior variance
@@ -85,7 +85,7 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
     (1, 2)
     """
 
-    _trained_: Trained
+    _trained_: FitResult
     _early_rows_: Floats | None  # a stream's rows, for as long as they are too few to settle the structure
 
     def __init__(
@@ -120,7 +120,7 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
         return hasattr(self, "_trained_")
 
     @property
-    def _fitted(self) -> Fitted:
+    def _fitted(self) -> TableModel:
         return self._trained_.fitted
 
     def fit(self, X: Any, y: None = None) -> Self:
@@ -128,11 +128,11 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
 
         X may be an array, a data frame, a memory-mapped array, or a Dask array or data frame.
         """
-        recipe, lazy = self._recipe(), cluster.is_lazy(X)
+        recipe, lazy = self._recipe(), dask.is_lazy(X)
         with inputs.all_or_nothing(self):
-            values = inputs.numeric_table(self, cluster.stand_in(X) if lazy else X, reset=True, least_rows=2)
+            values = inputs.numeric_table(self, dask.stand_in(X) if lazy else X, reset=True, least_rows=2)
             self._early_rows_ = None
-            self._adopt(self._train(recipe, cluster.Partitions(X) if lazy else values))
+            self._adopt(self._train(recipe, dask.Partitions(X) if lazy else values))
         self._warn(self.notes_)
         return self
 
@@ -143,7 +143,7 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
         so the number of factors can change until then. After that only the weights adapt.
         """
         recipe, started = self._recipe(), self.__sklearn_is_fitted__()
-        if cluster.is_lazy(X):
+        if dask.is_lazy(X):
             raise ValueError("partial_fit takes rows that are in memory. Give a Dask collection to fit.")
         before = self.notes_ if started else []
         with inputs.all_or_nothing(self):
@@ -168,11 +168,11 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Floats:
         """Each row's factors: their posterior means, of shape (rows, n_components_)."""
-        return self._apply(Fitted.factors, X)[0]
+        return self._apply(TableModel.factors, X)[0]
 
     def posterior(self, X: Any, covariance: bool = False) -> Posterior:
         """Each row's factors with error bars: a record of `mean`, `std` and, on request, `cov`."""
-        return Posterior(*self._apply(Fitted.factors, X, covariance=covariance))
+        return Posterior(*self._apply(TableModel.factors, X, covariance=covariance))
 
     def inverse_transform(self, X: Any) -> Floats:
         """The noise-free rows that the factors X, of shape (rows, n_components_), cause."""
@@ -190,17 +190,19 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
 
         A data frame comes back as a data frame.
         """
-        results = [inputs.like(X, result) for result in self._apply(Fitted.impute, X, return_std=return_std)]
+        results = [
+            inputs.like(X, result) for result in self._apply(TableModel.impute, X, return_std=return_std)
+        ]
         return tuple(results) if return_std else results[0]
 
     def score_samples(self, X: Any) -> Floats:
         """The approximate log density of each row's observed cells. Higher is more normal."""
-        return self._apply(Fitted.scores, X)[0]
+        return self._apply(TableModel.scores, X)[0]
 
     def score(self, X: Any, y: None = None) -> float:
         """The mean of `score_samples`."""
         mean: Any = self.score_samples(X).mean()
-        return float(mean.compute() if cluster.is_lazy(X) else mean)
+        return float(mean.compute() if dask.is_lazy(X) else mean)
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
         """New rows from the model, noise included, of shape (n_samples, n_features_in_)."""
@@ -239,10 +241,10 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
         seed = int(inputs.generator(self.random_state).integers(2**63))
         return Recipe(options, self.rotation, self.tol, self.max_iter, seed)
 
-    def _train(self, recipe: Recipe, table: Floats | cluster.Partitions) -> Trained:
+    def _train(self, recipe: Recipe, table: Floats | dask.Partitions) -> FitResult:
         with working(self.n_jobs) as engine, Progress(self.verbose) as progress:
 
-            def on_sweep(record: Record) -> None:
+            def on_sweep(record: Sweep) -> None:
                 progress(
                     f"Learning: phase {record.phase}, {record.n_components} factors, cost {record.cost:.3f}"
                 )
@@ -250,7 +252,7 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
             def on_rows(share: float) -> None:
                 progress(f"Refining on all rows: {share:.0%}")
 
-            if isinstance(table, cluster.Partitions):
+            if isinstance(table, dask.Partitions):
                 progress("Finding the structure on a worker")
                 return train(table, recipe, lambda _: None, on_rows)
             return train(Whole(engine, table), recipe, on_sweep, on_rows)
@@ -258,17 +260,19 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
     def _apply(self, method: Callable[..., tuple[Floats, ...]], X: Any, **arguments: bool) -> tuple[Any, ...]:
         check_is_fitted(self)
         answer = functools.partial(self._fitted.answer, functools.partial(method, **arguments))
-        if cluster.is_lazy(X):
-            inputs.numeric_table(self, cluster.stand_in(X), reset=False)
-            names = self.get_feature_names_out() if method is Fitted.factors else getattr(X, "columns", ())
-            return cluster.answers(answer, X, list(names))
+        if dask.is_lazy(X):
+            inputs.numeric_table(self, dask.stand_in(X), reset=False)
+            names = (
+                self.get_feature_names_out() if method is TableModel.factors else getattr(X, "columns", ())
+            )
+            return dask.answers(answer, X, list(names))
         values = inputs.numeric_table(self, X, reset=False)
-        if method is not Fitted.scores:  # a wild cell is what a score is meant to show
+        if method is not TableModel.scores:  # a wild cell is what a score is meant to show
             inputs.warn_of_wild_cells(self, self._fitted.scaling, values)
         with working(self.n_jobs) as engine, Progress(self.verbose, patience=1.0) as progress:
             return answer(engine, values, lambda share: progress(f"Inferring rows: {share:.0%}"))
 
-    def _adopt(self, trained: Trained) -> None:
+    def _adopt(self, trained: FitResult) -> None:
         self._trained_, fitted = trained, trained.fitted
         scaling, net, noise = fitted.scaling, fitted.net, fitted.noise_variance()
         self.n_components_, self.n_hidden_ = net.n_factors, len(net.B)

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from nlfa.estimators.scaling import Scaling
 from nlfa.imputation import ensemble, fitting, levels, members
 from nlfa.imputation.columns import LEVELS, NUMBER, Column
-from nlfa.imputation.predictor import Forecast, Predictor
-from nlfa.learning.optimiser import Context
+from nlfa.imputation.predictor import CellPrediction, Predictor
+from nlfa.learning.optimiser import FitSettings
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
+from nlfa.table.scaling import Scaling
 
 MOST_ROWS = 4000  # bounds the time of a fit and the size of the model
 LEAST_CELLS = 50  # a sample of the rows is topped up until each column has so many that are not its usual one
@@ -20,7 +20,7 @@ INDICATOR_NOISE = 0.05  # indicators add up to one exactly, and the model would 
 
 
 @dataclass(frozen=True)
-class Filling:
+class FittedImputer:
     """Codes are as in `Column`. The model sees numbers as they are, and levels as indicators."""
 
     columns: tuple[Column, ...]
@@ -58,7 +58,7 @@ class Filling:
         )
         return [rows[batch] for batch in fitting.batches(len(rows), len(self.owners))]
 
-    def beliefs(self, engine: Engine, codes: Floats) -> tuple[Floats, Floats, Forecast | None]:
+    def beliefs(self, engine: Engine, codes: Floats) -> tuple[Floats, Floats, CellPrediction | None]:
         """The mean and standard deviation of each number and indicator; that is 0 if the cell is known."""
         values, scaling = _expanded(self.columns, codes), self.scaling
         seen = ~np.isnan(values)
@@ -114,21 +114,21 @@ class Filling:
 
 @dataclass(frozen=True)
 class Learned:
-    filling: Filling
+    filling: FittedImputer
     error: Floats
     baseline_error: Floats
     wild: Indices  # (cells, 2): the row and column of each cell that was set aside
 
 
 def learn(
-    context: Context, columns: tuple[Column, ...], codes: Floats, low: Floats, high: Floats,
+    context: FitSettings, columns: tuple[Column, ...], codes: Floats, low: Floats, high: Floats,
     rng: np.random.Generator,
 ) -> Learned:  # fmt: skip
     rows = _sample(codes, rng)
     codes = np.array(codes[rows], float)
     values = _expanded(columns, codes)
     scaling = Scaling.of(values)
-    filling = Filling(columns, scaling, None, np.ones(len(columns)), low, high)
+    filling = FittedImputer(columns, scaling, None, np.ones(len(columns)), low, high)
     wild = np.argwhere(scaling.wild(values))
     wild[:, 1] = filling.owners[wild[:, 1]]
     codes[wild[:, 0], wild[:, 1]] = np.nan
@@ -147,7 +147,9 @@ def learn(
     return Learned(filling, np.where(constant, 0, error), np.where(constant, 0, baseline), wild)
 
 
-def _judged(filling: Filling, means: Floats, codes: Floats, rows: Indices) -> tuple[Filling, Floats, Floats]:
+def _judged(
+    filling: FittedImputer, means: Floats, codes: Floats, rows: Indices
+) -> tuple[FittedImputer, Floats, Floats]:
     """Calibrates the probabilities on held-out predictions, and measures each column's errors."""
     sharpness, errors = filling.sharpness.copy(), np.full((2, len(filling.columns)), np.nan)
     guesses, starts = filling.numbers(means), np.searchsorted(filling.owners, np.arange(codes.shape[1]))

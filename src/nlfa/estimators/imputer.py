@@ -12,14 +12,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nlfa.estimators import inputs, mixed, notes
-from nlfa.estimators.filling import Filling, learn
+from nlfa.estimators.filling import FittedImputer, learn
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.saving import Saveable
-from nlfa.estimators.scaling import listed
 from nlfa.estimators.threads import working
 from nlfa.imputation import members
 from nlfa.imputation.columns import LEVELS, NUMBER, OTHER, Column
 from nlfa.model.packed import Floats, Indices
+from nlfa.table.scaling import listed
 
 
 class Imputer(Saveable, TransformerMixin, BaseEstimator):
@@ -67,7 +67,7 @@ class Imputer(Saveable, TransformerMixin, BaseEstimator):
     True
     """
 
-    _filling_: Filling
+    _filling_: FittedImputer
 
     def __init__(
         self,

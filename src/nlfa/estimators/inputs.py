@@ -14,9 +14,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-from nlfa.estimators.scaling import Scaling, listed
 from nlfa.io import limits
 from nlfa.model.packed import Floats
+from nlfa.table.scaling import Scaling, listed
 
 BLOCK_CELLS = 1 << 20
 REAL = (numbers.Real, Decimal, np.bool_)

@@ -12,10 +12,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from nlfa.estimators import inputs
-from nlfa.estimators.scaling import listed
 from nlfa.imputation.columns import LEVELS, NUMBER, OTHER, Column
 from nlfa.io import limits
 from nlfa.model.packed import Floats, Indices
+from nlfa.table.scaling import listed
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from nlfa.estimators import inputs, notes
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.saving import Saveable
-from nlfa.estimators.scaling import Scaling
 from nlfa.estimators.threads import working
-from nlfa.estimators.watch import Watch
-from nlfa.learning.optimiser import Context, Record
+from nlfa.estimators.watch import FittedMonitor
+from nlfa.learning.optimiser import FitSettings, Sweep
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 from nlfa.monitoring import tail
 from nlfa.monitoring.calibration import BLOCKS, calibrate
+from nlfa.table.scaling import Scaling
 
 # A longer table is sampled. So many rows place a limit of 0.1% to within about a seventh of that rate.
 MOST_ROWS = 50_000
@@ -65,7 +65,7 @@ class Monitor(Saveable, OutlierMixin, BaseEstimator):
     ([1, -1], 3)
     """
 
-    _watch_: Watch
+    _watch_: FittedMonitor
     _held_out_: Floats
 
     def __init__(
@@ -107,11 +107,11 @@ class Monitor(Saveable, OutlierMixin, BaseEstimator):
 
         with working(self.n_jobs) as engine, Progress(self.verbose) as progress:
 
-            def show(record: Record) -> None:
+            def show(record: Sweep) -> None:
                 progress(f"Learning: {record.n_components} factors, cost {record.cost:.3f}")
 
-            found = calibrate(Context(engine, TOL, MAX_ITER, on_sweep=show), z[shown], rng, progress)
-        self._watch_, self._held_out_ = Watch(scaling, found.detector, found.tail), found.held_out
+            found = calibrate(FitSettings(engine, TOL, MAX_ITER, on_sweep=show), z[shown], rng, progress)
+        self._watch_, self._held_out_ = FittedMonitor(scaling, found.detector, found.tail), found.held_out
         self.n_components_ = found.detector.inverter.net.n_factors
 
         names = inputs.column_names(self)
@@ -131,7 +131,7 @@ class Monitor(Saveable, OutlierMixin, BaseEstimator):
 
     def score_samples(self, X: Any) -> Floats:
         """About the log of the chance that a normal row is as far out as each row. Higher is more normal."""
-        return self._apply(Watch.scores, X)
+        return self._apply(FittedMonitor.scores, X)
 
     def decision_function(self, X: Any) -> Floats:
         """`score_samples` minus `offset_`: negative for an alarm."""
@@ -144,11 +144,11 @@ class Monitor(Saveable, OutlierMixin, BaseEstimator):
     def contributions(self, X: Any) -> Floats:
         """Each cell's blame, as an array shaped like X: its squared distance from `expected`, in standard
         deviations. About 1 for a normal cell, and 0 for a hole."""
-        return self._apply(Watch.contributions, X)
+        return self._apply(FittedMonitor.contributions, X)
 
     def expected(self, X: Any) -> Floats:
         """Each cell's expected value given the other cells of its row, as an array shaped like X."""
-        return self._apply(Watch.expected, X)
+        return self._apply(FittedMonitor.expected, X)
 
     def _rate(self) -> float:
         rate = self.false_alarm_rate
@@ -156,10 +156,10 @@ class Monitor(Saveable, OutlierMixin, BaseEstimator):
         inputs.require("false_alarm_rate", rate, valid, "a number between 0 and 1")
         return float(rate)
 
-    def _apply(self, method: Callable[[Watch, Engine, Floats], Floats], X: Any) -> Floats:
+    def _apply(self, method: Callable[[FittedMonitor, Engine, Floats], Floats], X: Any) -> Floats:
         check_is_fitted(self)
         values = inputs.numeric_table(self, X, reset=False)
-        result = np.empty(len(values) if method is Watch.scores else values.shape)
+        result = np.empty(len(values) if method is FittedMonitor.scores else values.shape)
         with working(self.n_jobs) as engine, Progress(self.verbose, patience=1.0) as progress:
 
             def store(rows: slice) -> None:

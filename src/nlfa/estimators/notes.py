@@ -3,15 +3,15 @@
 import numpy as np
 
 from nlfa.estimators import inputs
-from nlfa.estimators.scaling import EMPTY, Scaling, listed
-from nlfa.estimators.training import Trained
 from nlfa.model.packed import Floats, Indices
+from nlfa.table.scaling import EMPTY, Scaling, listed
+from nlfa.table.training import FitResult
 
 NOISE_FREE = 0.01  # of a column's standard deviation
 UNCONVERGED = "The fit did not converge"
 
 
-def of(trained: Trained, names: list[str]) -> list[str]:
+def of(trained: FitResult, names: list[str]) -> list[str]:
     fitted = trained.fitted
     notes = [*fitted.scaling.notes(names), *trained.notes, *wild_cells(trained.wild, names)]
     if exact := [names[j] for j in fitted.scaling.used[fitted.noise_variance() < NOISE_FREE**2]]:

@@ -15,22 +15,22 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.io import model_file
+from nlfa.persistence import container
 
 # The only classes that a file can name. Their names and fields are part of the file format.
 CLASSES = {
     "NonlinearFactorAnalysis": "nlfa.estimators.factor_analysis",
-    "Trained": "nlfa.estimators.training",
+    "Trained": "nlfa.table.training",
     "Memory": "nlfa.learning.streaming",
     "Sums": "nlfa.model.cost",
-    "Fitted": "nlfa.estimators.fitted",
-    "Scaling": "nlfa.estimators.scaling",
+    "Fitted": "nlfa.table.model",
+    "Scaling": "nlfa.table.scaling",
     "Axes": "nlfa.learning.axes",
-    "Inverter": "nlfa.learning.inference",
+    "Inverter": "nlfa.inference.rows",
     "Network": "nlfa.model.network",
-    "Scales": "nlfa.model.hierarchy",
-    "Family": "nlfa.model.hierarchy",
-    "Mixture": "nlfa.model.mixture",
+    "Scales": "nlfa.model.hyperpriors",
+    "Family": "nlfa.model.hyperpriors",
+    "Mixture": "nlfa.model.priors.mixture",
     "Monitor": "nlfa.estimators.monitor",
     "Watch": "nlfa.estimators.watch",
     "Detector": "nlfa.monitoring.detector",
@@ -44,6 +44,12 @@ CLASSES = {
     "Examples": "nlfa.imputation.neighbours",
     "Regression": "nlfa.imputation.regression",
 }
+_RENAMED = {
+    "Trained": "FitResult", "Memory": "RunningStatistics", "Sums": "SufficientStatistics",
+    "Fitted": "TableModel", "Scales": "LogStdPosterior", "Family": "Hyperprior", "Mixture": "MixturePrior",
+    "Watch": "FittedMonitor", "Filling": "FittedImputer",
+}  # fmt: skip
+_SAVED_AS = {_RENAMED.get(name, name): name for name in CLASSES}
 
 
 class Saveable:
@@ -53,7 +59,7 @@ class Saveable:
         """Write the fitted model to `path`, atomically. `nlfa.load` reads it."""
         check_is_fitted(self)
         arrays: list[np.ndarray] = []
-        model_file.write(path, _encode(self, arrays), arrays)
+        container.write(path, _encode(self, arrays), arrays)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -64,19 +70,19 @@ def load(path: str | os.PathLike[str]) -> Any:
     ValueError
         If the file is truncated, foreign, too large or of a newer format.
     """
-    tree, arrays = model_file.read(path)
+    tree, arrays = container.read(path)
     try:
         model = _decode(tree, arrays)
         check_is_fitted(model)
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-        raise model_file.ModelFileError(
+        raise container.ModelFileError(
             f"{path} is not a whole nlfa model: it is damaged ({error})."
         ) from error
     return model
 
 
 def _class(name: str) -> Any:
-    return getattr(importlib.import_module(CLASSES[name]), name)
+    return getattr(importlib.import_module(CLASSES[name]), _RENAMED.get(name, name))
 
 
 def _is_fitted_name(name: str) -> bool:
@@ -114,7 +120,9 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, np.ndarray):
         arrays.append(value)
         return {"array": len(arrays) - 1}
-    name = next((kind.__name__ for kind in type(value).__mro__ if kind.__name__ in CLASSES), None)
+    name = next(
+        (_SAVED_AS[kind.__name__] for kind in type(value).__mro__ if kind.__name__ in _SAVED_AS), None
+    )
     if name and isinstance(value, BaseEstimator):
         fitted = {key: item for key, item in vars(value).items() if _is_fitted_name(key)}
         fields = {key: getattr(value, key) for key in inspect.signature(_class(name)).parameters}

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nlfa.estimators.scaling import CONSTANT, FARTHEST, Scaling
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
-from nlfa.monitoring.detector import Detector, Verdict
+from nlfa.monitoring.detector import Detector, LeaveOneOut
 from nlfa.monitoring.tail import Tail
+from nlfa.table.scaling import CONSTANT, FARTHEST, Scaling
 
 SUSPICIOUS = np.log(0.1)  # a row with a lower score is worth the second look that blame needs
 
 
 @dataclass(frozen=True)
-class Watch:
+class FittedMonitor:
     scaling: Scaling
     detector: Detector
     tail: Tail
@@ -33,12 +33,12 @@ class Watch:
     def expected(self, engine: Engine, values: Floats) -> Floats:
         return self._explain(engine, values)[1]
 
-    def _judge(self, engine: Engine, values: Floats) -> tuple[Floats, Verdict, Floats]:
+    def _judge(self, engine: Engine, values: Floats) -> tuple[Floats, LeaveOneOut, Floats]:
         z = self.scaling.standardise(values)
         verdict = self.detector.judge(engine, z)
         return z, verdict, self.tail.scores(verdict.distances, (~np.isnan(z)).sum(1))
 
-    def _predictions(self, verdict: Verdict) -> tuple[Floats, Floats]:
+    def _predictions(self, verdict: LeaveOneOut) -> tuple[Floats, Floats]:
         std = np.sqrt(self.tail.scale * verdict.variances)
         return self.scaling.restore(verdict.expected), self.scaling.restore_std(std)
 
@@ -46,7 +46,7 @@ class Watch:
         scaling = self.scaling
         z, verdict, scores = self._judge(engine, values)
         if self.detector.inverter.net.Q and (odd := scores < SUSPICIOUS).any():
-            second = self.detector.reconsider(engine, z[odd], Verdict(*(part[odd] for part in verdict)))
+            second = self.detector.reconsider(engine, z[odd], LeaveOneOut(*(part[odd] for part in verdict)))
             verdict.expected[odd], verdict.variances[odd] = second.expected, second.variances
         expected, std = self._predictions(verdict)
         departures = scaling.departures(values, expected, std)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from nlfa.learning.inference import Inverter
+from nlfa.inference.rows import Inverter
 from nlfa.model import packed
 from nlfa.model.engine import Engine
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
-from nlfa.model.rows import Data, Latents
+from nlfa.model.rows import Cells, Latents
 
 # A row with holes often has several explanations. Many rough ones predict better than the best, polished.
 STARTS, STEPS, TOLERANCE = 6, 7, 3e-3
@@ -18,7 +18,7 @@ TEMPERATURE = 2.0  # costs overstate how much better one explanation is than ano
 
 
 @dataclass(frozen=True)
-class Opinion:
+class MemberPrediction:
     """One member's view of some rows: for each, a mixture of the posteriors reached from several starts."""
 
     net: Network
@@ -29,11 +29,11 @@ class Opinion:
     blank: np.ndarray  # (rows,): those that show nothing
 
     @classmethod
-    def of(cls, engine: Engine, member: Inverter, values: Floats) -> "Opinion":
+    def of(cls, engine: Engine, member: Inverter, values: Floats) -> "MemberPrediction":
         net = member.net
         starts = min(STARTS, len(member.anchors)) if net.Q else len(member.anchors)
         latents = Latents.at(member.anchors[member.nearest(values, starts).ravel()], member.spread)
-        costs = engine.invert(net, Data(np.repeat(values, starts, 0)), latents, STEPS, TOLERANCE)
+        costs = engine.invert(net, Cells(np.repeat(values, starts, 0)), latents, STEPS, TOLERANCE)
         shares = softmax(-costs.reshape(-1, starts) / TEMPERATURE, axis=1)
         means, variances = engine.predict(net, latents, variance=True)
         variances += np.exp(2 * net.noise.mean) / latents.weights[:, None]

@@ -6,15 +6,15 @@ import numpy as np
 
 from nlfa.imputation import ensemble, holdout, members, stacking
 from nlfa.imputation.calibration import Calibration
-from nlfa.imputation.ensemble import Opinion
+from nlfa.imputation.ensemble import MemberPrediction
 from nlfa.imputation.holdout import Questions
 from nlfa.imputation.neighbours import Examples
 from nlfa.imputation.predictor import Predictor
 from nlfa.imputation.refinement import Refiner
-from nlfa.learning.optimiser import Context, Run
+from nlfa.learning.optimiser import FitSettings, Optimiser
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
-from nlfa.model.rows import Data
+from nlfa.model.rows import Cells
 
 CHUNK_CELLS = 1 << 16  # bounds the memory that a batch of rows needs
 
@@ -31,21 +31,21 @@ class Answers:
 class Fold:
     """Members that never saw some cells, and what they predict for them."""
 
-    team: list[Run]
+    team: list[Optimiser]
     questions: Questions
     posed: Floats  # (questions, columns)
     means: Floats  # (members, questions, columns)
     variances: Floats
 
     @classmethod
-    def of(cls, engine: Engine, team: list[Run], questions: Questions, values: Floats) -> "Fold":
+    def of(cls, engine: Engine, team: list[Optimiser], questions: Questions, values: Floats) -> "Fold":
         posed = questions.posed(values)
         means, variances = np.empty((2, len(team), *posed.shape))
 
         def answer(k: int) -> None:
             member = members.frozen(team[k])
             for rows in batches(*posed.shape):
-                opinion = Opinion.of(engine, member, posed[rows])
+                opinion = MemberPrediction.of(engine, member, posed[rows])
                 means[k, rows], variances[k, rows] = opinion.mean, opinion.variance
 
         engine.map(answer, range(len(team)))
@@ -66,7 +66,7 @@ def batches(n_rows: int, n_columns: int) -> list[slice]:
 
 
 def fit(
-    context: Context, values: Floats, groups: Indices, floor: Floats, rng: np.random.Generator
+    context: FitSettings, values: Floats, groups: Indices, floor: Floats, rng: np.random.Generator
 ) -> tuple[Predictor, Answers]:
     """`values` are standardised. Columns of one group, a category's indicators, are held out together."""
     engine, n_columns, folds = context.engine, values.shape[1], []
@@ -88,7 +88,7 @@ def fit(
     answers = np.full(asked.shape, np.nan)
     answers[asked] = mean
 
-    data, kept = Data(values), [fold.team[k] for fold in folds for k in np.flatnonzero(weights)]
+    data, kept = Cells(values), [fold.team[k] for fold in folds for k in np.flatnonzero(weights)]
     team = engine.map(lambda run: members.completed(run, data), kept)
     weights = np.tile(weights[weights > 0], len(folds)) / len(folds)
     refiner = Refiner.of(engine, _examples(team, weights), groups, blend > 0)
@@ -96,7 +96,7 @@ def fit(
     return predictor, Answers(rows, answers)
 
 
-def _examples(team: list[Run], weights: Floats) -> Examples:
+def _examples(team: list[Optimiser], weights: Floats) -> Examples:
     means, variances = zip(*(members.predictions(team[k]) for k in np.flatnonzero(weights)), strict=True)
     mean, variance = ensemble.pooled(weights[weights > 0, None, None], np.array(means), np.array(variances))
     values = team[0].data.values

@@ -10,14 +10,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nlfa.learning import embeddings, phases, priors, search
-from nlfa.learning.inference import Inverter
-from nlfa.learning.optimiser import Context, Run, Schedule
-from nlfa.learning.structure import Point
+from nlfa.inference.rows import Inverter
+from nlfa.learning import embeddings, mixture_starts, phases
+from nlfa.learning.optimiser import FitSettings, Optimiser, Schedule
+from nlfa.learning.search import driver as search
+from nlfa.learning.structure import VariationalState
 from nlfa.model import student
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
-from nlfa.model.rows import Data
+from nlfa.model.rows import Cells
 
 TOLERANCE, MOST_SWEEPS = 1e-4, 200
 LINEAR_FACTORS = 40
@@ -49,10 +50,10 @@ RECIPES = (
 )
 
 
-def context(engine: Engine, show: Callable[[int], None]) -> Context:
+def context(engine: Engine, show: Callable[[int], None]) -> FitSettings:
     """`show` is told how many sweeps all the members have made."""
     sweeps = itertools.count(1)
-    return Context(engine, TOLERANCE, 2 * MOST_SWEEPS, on_sweep=lambda _: show(next(sweeps)))
+    return FitSettings(engine, TOLERANCE, 2 * MOST_SWEEPS, on_sweep=lambda _: show(next(sweeps)))
 
 
 def streams(rng: np.random.Generator, count: int) -> list[np.random.Generator]:
@@ -67,28 +68,30 @@ def rounding(values: Floats) -> Floats:
     return np.clip(steps**2 / 12, phases.LEAST_NOISE**2, ROUNDING_CAP)
 
 
-def grow(context: Context, values: Floats, floor: Floats, rng: np.random.Generator) -> list[Run]:
+def grow(context: FitSettings, values: Floats, floor: Floats, rng: np.random.Generator) -> list[Optimiser]:
     """A run for each recipe."""
-    data = Data(values)
+    data = Cells(values)
     roots = context.engine.map(lambda dof: _linear(context, data, floor, dof), (0.0, student.FIRST_DOF))
     jobs = zip(RECIPES, streams(rng, len(RECIPES)), strict=True)
     return context.engine.map(lambda job: _member(roots[job[0].student], *job), jobs)
 
 
-def completed(run: Run, data: Data) -> Run:
+def completed(run: Optimiser, data: Cells) -> Optimiser:
     """Carries on with the held-out cells put back."""
-    start = Point.at_rest(run.net, run.point.latents)
-    return Run(run.context, data, start, UNPRUNED).advance(RETURN_SWEEPS if run.net.Q else LINEAR_STRIDE)
+    start = VariationalState.at_rest(run.net, run.point.latents)
+    return Optimiser(run.context, data, start, UNPRUNED).advance(
+        RETURN_SWEEPS if run.net.Q else LINEAR_STRIDE
+    )
 
 
-def predictions(run: Run) -> tuple[Floats, Floats]:
+def predictions(run: Optimiser) -> tuple[Floats, Floats]:
     """The mean and variance of every cell of the run's own rows."""
     latents = run.point.latents
     mean, variance = run.context.engine.predict(run.net, latents, variance=True)
     return mean, variance + np.exp(2 * run.net.noise.mean) / latents.weights[:, None]
 
 
-def frozen(run: Run) -> Inverter:
+def frozen(run: Optimiser) -> Inverter:
     """A linear model with clusters has one posterior mode in each, so their centres are its starts."""
     inverter, net = Inverter.of(run.point), run.net
     return (
@@ -96,9 +99,9 @@ def frozen(run: Run) -> Inverter:
     )
 
 
-def _linear(context: Context, data: Data, floor: Floats, dof: float) -> Run:
+def _linear(context: FitSettings, data: Cells, floor: Floats, dof: float) -> Optimiser:
     start = phases.linear_start(data, max(min(LINEAR_FACTORS, len(floor) - 1, data.n - 1), 0), dof)
-    run = Run(context, data, replace(start, net=start.net.changed(floor=floor)), UNPRUNED).advance(2)
+    run = Optimiser(context, data, replace(start, net=start.net.changed(floor=floor)), UNPRUNED).advance(2)
     for _ in range(MOST_SWEEPS // LINEAR_STRIDE // 2):
         before = run.cost
         if before - run.advance(LINEAR_STRIDE).cost < LINEAR_PACE * LINEAR_STRIDE * data.row_counts.mean():
@@ -106,7 +109,7 @@ def _linear(context: Context, data: Data, floor: Floats, dof: float) -> Run:
     return run
 
 
-def _member(linear: Run, recipe: Recipe, rng: np.random.Generator) -> Run:
+def _member(linear: Optimiser, recipe: Recipe, rng: np.random.Generator) -> Optimiser:
     run, K = linear, linear.net.K
     if K and recipe.factors:
         Q = min(max(K, min(LEAST_FACTORS, *linear.data.values.shape)), recipe.factors)
@@ -115,5 +118,5 @@ def _member(linear: Run, recipe: Recipe, rng: np.random.Generator) -> Run:
         start = phases.grown(linear.point, guess, Q + recipe.units, s1, rng, recipe.gain)
         run = linear.branch(start, search.GROWTH).advance(GROWTH_SWEEPS)
     if K and recipe.clustered:
-        run = run.branch(priors.clustered(run.point, rng)).advance(CLUSTER_SWEEPS)
+        run = run.branch(mixture_starts.clustered(run.point, rng)).advance(CLUSTER_SWEEPS)
     return run

@@ -6,20 +6,20 @@ import numpy as np
 
 from nlfa.imputation import ensemble
 from nlfa.imputation.calibration import Calibration
-from nlfa.imputation.ensemble import Opinion
+from nlfa.imputation.ensemble import MemberPrediction
 from nlfa.imputation.refinement import Refiner
-from nlfa.learning.inference import Inverter
+from nlfa.inference.rows import Inverter
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 
 
 @dataclass(frozen=True)
-class Forecast:
+class CellPrediction:
     """Only the entries at holes mean anything."""
 
     mean: Floats  # (rows, columns)
     std: Floats
-    opinions: list[Opinion]
+    opinions: list[MemberPrediction]
     pooled_mean: Floats  # of the members alone
     pooled_variance: Floats
 
@@ -46,8 +46,8 @@ class Predictor:
         ):
             raise ValueError("the imputer's members do not fit together")
 
-    def forecast(self, engine: Engine, values: Floats) -> Forecast:
-        opinions = [Opinion.of(engine, member, values) for member in self.members]
+    def forecast(self, engine: Engine, values: Floats) -> CellPrediction:
+        opinions = [MemberPrediction.of(engine, member, values) for member in self.members]
         pooled = ensemble.pooled(
             self.weights[:, None, None],
             np.array([o.mean for o in opinions]),
@@ -57,4 +57,4 @@ class Predictor:
         mean, variance = ensemble.pooled(self.blend[:, None], *views)
         std, blank = self.calibration.std(variance), opinions[0].blank
         mean[blank], std[blank] = 0, 1
-        return Forecast(mean, std, opinions, *pooled)
+        return CellPrediction(mean, std, opinions, *pooled)

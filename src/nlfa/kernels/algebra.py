@@ -3,9 +3,9 @@
 import numpy as np
 
 from nlfa.kernels.jit import inner
-from nlfa.kernels.lanes import LANES, Vec, splat, sqrt, total
-from nlfa.kernels.matrix import Mat, narrow, take
-from nlfa.kernels.product import product
+from nlfa.kernels.simd.lanes import LANES, Vec, splat, sqrt, total
+from nlfa.kernels.simd.matrix import Mat, narrow, take
+from nlfa.kernels.simd.product import product
 
 # Modes of `multiply`; LOWER may leave entries above the diagonal unwritten. As NumPy integers they
 # share one compiled version, where Numba would specialise on each Python constant.

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from nlfa.kernels.jit import inlined, inner
-from nlfa.kernels.lanes import Vec, copysign, exponent, power_of_two, splat, sqrt
-from nlfa.kernels.matrix import Mat
+from nlfa.kernels.simd.lanes import Vec, copysign, exponent, power_of_two, splat, sqrt
+from nlfa.kernels.simd.matrix import Mat
 
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 WEIGHTS = WEIGHTS / WEIGHTS.sum()
@@ -17,7 +17,7 @@ _LOG2, _ROOT2 = math.log(2), math.sqrt(2)
 
 # What the forward pass keeps of a unit whose input is N(y, v): its mean, its slope g, the variance that
 # the slope leaves over, the part of v that the latents cause, and derivatives by y and by v.
-MEAN, SLOPE, SPARE, CAUSED, MEAN_Y, MEAN_V, SLOPE_Y, SLOPE_V, VAR_Y, VAR_V = range(10)
+MEAN, SLOPE, RESIDUAL_VARIANCE, CAUSED, MEAN_Y, MEAN_V, SLOPE_Y, SLOPE_V, VAR_Y, VAR_V = range(10)
 UNIT_FIELDS = 10
 
 
@@ -77,7 +77,7 @@ def unit_moments(unit: Mat, y: Mat, v: Mat, f: Mat, d: Mat) -> None:
         d0, d1 = _W_CENTRE * d[i] + (da + db) + (dc + de), _NEAR * (da - db) + _FAR * (dc - de)
         d2 = _NEAR * _NEAR * (da + db) + _FAR * _FAR * (dc + de)
         unit[h, MEAN], unit[h, SLOPE] = f[i] + shift, g
-        unit[h, SPARE] = variance - g * g * unit[h, CAUSED]
+        unit[h, RESIDUAL_VARIANCE] = variance - g * g * unit[h, CAUSED]
         unit[h, MEAN_Y], unit[h, MEAN_V] = d0, 0.5 * d1 * inverse
         unit[h, SLOPE_Y], unit[h, SLOPE_V] = d1 * inverse, 0.5 * (d2 - g) * inverse * inverse
         unit[h, VAR_Y] = 2.0 * (a * da + b * db + c * dc + e * de - shift * d0)

@@ -32,7 +32,7 @@ def _announce(cached: bool) -> None:
 
 @functools.cache
 def _digest() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
     return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
 
 

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 from nlfa.kernels.algebra import SET, cholesky, multiply, pack
 from nlfa.kernels.functions import log_diagonal
 from nlfa.kernels.jit import entry, inner
-from nlfa.kernels.lanes import splat, where
-from nlfa.kernels.matrix import chunks, shared, take
+from nlfa.kernels.simd.lanes import splat, where
+from nlfa.kernels.simd.matrix import chunks, shared, take
 
 Array: TypeAlias = Any
 

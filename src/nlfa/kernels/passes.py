@@ -7,10 +7,10 @@ not depend on the number of rows. See `nlfa.model.network.Network` for the share
 from typing import Any, TypeAlias
 
 from nlfa.kernels.algebra import ADD, LOWER, SET, add_outer, add_totals, clear, multiply, pack, scale
-from nlfa.kernels.functions import SLOPE, SPARE, UNIT_FIELDS, log
+from nlfa.kernels.functions import RESIDUAL_VARIANCE, SLOPE, UNIT_FIELDS, log
 from nlfa.kernels.jit import entry, inner
-from nlfa.kernels.lanes import Vec, splat, sqrt, total, where
-from nlfa.kernels.matrix import Mat, chunks, shared, take, tile
+from nlfa.kernels.simd.lanes import Vec, splat, sqrt, total, where
+from nlfa.kernels.simd.matrix import Mat, chunks, shared, take, tile
 from nlfa.kernels.tile import (
     activate,
     data_terms,
@@ -42,16 +42,16 @@ def _row_noise(error: Vec, count: Vec, dof: float) -> tuple[Vec, Vec]:
 
 @entry
 def forward(
-    first: int, last: int, scratch: Array, xs: Array, seens: Array, facts: Array,
+    first: int, last: int, scratch: Array, xs: Array, seens: Array, row_constants: Array,
     roots: Array, rows: Array, units: Array, inputs: Array,
-    B_: Array, VB_: Array, forms_: Array, groups: int,
+    B_: Array, VB_: Array, quadratics_: Array, groups: int,
     hx: Array, hh: Array, xx: Array, moments: Array,
 ) -> float:  # fmt: skip
     """Keeps the hidden layer's moments and adds up the output layer's sums. Returns the latents' cost."""
-    B, VB, forms = shared(B_), shared(VB_), shared(forms_)
+    B, VB, quadratics = shared(B_), shared(VB_), shared(quadratics_)
     H1, L1, D, holes = len(hx), roots.shape[1], xs.shape[1], seens.shape[1] > 0
-    ss, free = take(chunks(scratch), forms.cols, 1)
-    shares, free = take(free, forms.rows, 1)
+    ss, free = take(chunks(scratch), quadratics.cols, 1)
+    shares, free = take(free, quadratics.rows, 1)
     Z, free = take(free, H1, L1)
     outer, free = take(free, H1, H1)
     packed, free = take(free, len(hh), 1)
@@ -64,10 +64,10 @@ def forward(
             tile(rows, t),
             tile(units, t),
             tile(xs, t),
-            tile(facts, t)[LIVE],
+            tile(row_constants, t)[LIVE],
         )
         latent_moments(ss, root, free)
-        cost += total(live * (prior_cost(shares, ss, forms, groups) - row[LOG_VOLUME]))
+        cost += total(live * (prior_cost(shares, ss, quadratics, groups) - row[LOG_VOLUME]))
         scale(shares, shares, live)
         add_outer(chunks(moments), shares, ss, free)
         activate(unit, tile(inputs, t), root, ss, B, VB, free)
@@ -76,7 +76,7 @@ def forward(
         scale(Z, Z, size)
         multiply(outer, Z, Z.T, LOWER if holes else LOWER | ADD)
         for h in range(unit.rows):
-            outer[1 + h, 1 + h] += row[WEIGHT] * unit[h, SPARE]
+            outer[1 + h, 1 + h] += row[WEIGHT] * unit[h, RESIDUAL_VARIANCE]
         if holes:
             pack(packed, outer)
             add_outer(chunks(hh), packed, tile(seens, t), free)
@@ -93,9 +93,9 @@ def forward(
 
 @entry
 def backward(
-    first: int, last: int, scratch: Array, xs: Array, seens: Array, facts: Array,
+    first: int, last: int, scratch: Array, xs: Array, seens: Array, row_constants: Array,
     roots: Array, rows: Array, units: Array, inputs: Array,
-    B_: Array, VB_: Array, forms_: Array, groups: int,
+    B_: Array, VB_: Array, quadratics_: Array, groups: int,
     A_: Array, AA_: Array, G_: Array, tau_: Array, dof: float,
     speeds: Array, new_roots: Array, new_rows: Array, new_speeds: Array,
     rate: float, stride: float, momentum: float, reach: float,
@@ -105,11 +105,11 @@ def backward(
 
     Precisions move by `rate`; means move by `stride`, with Nesterov momentum.
     """
-    B, VB, forms = shared(B_), shared(VB_), shared(forms_)
+    B, VB, quadratics = shared(B_), shared(VB_), shared(quadratics_)
     A, AA, G_shared, tau = shared(A_), shared(AA_), shared(G_), shared(tau_)
     H1, L1, Q, holes = A.rows, roots.shape[1], B.cols - 1, seens.shape[1] > 0
-    ss, free = take(chunks(scratch), forms.cols, 1)
-    shares, free = take(free, forms.rows, 1)
+    ss, free = take(chunks(scratch), quadratics.cols, 1)
+    shares, free = take(free, quadratics.rows, 1)
     Z, free = take(free, H1, L1)
     dZ, free = take(free, H1, L1)
     r, free = take(free, H1, 1)
@@ -119,15 +119,20 @@ def backward(
     G, free = take(free, H1, H1)
     clear(dB_lanes)
     for t in range(first, last):
-        root, unit, fact, new = tile(roots, t), tile(units, t), tile(facts, t), tile(new_roots, t)
+        root, unit, constants, new = (
+            tile(roots, t),
+            tile(units, t),
+            tile(row_constants, t),
+            tile(new_roots, t),
+        )
         latent_moments(ss, root, free)
-        prior_cost(shares, ss, forms, groups)
+        prior_cost(shares, ss, quadratics, groups)
         hidden_root(Z, unit, tile(inputs, t), root, Q)
         constant = data_terms(G, r, tile(xs, t), tile(seens, t), A, AA, G_shared, tau, free)
         error = misfit(dZ, Z, unit, G, G_shared, holes, r, constant)
-        weight = fact[LIVE] * _row_noise(error, fact[COUNT], dof)[0]
+        weight = constants[LIVE] * _row_noise(error, constants[COUNT], dof)[0]
         through_units(dZ, dv, droot, unit, tile(inputs, t), G, weight, Q)
-        to_latents(droot, root, dZ[1 : 1 + B.rows, :], dv, shares, B, VB, forms, free)
+        to_latents(droot, root, dZ[1 : 1 + B.rows, :], dv, shares, B, VB, quadratics, free)
         if B.rows:
             multiply(dB_lanes, dZ[1:, :], root.T, ADD)
             add_outer(chunks(dVB), ss[: VB.cols, :], dv, free)
@@ -152,8 +157,8 @@ def _keep(kept: Mat, trial: Mat, better: Vec) -> None:
 
 @entry
 def invert(
-    first: int, last: int, scratch: Array, xs: Array, seens: Array, facts: Array, roots: Array, rows: Array,
-    B_: Array, VB_: Array, forms_: Array, groups: int,
+    first: int, last: int, scratch: Array, xs: Array, seens: Array, row_constants: Array, roots: Array, rows: Array,
+    B_: Array, VB_: Array, quadratics_: Array, groups: int,
     A_: Array, AA_: Array, G_: Array, tau_: Array, dof: float,
     steps: int, tolerance: float, reach: float,
 ) -> None:  # fmt: skip
@@ -161,11 +166,11 @@ def invert(
 
     Every row has its own step size and stops by itself, so its result does not depend on its neighbours.
     """
-    B, VB, forms = shared(B_), shared(VB_), shared(forms_)
+    B, VB, quadratics = shared(B_), shared(VB_), shared(quadratics_)
     A, AA, G_shared, tau = shared(A_), shared(AA_), shared(G_), shared(tau_)
     H1, L1, Q, holes = A.rows, roots.shape[1], B.cols - 1, seens.shape[1] > 0
-    ss, free = take(chunks(scratch), forms.cols, 1)
-    shares, free = take(free, forms.rows, 1)
+    ss, free = take(chunks(scratch), quadratics.cols, 1)
+    shares, free = take(free, quadratics.rows, 1)
     unit, free = take(free, B.rows, UNIT_FIELDS)
     inputs, free = take(free, B.rows, L1)
     Z, free = take(free, H1, L1)
@@ -177,19 +182,19 @@ def invert(
     droot, free = take(free, L1, L1)
     G, free = take(free, H1, H1)
     for t in range(first, last):
-        root, row, fact = tile(roots, t), tile(rows, t), tile(facts, t)
+        root, row, constants = tile(roots, t), tile(rows, t), tile(row_constants, t)
         constant = data_terms(G, r, tile(xs, t), tile(seens, t), A, AA, G_shared, tau, free)
         scale(trial, root, splat(1.0))
         clear(droot)
-        volume, active, rate = row[LOG_VOLUME], fact[LIVE], splat(1.0)
+        volume, active, rate = row[LOG_VOLUME], constants[LIVE], splat(1.0)
         row[COST] = 1e300
         for _ in range(steps):
             latent_moments(ss, trial, free)
             activate(unit, inputs, trial, ss, B, VB, free)
             hidden_root(Z, unit, inputs, trial, Q)
             error = misfit(dZ, Z, unit, G, G_shared, holes, r, constant)
-            weight, cost = _row_noise(error, fact[COUNT], dof)
-            cost += prior_cost(shares, ss, forms, groups) - volume
+            weight, cost = _row_noise(error, constants[COUNT], dof)
+            cost += prior_cost(shares, ss, quadratics, groups) - volume
             gain = row[COST] - cost
             better = active * (gain > 0.0)
             _keep(root, trial, better)
@@ -202,7 +207,7 @@ def invert(
             if total(active) == 0:
                 break
             through_units(dZ, dv, dtrial, unit, inputs, G, weight, Q)
-            to_latents(dtrial, trial, dZ[1 : 1 + B.rows, :], dv, shares, B, VB, forms, free)
+            to_latents(dtrial, trial, dZ[1 : 1 + B.rows, :], dv, shares, B, VB, quadratics, free)
             _keep(droot, dtrial, better)
             rate = where(better, min(1.4 * rate, 1.0), 0.4 * rate)
             volume = row[LOG_VOLUME] + natural_step(trial, root, droot, rate, reach, free)
@@ -235,7 +240,7 @@ def predict(
             continue
         multiply(outer, Z, Z.T, LOWER)
         for h in range(unit.rows):
-            outer[1 + h, 1 + h] += unit[h, SPARE]
+            outer[1 + h, 1 + h] += unit[h, RESIDUAL_VARIANCE]
         pack(packed, outer)
         multiply(variance, shared(VA).T, packed, SET)
         multiply(J, A, Z[:, 1:], SET)
@@ -243,4 +248,4 @@ def predict(
             for j in range(J.cols):
                 variance[d] += J[d, j] * J[d, j]
             for h in range(unit.rows):
-                variance[d] += A[d, 1 + h] * A[d, 1 + h] * unit[h, SPARE]
+                variance[d] += A[d, 1 + h] * A[d, 1 + h] * unit[h, RESIDUAL_VARIANCE]

@@ -22,10 +22,10 @@ from nlfa.kernels.functions import (
     MEAN,
     MEAN_V,
     MEAN_Y,
+    RESIDUAL_VARIANCE,
     SLOPE,
     SLOPE_V,
     SLOPE_Y,
-    SPARE,
     VAR_V,
     VAR_Y,
     exp,
@@ -34,8 +34,8 @@ from nlfa.kernels.functions import (
     unit_moments,
 )
 from nlfa.kernels.jit import inner
-from nlfa.kernels.lanes import Vec, splat, sqrt, total, where
-from nlfa.kernels.matrix import Mat, take
+from nlfa.kernels.simd.lanes import Vec, splat, sqrt, total, where
+from nlfa.kernels.simd.matrix import Mat, take
 
 
 @inner
@@ -47,11 +47,11 @@ def latent_moments(ss: Mat, root: Mat, free: Mat) -> None:
 
 
 @inner
-def prior_cost(shares: Mat, ss: Mat, forms: Mat, groups: int) -> Vec:
+def prior_cost(shares: Mat, ss: Mat, quadratics: Mat, groups: int) -> Vec:
     """E[-log p(s)] for independent groups of Gaussian mixtures, and each component's responsibility."""
-    multiply(shares, forms, ss, SET)
-    size, cost = forms.rows // groups, splat(0.0)
-    for first in range(0, forms.rows, size):
+    multiply(shares, quadratics, ss, SET)
+    size, cost = quadratics.rows // groups, splat(0.0)
+    for first in range(0, quadratics.rows, size):
         least, mass = shares[first], splat(0.0)
         for k in range(first, first + size):
             least = min(least, shares[k])
@@ -136,7 +136,7 @@ def misfit(dZ: Mat, Z: Mat, unit: Mat, G: Mat, G_shared: Mat, holes: bool, r: Ma
             term += Z[h, j] * dZ[h, j]
         result += term
     for h in range(unit.rows):
-        result += G[1 + h, 1 + h] * unit[h, SPARE]
+        result += G[1 + h, 1 + h] * unit[h, RESIDUAL_VARIANCE]
     return result
 
 
@@ -159,12 +159,12 @@ def through_units(dZ: Mat, dv: Mat, droot: Mat, unit: Mat, inputs: Mat, G: Mat, 
 
 @inner
 def to_latents(
-    droot: Mat, root: Mat, dinputs: Mat, dv: Mat, shares: Mat, B: Mat, VB: Mat, forms: Mat, free: Mat
+    droot: Mat, root: Mat, dinputs: Mat, dv: Mat, shares: Mat, B: Mat, VB: Mat, quadratics: Mat, free: Mat
 ) -> None:
     """Completes the derivative of E[-log p] by the root."""
-    dss, free = take(free, forms.cols, 1)
+    dss, free = take(free, quadratics.cols, 1)
     full, free = take(free, root.rows, root.rows)
-    multiply(dss, forms.T, shares, SET)
+    multiply(dss, quadratics.T, shares, SET)
     multiply(dss[: VB.cols, :], VB.T, dv, ADD)
     unpack(full, dss)
     for i in range(full.rows):

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from nlfa.inference.rows import Inverter, chunks
 from nlfa.kernels.functions import UNIT_FIELDS
-from nlfa.learning import trials
-from nlfa.learning.inference import Inverter, chunks
-from nlfa.learning.optimiser import Context, Run
-from nlfa.learning.search import Found, Options, search
-from nlfa.learning.structure import Point
+from nlfa.learning.optimiser import FitSettings, Optimiser
+from nlfa.learning.search import moves
+from nlfa.learning.search.driver import Options, SearchResult, search
+from nlfa.learning.structure import VariationalState
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
-from nlfa.model.rows import Data, Latents
+from nlfa.model.rows import Cells, Latents
 
 SEARCH_ROWS = 2000  # enough to show the structure; more rows then sharpen the weights
 FINEST = 0.1  # times `tol`; bounds the time that the sample of a very long table may take
@@ -20,8 +20,8 @@ SWEPT_NUMBERS = 1 << 26  # what the sweeps may keep of all their rows together: 
 
 
 def fit(
-    context: Context, values: Floats, options: Options, rng: np.random.Generator, share: float = 1.0
-) -> Found:
+    context: FitSettings, values: Floats, options: Options, rng: np.random.Generator, share: float = 1.0
+) -> SearchResult:
     """`values` are standardised rows. The runs hold all of them, or a random sample that fills their room.
 
     If they are only a `share` of the table, a sweep costs that share of a whole one and need gain no more.
@@ -30,16 +30,16 @@ def fit(
         return search(context, values, options, rng)
     order = rng.permutation(len(values))
     found = search(context, values[order[:SEARCH_ROWS]], options, rng)
-    racing = trials.within_reach(found.linear, found.best)
+    racing = moves.within_reach(found.linear, found.best)
     room = max(min(_room(found.best.net), _room(found.linear.net) if racing else len(values)), SEARCH_ROWS)
-    data = Data(values if room >= len(values) else values[order[:room]])
+    data = Cells(values if room >= len(values) else values[order[:room]])
     tol = context.tol * float(np.clip(share, FINEST, 1))
     best = _widened(context, found.best, data).advance(context.max_iter, tol)
     if not racing:
         return replace(found, best=best)
     linear = best if found.best is found.linear else _widened(context, found.linear, data).advance(1)
-    linear = (linear if options.n_factors else trials.with_more_latents(linear)).advance(context.max_iter)
-    return Found.of(min(linear, best, key=lambda run: run.cost), linear)
+    linear = (linear if options.n_factors else moves.with_more_latents(linear)).advance(context.max_iter)
+    return SearchResult.of(min(linear, best, key=lambda run: run.cost), linear)
 
 
 def _room(net: Network) -> int:
@@ -48,11 +48,11 @@ def _room(net: Network) -> int:
     return SWEPT_NUMBERS // (4 * net.D + 3 * L * L + len(net.B) * (UNIT_FIELDS + L))
 
 
-def _widened(context: Context, run: Run, data: Data) -> Run:
+def _widened(context: FitSettings, run: Optimiser, data: Cells) -> Optimiser:
     inverter, engine = Inverter.of(run.point), context.engine
     parts = engine.map(
         lambda rows: inverter.settle(engine, data.values[rows], 1, 1e-2)[0], chunks(run.net, data.n)
     )
     net = run.net.changed(B_precision=run.net.B_precision * data.n / run.data.n)
     history = run.history[: context.max_iter - 1]
-    return Run(context, data, Point.at_rest(net, Latents.joined(parts)), history=history)
+    return Optimiser(context, data, VariationalState.at_rest(net, Latents.joined(parts)), history=history)

@@ -8,13 +8,13 @@ import numpy as np
 
 from nlfa.kernels.parameters import LOG_STD_LIMIT
 from nlfa.learning import structure
-from nlfa.learning.structure import Point
+from nlfa.learning.structure import VariationalState
 from nlfa.model import cost, packed, student
-from nlfa.model.cost import Sums
+from nlfa.model.cost import SufficientStatistics
 from nlfa.model.engine import Engine
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
-from nlfa.model.rows import Data
+from nlfa.model.rows import Cells
 
 FIRST_RATE, TOP_RATE = 0.5, 0.6  # Nesterov steps on coupled blocks diverge not far above this
 LEAST_RATE = 1e-3  # when even such a step raises the cost, no downhill direction is left
@@ -41,7 +41,7 @@ class Schedule:
         return max(self.factors, self.noise, self.scales, self.handover)
 
 
-class Record(NamedTuple):
+class Sweep(NamedTuple):
     """One sweep of a run's history."""
 
     phase: int
@@ -52,17 +52,17 @@ class Record(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Context:
+class FitSettings:
     """What all the runs of one fit share."""
 
     engine: Engine
     tol: float
     max_iter: int  # bounds the length of each run's history
     fewest_factors: int = 0
-    on_sweep: Callable[[Record], None] = lambda _: None
+    on_sweep: Callable[[Sweep], None] = lambda _: None
 
 
-def weight_direction(net: Network, gradient: Floats, slopes: Floats, sums: Sums) -> Floats:
+def weight_direction(net: Network, gradient: Floats, slopes: Floats, sums: SufficientStatistics) -> Floats:
     """B's natural gradient under the Kronecker-factored curvature (units x inputs) + prior."""
     inputs = sums.latents(net.groups)[: 1 + net.Q, : 1 + net.Q]
     G = packed.unpack(net.AA @ (net.noise.precision * sums.counts)) / sums.n_rows
@@ -88,14 +88,14 @@ def step_B_precision(net: Network, target: Floats, rate: float) -> Network:
     return stepped
 
 
-class Run:
+class Optimiser:
     """Evolves a posterior. `point`, `sums` and `cost` (nats per row) describe the last accepted sweep."""
 
-    sums: Sums
+    sums: SufficientStatistics
 
     def __init__(
-        self, context: Context, data: Data, start: Point, schedule: Schedule | None = None,
-        history: tuple[Record, ...] | list[Record] = (),
+        self, context: FitSettings, data: Cells, start: VariationalState, schedule: Schedule | None = None,
+        history: tuple[Sweep, ...] | list[Sweep] = (),
     ) -> None:  # fmt: skip
         self.context, self.data, self.schedule = context, data, schedule or Schedule()
         self.point = self._next = start
@@ -108,9 +108,9 @@ class Run:
     def net(self) -> Network:
         return self.point.net
 
-    def branch(self, start: Point, schedule: Schedule | None = None) -> "Run":
+    def branch(self, start: VariationalState, schedule: Schedule | None = None) -> "Optimiser":
         """A new run that carries on from this one's history."""
-        return Run(self.context, self.data, start, schedule, self.history)
+        return Optimiser(self.context, self.data, start, schedule, self.history)
 
     def pace(self) -> float:
         """The recent fall of the cost, in nats per observed cell per sweep."""
@@ -126,7 +126,7 @@ class Run:
     def converged(self) -> bool:
         return self.pace() <= self.context.tol
 
-    def advance(self, sweeps: int, tol: float | None = None) -> "Run":
+    def advance(self, sweeps: int, tol: float | None = None) -> "Optimiser":
         for _ in range(min(sweeps, self.context.max_iter - len(self.history))):
             if self.pace() <= (self.context.tol if tol is None else tol):
                 break
@@ -141,7 +141,7 @@ class Run:
                 raise FloatingPointError("the cost is not finite at the start of learning")
             self._rate /= 2 if self._streak <= 2 else 1
             self._streak, self.stalled = 0, self._rate < LEAST_RATE
-            point, sums, value = self._evaluate(Point.at_rest(self.net, self.point.latents))
+            point, sums, value = self._evaluate(VariationalState.at_rest(self.net, self.point.latents))
             if not np.isfinite(value):
                 raise FloatingPointError("the cost stopped being finite during learning")
         else:
@@ -155,7 +155,7 @@ class Run:
         self._comparable = self._next.latents.roots.shape == stepped.latents.roots.shape
         self._comparable &= self._next.net.dof == self.net.dof
 
-    def _evaluate(self, point: Point) -> tuple[Point, Sums, float]:
+    def _evaluate(self, point: VariationalState) -> tuple[VariationalState, SufficientStatistics, float]:
         old, plan = point.net, self.schedule
         ceiling = LOG_STD_LIMIT
         if plan.handover:
@@ -169,7 +169,7 @@ class Run:
             net = net.changed(A_scales=old.A_scales, B_scales=old.B_scales, B_biases=old.B_biases)
         return replace(point, net=net), sums, value / self.data.n
 
-    def _step(self) -> Point:
+    def _step(self) -> VariationalState:
         net, engine = self.net, self.context.engine
         rate, momentum = self._rate, min(self._streak / (self._streak + 3), TOP_MOMENTUM)
         self._streak += 1
@@ -177,7 +177,7 @@ class Run:
             before, self._noise = self._noise, net.noise.mean
             ahead = self._noise + np.clip(momentum * (self._noise - before), -0.3, 0.3)
             net = net.changed(noise=replace(net.noise, mean=ahead))
-            return Point(
+            return VariationalState(
                 net, engine.backward(net, self.data, self.point.latents, 1.0, 1.0, 0.0)[0], self.point.speed
             )
         stride = rate if self.sweeps > self.schedule.factors else 0.0
@@ -187,12 +187,12 @@ class Run:
         step = rate * weight_direction(net, gradients.B, gradients.slopes, self.sums)
         speed = momentum * self.point.speed + step
         net = step_B_precision(net, gradients.precision, min(rate, 0.5))
-        return Point(net.changed(B=net.B + momentum * speed + step), latents, speed)
+        return VariationalState(net.changed(B=net.B + momentum * speed + step), latents, speed)
 
     def moments(self) -> Floats:
         return self.sums.latents(self.net.groups)
 
-    def _tidy(self, point: Point) -> Point:
+    def _tidy(self, point: VariationalState) -> VariationalState:
         net, plan = point.net, self.schedule
         if net.phase == 2 and 0 < plan.handover <= self.sweeps:
             return structure.with_latents(point, np.arange(net.Q))
@@ -213,11 +213,11 @@ class Run:
         point = structure.whitened(point, self.moments())
         return structure.without_dead_latents(point, max(self.context.fewest_factors, net.Q > 0))
 
-    def _record(self) -> Record:
+    def _record(self) -> Sweep:
         net, share = self.net, 0.0
         if net.K:
             moments, A = self.moments(), net.A[1 : 1 + net.K]
             first = slice(1 + net.Q, None)
             covariance = moments[first, first] - np.outer(moments[0, first], moments[0, first])
             share = float((covariance @ A * A).sum() / net.D)
-        return Record(net.phase, self.cost, net.n_factors, len(net.B), share)
+        return Sweep(net.phase, self.cost, net.n_factors, len(net.B), share)

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from nlfa.learning.embeddings import principal_components
-from nlfa.learning.structure import Point
+from nlfa.learning.structure import VariationalState
 from nlfa.model import packed
-from nlfa.model.hierarchy import Family, Scales
+from nlfa.model.hyperpriors import Hyperprior, LogStdPosterior
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
-from nlfa.model.rows import Data, Latents
+from nlfa.model.rows import Cells, Latents
 
 LEAST_NOISE = 1e-5  # of a standardised column; keeps the precisions well inside double precision
 FIRST_NOISE = 0.3  # low enough to make a new second layer follow the data, high enough to let it move
@@ -36,31 +36,31 @@ def noise_floor(values: Floats) -> Floats:
     return np.maximum(lost, LEAST_NOISE**2)
 
 
-def linear_start(data: Data, K: int, dof: float = 0.0) -> Point:
+def linear_start(data: Cells, K: int, dof: float = 0.0) -> VariationalState:
     """Equation (2), from the principal components of the table with zeros in its holes."""
-    D, none = data.values.shape[1], Scales.at(np.empty(0))
+    D, none = data.values.shape[1], LogStdPosterior.at(np.empty(0))
     scores, sizes = principal_components(np.nan_to_num(data.values), K)
     noise = np.clip(sizes[-1] if K else 1.0, 1e-4, 1.0) / 2
     net = Network(
         **_unsolved(D, K), B=np.empty((0, 1)), B_precision=np.empty((1, 0)),
-        noise=Scales.at(np.full(D, noise)), A_scales=Scales.at(np.maximum(sizes, noise) / np.sqrt(D)),
-        B_scales=none, s1_scales=none, A_biases=Family.around(), B_biases=Family.around(),
+        noise=LogStdPosterior.at(np.full(D, noise)), A_scales=LogStdPosterior.at(np.maximum(sizes, noise) / np.sqrt(D)),
+        B_scales=none, s1_scales=none, A_biases=Hyperprior.around(), B_biases=Hyperprior.around(),
         floor=noise_floor(data.values), dof=dof,
     )  # fmt: skip
-    return Point.at_rest(net, Latents.at(scores, np.diag(noise / np.hypot(noise, sizes))))
+    return VariationalState.at_rest(net, Latents.at(scores, np.diag(noise / np.hypot(noise, sizes))))
 
 
-def flattened(linear: Point, network: Point) -> Point:
+def flattened(linear: VariationalState, network: VariationalState) -> VariationalState:
     """Equation (2) with the factors that a phase 3 network has found."""
     old, Q = linear.net, network.net.Q
-    net = old.changed(**_unsolved(old.D, Q), noise=network.net.noise, A_scales=Scales.at(np.ones(Q)))
-    return Point.at_rest(net, network.latents)
+    net = old.changed(**_unsolved(old.D, Q), noise=network.net.noise, A_scales=LogStdPosterior.at(np.ones(Q)))
+    return VariationalState.at_rest(net, network.latents)
 
 
 def grown(
-    linear: Point, guess: tuple[Floats, Floats], H: int, K: int, rng: np.random.Generator,
+    linear: VariationalState, guess: tuple[Floats, Floats], H: int, K: int, rng: np.random.Generator,
     gain: float = FIRST_GAIN, noise: float = FIRST_NOISE, inherit: bool = True,
-) -> Point:  # fmt: skip
+) -> VariationalState:  # fmt: skip
     """Equation (3): a second layer of H units on top of the linear model. With K = 0, equation (4).
 
     `guess` holds first values of s2 and their relative sizes. s1 has K latents, which carry on from the
@@ -76,17 +76,17 @@ def grown(
         **_unsolved(old.D, H),
         B=rng.normal(size=(H, 1 + Q)) * scale,
         B_precision=np.tile(precision[:, None], H),
-        noise=Scales.at(np.full(old.D, noise)),
-        A_scales=Scales.at(np.full(H, 1 / gain)),
-        B_scales=Scales.at(scale[1:]),
-        s1_scales=Scales.at(np.full(K, s1_std)),
-        B_biases=Family.around(),
+        noise=LogStdPosterior.at(np.full(old.D, noise)),
+        A_scales=LogStdPosterior.at(np.full(H, 1 / gain)),
+        B_scales=LogStdPosterior.at(scale[1:]),
+        s1_scales=LogStdPosterior.at(np.full(K, s1_std)),
+        B_biases=Hyperprior.around(),
     )
     s1, weights = np.zeros((len(factors), K)), np.zeros(K)
     s1[:, :kept], weights[:kept] = linear.latents.means[:, :kept], np.linalg.norm(old.A[1 : 1 + kept], axis=1)
     spread = np.append(_first_spread(sizes, noise), s1_std * _first_spread(weights, noise))
     means = np.column_stack([factors, s1_std * s1])
-    return Point.at_rest(net, Latents.at(means, np.diag(spread), linear.latents.weights))
+    return VariationalState.at_rest(net, Latents.at(means, np.diag(spread), linear.latents.weights))
 
 
 def _first_spread(sizes: Floats, noise: float) -> Floats:

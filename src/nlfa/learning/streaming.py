@@ -9,15 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nlfa.learning.inference import Inverter
-from nlfa.learning.optimiser import Run, step_B_precision, weight_direction
+from nlfa.inference.rows import Inverter
+from nlfa.learning.optimiser import Optimiser, step_B_precision, weight_direction
 from nlfa.model import cost, packed
-from nlfa.model.cost import Sums
+from nlfa.model.cost import SufficientStatistics
 from nlfa.model.engine import Engine, Gradients
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
-from nlfa.model.records import mixed
-from nlfa.model.rows import Data
+from nlfa.model.records import weighted_sum
+from nlfa.model.rows import Cells
 
 # A row's weight grows as its place in the stream to this power, less one, because early rows were inferred
 # with poorer weights. With 2, the result is as precise as from three quarters of the rows.
@@ -27,66 +27,68 @@ TOLERANCE = 3e-3  # nats per row; sums need less precision than a single row's a
 
 
 @dataclass(frozen=True)
-class Evidence:
+class BatchStatistics:
     """What some rows say about the weights. Its size does not depend on how many they are."""
 
-    sums: Sums
+    sums: SufficientStatistics
     gradients: Gradients
 
 
-def observe(engine: Engine, inverter: Inverter, values: Floats) -> tuple[Evidence, Floats]:
+def observe(engine: Engine, inverter: Inverter, values: Floats) -> tuple[BatchStatistics, Floats]:
     """Infers one chunk of standardised rows afresh. Also returns their factors."""
-    net, data = inverter.net, Data(values)
+    net, data = inverter.net, Cells(values)
     latents = inverter.settle(engine, values, 1, TOLERANCE)[0]
     sums = engine.forward(net, data, latents)
-    return Evidence(sums, engine.backward(net, data, latents, 0.0, 0.0, 0.0)[1]), latents.means
+    return BatchStatistics(sums, engine.backward(net, data, latents, 0.0, 0.0, 0.0)[1]), latents.means
 
 
-def pooled(parts: Sequence[Evidence | None]) -> Evidence | None:
+def pooled(parts: Sequence[BatchStatistics | None]) -> BatchStatistics | None:
     """The evidence of all the parts together. None stands for no rows."""
     total = None
     for part in filter(None, parts):
-        total = mixed(total, 1.0, part, 1.0) if total else part
+        total = weighted_sum(total, 1.0, part, 1.0) if total else part
     return total
 
 
 @dataclass(frozen=True)
-class Memory:
+class RunningStatistics:
     """All that is kept of the rows seen so far, as means per row."""
 
-    sums: Sums
+    sums: SufficientStatistics
     slopes: Floats  # (H, H): the mean of g g'
     seen: float  # rows behind these means
     stands_for: float  # rows for which the weights' posterior is meant; more, early in a pass over a table
 
     @classmethod
-    def of(cls, run: Run) -> "Memory":
+    def of(cls, run: Optimiser) -> "RunningStatistics":
         n, slopes = run.data.n, run.net.slopes(run.point.latents.means)[:, : len(run.net.B)]
-        return cls(mixed(run.sums, 1 / n), slopes.T @ slopes / n, n, n)
+        return cls(weighted_sum(run.sums, 1 / n), slopes.T @ slopes / n, n, n)
 
     def fits(self, net: Network) -> bool:
         """The kernels trust these shapes, so a loaded memory must pass."""
         sums, H, units = self.sums, 1 + net.H, len(net.B)
         shapes = [np.shape(array) for array in (sums.counts, sums.xx, sums.hx, sums.moments, self.slopes)]
         return (
-            shapes == [(net.D,), (net.D,), (H, net.D), net.forms.shape, (units, units)]
+            shapes == [(net.D,), (net.D,), (H, net.D), net.quadratics.shape, (units, units)]
             and sums.hh.shape in ((packed.size(H), 1), (packed.size(H), net.D))
             and min(self.seen, self.stands_for) > 0
         )
 
 
-def adapt(net: Network, memory: Memory, evidence: Evidence, n_rows: float) -> tuple[Network, Memory, float]:
+def adapt(
+    net: Network, memory: RunningStatistics, evidence: BatchStatistics, n_rows: float
+) -> tuple[Network, RunningStatistics, float]:
     """Takes in new rows, for a posterior of `n_rows` rows in all. Also returns its cost per row."""
     count, gradients = evidence.sums.n_rows, evidence.gradients
     rate = 1 - (memory.seen / (memory.seen + count)) ** FORGETTING
-    sums = mixed(memory.sums, 1 - rate, evidence.sums, rate / count)
+    sums = weighted_sum(memory.sums, 1 - rate, evidence.sums, rate / count)
     slopes = (1 - rate) * memory.slopes + rate / count * gradients.slopes
     if net.Q:
-        scaled = mixed(gradients, n_rows / count)
+        scaled = weighted_sum(gradients, n_rows / count)
         step = weight_direction(net, scaled.B, n_rows * slopes, sums)
         net = net.changed(B_precision=net.B_precision * (n_rows / memory.stands_for))
         net = step_B_precision(net, scaled.precision, min(rate, 0.5)).changed(B=net.B + B_RATE * rate * step)
-    net, value = cost.update(net, mixed(sums, n_rows))
+    net, value = cost.update(net, weighted_sum(sums, n_rows))
     if not np.isfinite(value):
         raise FloatingPointError("the cost stopped being finite during learning")
-    return net, Memory(sums, slopes, memory.seen + count, n_rows), value / n_rows
+    return net, RunningStatistics(sums, slopes, memory.seen + count, n_rows), value / n_rows

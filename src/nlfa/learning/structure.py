@@ -6,10 +6,10 @@ import numpy as np
 
 from nlfa.model import packed
 from nlfa.model.cost import unit_worth
-from nlfa.model.hierarchy import Scales
-from nlfa.model.mixture import Mixture
+from nlfa.model.hyperpriors import LogStdPosterior
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats, Indices
+from nlfa.model.priors.mixture import MixturePrior
 from nlfa.model.rows import Latents
 
 DEAD_FACTOR = 0.01  # a factor whose posterior means vary less than this has fallen back to its prior
@@ -19,7 +19,7 @@ VARY = 0.5  # how far a variant lies from its unit, in prior standard deviations
 
 
 @dataclass(frozen=True)
-class Point:
+class VariationalState:
     """The whole posterior, with B's momentum."""
 
     net: Network
@@ -27,11 +27,11 @@ class Point:
     speed: Floats
 
     @classmethod
-    def at_rest(cls, net: Network, latents: Latents) -> "Point":
+    def at_rest(cls, net: Network, latents: Latents) -> "VariationalState":
         return cls(net, latents.at_rest(), np.zeros_like(net.B))
 
 
-def transformed(point: Point, back: Floats) -> Point:
+def transformed(point: VariationalState, back: Floats) -> VariationalState:
     """The same predictions in new factors s', where (1, s) = back @ (1, s')."""
     net, to = point.net, np.linalg.inv(back)
     whole = np.eye(1 + net.Q + net.K)
@@ -41,16 +41,16 @@ def transformed(point: Point, back: Floats) -> Point:
         net = net.changed(mixture=net.mixture.transformed(to))
     if net.Q:
         net = net.changed(B=net.B @ back, B_precision=packed.transformed(net.B_precision, to))
-        return Point(net, latents, point.speed @ back)
+        return VariationalState(net, latents, point.speed @ back)
     AA = packed.transformed(net.AA, back.T)
     A_scales = net.A_scales.updated(net.D, AA[packed.diagonal(1 + net.H)[1:]].sum(1))[0]
     centres = (to @ np.append(1, net.centres))[1:]
-    return Point(
+    return VariationalState(
         net.changed(A=back.T @ net.A, AA=AA, centres=centres, A_scales=A_scales), latents, point.speed
     )
 
 
-def whitened(point: Point, moments: Floats) -> Point:
+def whitened(point: VariationalState, moments: Floats) -> VariationalState:
     """Centres and whitens the factors, and orders them by the size of their weights."""
     net, n = point.net, 1 + point.net.n_factors
     back = np.linalg.cholesky(moments[:n, :n])
@@ -62,7 +62,7 @@ def whitened(point: Point, moments: Floats) -> Point:
     return transformed(point, back)
 
 
-def with_latents(point: Point, keep: Indices) -> Point:
+def with_latents(point: VariationalState, keep: Indices) -> VariationalState:
     """Only these latents, counted along (s2, s1)."""
     net, latents = point.net, point.latents.marginal(keep)
     factors = keep[keep < net.n_factors]
@@ -70,7 +70,7 @@ def with_latents(point: Point, keep: Indices) -> Point:
     if net.mixture:
         net = net.changed(mixture=net.mixture.transformed(np.eye(1 + net.n_factors)[inputs]))
     if net.Q == 0:
-        return Point(net.with_units(keep), latents, point.speed)
+        return VariationalState(net.with_units(keep), latents, point.speed)
     fed = keep[keep >= net.Q] - net.Q
     units = np.concatenate([fed, np.setdiff1d(np.arange(net.H), fed)])
     net = net.with_units(units)
@@ -78,17 +78,17 @@ def with_latents(point: Point, keep: Indices) -> Point:
         B=net.B[:, inputs], B_precision=packed.submatrix(net.B_precision, inputs),
         B_scales=net.B_scales.subset(factors), s1_scales=net.s1_scales.subset(np.arange(len(fed))),
     )  # fmt: skip
-    return Point(net, latents, point.speed[np.ix_(units, inputs)])
+    return VariationalState(net, latents, point.speed[np.ix_(units, inputs)])
 
 
-def signal(point: Point) -> Floats:
+def signal(point: VariationalState) -> Floats:
     """For each latent, the share of its prior variance that the rows' means account for."""
     share = point.latents.means.var(0)
     share[point.net.n_factors :] *= point.net.s1_scales.precision
     return share
 
 
-def without_dead_latents(point: Point, fewest: int) -> Point:
+def without_dead_latents(point: VariationalState, fewest: int) -> VariationalState:
     """Drops latents that have fallen back to their priors, but keeps at least `fewest` factors."""
     share, n = signal(point), point.net.n_factors
     alive = share > np.where(np.arange(len(share)) < n, DEAD_FACTOR, SILENT_LATENT)
@@ -96,7 +96,7 @@ def without_dead_latents(point: Point, fewest: int) -> Point:
     return point if alive.all() else with_latents(point, np.flatnonzero(alive))
 
 
-def without_spare_units(point: Point, fewest: int) -> Point:
+def without_spare_units(point: VariationalState, fewest: int) -> VariationalState:
     """Drops hidden units that cost more than they explain, judging each after the removal of the last."""
     net, keep = point.net, np.arange(point.net.H)
     while fewest < net.H:
@@ -113,7 +113,9 @@ def without_spare_units(point: Point, fewest: int) -> Point:
     return point if net is point.net else replace(point, net=net, speed=point.speed[keep])
 
 
-def promising_units(point: Point, residuals: Floats, count: int, rng: np.random.Generator) -> Floats:
+def promising_units(
+    point: VariationalState, residuals: Floats, count: int, rng: np.random.Generator
+) -> Floats:
     """Rows for B: of many random units, those that would take most off the residuals, chosen one by one."""
     net, (mean, precision) = point.net, point.net.B_prior
     factors, residuals = (
@@ -145,44 +147,46 @@ def _with_outputs(net: Network, sizes: Floats) -> Network:
     return net.changed(
         A=np.pad(net.A, ((0, count), (0, 0))), centres=np.pad(net.centres, (0, count)),
         AA=np.pad(net.AA, ((0, packed.size(1 + net.H + count) - len(net.AA)), (0, 0))),
-        A_scales=replace(Scales.at(np.append(np.exp(scales.mean), sizes)), family=scales.family),
+        A_scales=replace(LogStdPosterior.at(np.append(np.exp(scales.mean), sizes)), family=scales.family),
     )  # fmt: skip
 
 
-def with_more_units(point: Point, units: Floats) -> Point:
+def with_more_units(point: VariationalState, units: Floats) -> VariationalState:
     """Adds these rows to B."""
     net, count = point.net, len(units)
     precision = np.hstack([net.B_precision, np.tile(net.B_precision.mean(1)[:, None], count)])
     net = _with_outputs(net, np.full(count, np.exp(net.A_scales.mean.min())))
-    return Point.at_rest(net.changed(B=np.vstack([net.B, units]), B_precision=precision), point.latents)
+    return VariationalState.at_rest(
+        net.changed(B=np.vstack([net.B, units]), B_precision=precision), point.latents
+    )
 
 
-def with_more_factors(point: Point, scores: Floats, rng: np.random.Generator) -> Point:
+def with_more_factors(point: VariationalState, scores: Floats, rng: np.random.Generator) -> VariationalState:
     """Adds factors to a phase 3 network, at `scores` and with small weights."""
     net, count = point.net, scores.shape[1]
     n, size = 1 + net.Q, 0.1 * np.exp(net.B_scales.mean.min())
     precision = np.pad(net.B_precision, ((0, packed.size(n + count) - packed.size(n)), (0, 0)))
     precision[packed.diagonal(n + count)[n:]] = np.maximum(net.B_precision[0], size**-2)
-    wider = Scales.at(np.exp(np.append(net.B_scales.mean, np.full(count, net.B_scales.mean.min()))))
+    wider = LogStdPosterior.at(np.exp(np.append(net.B_scales.mean, np.full(count, net.B_scales.mean.min()))))
     net = net.changed(
         B=np.hstack([net.B, size * rng.normal(size=(net.H, count))]), B_precision=precision,
         B_scales=replace(wider, family=net.B_scales.family),
     )  # fmt: skip
-    return Point.at_rest(net, point.latents.extended(scores, np.full(count, 0.3)))
+    return VariationalState.at_rest(net, point.latents.extended(scores, np.full(count, 0.3)))
 
 
-def with_more_latents(point: Point, scores: Floats, sizes: Floats) -> Point:
+def with_more_latents(point: VariationalState, scores: Floats, sizes: Floats) -> VariationalState:
     """Adds latents to a phase 1 network. `sizes` are their strengths, in units of the noise."""
     weights = sizes * np.exp(point.net.noise.mean.mean()) / np.sqrt(point.net.D)
-    return Point.at_rest(
+    return VariationalState.at_rest(
         _with_outputs(point.net, weights), point.latents.extended(scores, 1 / np.hypot(1, sizes))
     )
 
 
-def without_empty_clusters(point: Point) -> Point:
+def without_empty_clusters(point: VariationalState) -> VariationalState:
     assert point.net.mixture
     moments = point.net.mixture.moments
     used = moments[:, 0] >= min(0.5, moments[:, 0].max())
     if used.all():
         return point
-    return replace(point, net=point.net.changed(mixture=Mixture(moments[used], independent=False)))
+    return replace(point, net=point.net.changed(mixture=MixturePrior(moments[used], independent=False)))

@@ -10,15 +10,15 @@ import numpy as np
 
 from nlfa.kernels.parameters import LOG_STD_LIMIT
 from nlfa.model import packed
-from nlfa.model.mixture import Mixture
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
+from nlfa.model.priors.mixture import MixturePrior
 
 ENTROPY = 0.5 * (1 + np.log(2 * np.pi))  # of a standard normal
 
 
 @dataclass(frozen=True)
-class Sums:
+class SufficientStatistics:
     """What the forward pass adds up. Data terms carry each row's noise weight and skip missing cells."""
 
     n_rows: float
@@ -34,7 +34,7 @@ class Sums:
         return packed.unpack(self.moments.sum(0)) / (groups * self.n_rows)
 
 
-def update_outputs(net: Network, sums: Sums) -> tuple[Network, float]:
+def update_outputs(net: Network, sums: SufficientStatistics) -> tuple[Network, float]:
     """Solves q(A) in closed form, then updates the noise and A's priors."""
     n, tau = 1 + net.H, net.noise.precision
     centre = sums.hh[packed.positions(n)[0]].sum(1)
@@ -66,9 +66,9 @@ def update_second_layer(net: Network) -> tuple[Network, float]:
     return net.changed(B_scales=B_scales, B_biases=B_biases), cost
 
 
-def update_latent_prior(net: Network, sums: Sums, s1_ceiling: float) -> tuple[Network, float]:
+def update_latent_prior(net: Network, sums: SufficientStatistics, s1_ceiling: float) -> tuple[Network, float]:
     if net.mixture:
-        mixture = Mixture(sums.moments, net.mixture.independent)
+        mixture = MixturePrior(sums.moments, net.mixture.independent)
         return net.changed(mixture=mixture), mixture.cost()
     squares = sums.moments[0, packed.diagonal(1 + net.Q + net.K)[1:]]
     pinned = net.n_factors
@@ -77,7 +77,9 @@ def update_latent_prior(net: Network, sums: Sums, s1_ceiling: float) -> tuple[Ne
     return net.changed(s1_scales=s1_scales), cost
 
 
-def update(net: Network, sums: Sums, s1_ceiling: float = LOG_STD_LIMIT) -> tuple[Network, float]:
+def update(
+    net: Network, sums: SufficientStatistics, s1_ceiling: float = LOG_STD_LIMIT
+) -> tuple[Network, float]:
     """Every update that needs no backward pass. Returns the whole cost, in nats."""
     net, outputs = update_outputs(net, sums)
     net, second = update_second_layer(net)

@@ -12,12 +12,12 @@ import numpy as np
 
 from nlfa.kernels import passes
 from nlfa.kernels.functions import UNIT_FIELDS
-from nlfa.kernels.lanes import LANES
+from nlfa.kernels.simd.lanes import LANES
 from nlfa.model import packed, student
-from nlfa.model.cost import ENTROPY, Sums
+from nlfa.model.cost import ENTROPY, SufficientStatistics
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats, padded
-from nlfa.model.rows import Data, Latents, from_tiles
+from nlfa.model.rows import Cells, Latents, from_tiles
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -82,7 +82,7 @@ class Engine:
 
     def _shards(self, job: Callable[[int, int, Floats], T], net: Network, tiles: int) -> list[T]:
         H, L = 1 + net.H, 1 + net.Q + net.K
-        scratch = 3 * H * H + 4 * H * L + 8 * L * L + 32 * H + (L + 3) * net.D + len(net.forms) + 64
+        scratch = 3 * H * H + 4 * H * L + 8 * L * L + 32 * H + (L + 3) * net.D + len(net.quadratics) + 64
         count = min(max(round(tiles / SHARD_TILES), 1), MOST_SHARDS)
         bounds = pairwise(tiles * i // count for i in range(count + 1))
         return self.map(lambda span: job(*span, self._buffer("scratch", scratch, LANES)), bounds)
@@ -94,8 +94,8 @@ class Engine:
             self._buffer("inputs", tiles, len(net.B), L, LANES),
         )
 
-    def forward(self, net: Network, data: Data, latents: Latents) -> Sums:
-        H, D, forms = 1 + net.H, net.D, net.forms
+    def forward(self, net: Network, data: Cells, latents: Latents) -> SufficientStatistics:
+        H, D, quadratics = 1 + net.H, net.D, net.quadratics
         arguments = (
             *data.tiles,
             latents.roots,
@@ -106,18 +106,20 @@ class Engine:
 
         def job(first: int, last: int, scratch: Floats) -> tuple[float, Floats, Floats, Floats, Floats]:
             hx, hh = np.zeros((H, padded(D))), np.zeros((packed.size(H), padded(D) if data.holes else 1))
-            xx, moments = np.zeros((D, LANES)), np.zeros((len(forms), padded(forms.shape[1])))
+            xx, moments = np.zeros((D, LANES)), np.zeros((len(quadratics), padded(quadratics.shape[1])))
             return passes.forward(first, last, scratch, *arguments, hx, hh, xx, moments), hx, hh, xx, moments
 
         cost, hx, hh, xx, moments = _add(self._shards(job, net, len(latents.roots)))
-        moments = moments[:, : forms.shape[1]]
-        cost -= (forms * moments).sum() + ENTROPY * data.n * (net.Q + net.K)
+        moments = moments[:, : quadratics.shape[1]]
+        cost -= (quadratics * moments).sum() + ENTROPY * data.n * (net.Q + net.K)
         if net.dof:
             cost += student.weights_cost(latents.weights, data.row_counts, net.dof)
-        return Sums(data.n, data.column_counts, xx.sum(1), hx[:, :D], hh[:, :D], moments, float(cost))
+        return SufficientStatistics(
+            data.n, data.column_counts, xx.sum(1), hx[:, :D], hh[:, :D], moments, float(cost)
+        )
 
     def backward(
-        self, net: Network, data: Data, latents: Latents, rate: float, stride: float, momentum: float
+        self, net: Network, data: Cells, latents: Latents, rate: float, stride: float, momentum: float
     ) -> tuple[Latents, Gradients]:
         """Steps the rows' posteriors. Must follow this thread's `forward` on the same rows and B."""
         H, n = len(net.B), 1 + net.Q
@@ -137,7 +139,7 @@ class Engine:
         dB, dVB, gg = _add(self._shards(job, net, len(latents.roots)))
         return Latents(latents.n, *new), Gradients(dB, 2 * dVB[:, :H], gg[:, :H])
 
-    def invert(self, net: Network, data: Data, latents: Latents, steps: int, tolerance: float) -> Floats:
+    def invert(self, net: Network, data: Cells, latents: Latents, steps: int, tolerance: float) -> Floats:
         """Improves `latents` in place with the weights frozen. Returns each row's cost."""
         arguments = (*data.tiles, latents.roots, latents.scalars, *net.second_layer, *net.first_layer)
         self._shards(

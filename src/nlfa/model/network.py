@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from nlfa.model import packed
-from nlfa.model.hierarchy import Family, Scales
-from nlfa.model.mixture import Mixture
+from nlfa.model.hyperpriors import Hyperprior, LogStdPosterior
 from nlfa.model.packed import Floats, Indices
+from nlfa.model.priors.mixture import MixturePrior
 
 
 @dataclass(frozen=True)
@@ -24,15 +24,17 @@ class Network:
     centres: Floats  # (H,) the units' means; a column's bias prior applies to its output at these
     B: Floats  # (H, 1 + Q) means; no rows in phase 1
     B_precision: Floats  # (packed 1 + Q, H)
-    noise: Scales
-    A_scales: Scales
-    B_scales: Scales
-    s1_scales: Scales  # empty outside phase 2: in phase 1 the scale trades against A and is pinned at 1
-    A_biases: Family
-    B_biases: Family
+    noise: LogStdPosterior
+    A_scales: LogStdPosterior
+    B_scales: LogStdPosterior
+    s1_scales: (
+        LogStdPosterior  # empty outside phase 2: in phase 1 the scale trades against A and is pinned at 1
+    )
+    A_biases: Hyperprior
+    B_biases: Hyperprior
     floor: Floats  # (D,) variance added to each cell's squared error, which the noise cannot fall below
     dof: float = 0.0  # of Student-t noise; 0 for Gaussian noise
-    mixture: Mixture | None = None  # None for a standard normal prior
+    mixture: MixturePrior | None = None  # None for a standard normal prior
 
     @property
     def D(self) -> int:
@@ -92,22 +94,22 @@ class Network:
         return mean, np.concatenate([[self.B_biases.precision], self.B_scales.precision])
 
     @cached_property
-    def forms(self) -> Floats:
-        """The latents' prior, as the kernels see it; see `nlfa.model.mixture`."""
+    def quadratics(self) -> Floats:
+        """The latents' prior, as the kernels see it; see `nlfa.model.priors.mixture`."""
         if self.mixture:
-            return self.mixture.forms
+            return self.mixture.quadratics
         n, s1 = self.Q + self.K, self.s1_scales
-        forms, constant = np.zeros((1, packed.size(1 + n))), n * np.log(2 * np.pi) + 2 * s1.mean.sum()
-        forms[0, packed.diagonal(1 + n)] = np.concatenate(
+        quadratics, constant = np.zeros((1, packed.size(1 + n))), n * np.log(2 * np.pi) + 2 * s1.mean.sum()
+        quadratics[0, packed.diagonal(1 + n)] = np.concatenate(
             [[constant], np.ones(n - len(s1.mean)), s1.precision]
         )
-        return 0.5 * forms
+        return 0.5 * quadratics
 
     @cached_property
     def second_layer(self) -> tuple[Floats, Floats, Floats, int]:
         """The kernels' arguments B, VB, forms and groups."""
         VB = np.ascontiguousarray(self.B_spread[0].T * packed.multiplicity(1 + self.Q))
-        return np.ascontiguousarray(self.B), VB, self.forms, self.groups
+        return np.ascontiguousarray(self.B), VB, self.quadratics, self.groups
 
     @cached_property
     def first_layer(self) -> tuple[Floats, Floats, Floats, Floats, float]:

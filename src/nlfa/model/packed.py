@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nlfa.kernels import parameters
-from nlfa.kernels.lanes import LANES
+from nlfa.kernels.simd.lanes import LANES
 
 Floats: TypeAlias = NDArray[np.floating]
 Indices: TypeAlias = NDArray[np.intp]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nlfa.kernels.lanes import LANES
 from nlfa.kernels.passes import LOG_VOLUME, MISFIT, ROW_FIELDS, WEIGHT
+from nlfa.kernels.simd.lanes import LANES
 from nlfa.model.packed import Floats, Indices, padded
 
 
@@ -23,7 +23,7 @@ def from_tiles(tiles: Floats, n: int) -> Floats:
     return tiles.transpose(0, 3, 1, 2).reshape(len(tiles) * LANES, *tiles.shape[1:3])[:n]
 
 
-class Data:
+class Cells:
     """Standardised rows, with NaN for a missing cell."""
 
     def __init__(self, values: Floats) -> None:

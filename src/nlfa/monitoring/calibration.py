@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nlfa.learning import fitting, inference
-from nlfa.learning.inference import Inverter
-from nlfa.learning.optimiser import Context, Run
-from nlfa.learning.search import Options
-from nlfa.learning.structure import Point
+from nlfa.inference import rows as inference
+from nlfa.inference.rows import Inverter
+from nlfa.learning import fitting
+from nlfa.learning.optimiser import FitSettings, Optimiser
+from nlfa.learning.search.driver import Options
+from nlfa.learning.structure import VariationalState
 from nlfa.model.packed import Floats, Indices
-from nlfa.model.rows import Data, Latents
+from nlfa.model.rows import Cells, Latents
 from nlfa.monitoring.detector import Detector
 from nlfa.monitoring.tail import Tail
 
@@ -41,7 +42,7 @@ class Calibrated:
 class _Candidate:
     """A fit, with a refit for each block. `cost` is minus the mean log density of the held-out rows."""
 
-    def __init__(self, context: Context, run: Run, z: Floats, blocks: Indices) -> None:
+    def __init__(self, context: FitSettings, run: Optimiser, z: Floats, blocks: Indices) -> None:
         self.engine, self.whole = context.engine, Inverter.of(run.point)
         self.least_noise = LEAST_NOISE_SHARE / run.net.noise.precision
 
@@ -61,7 +62,7 @@ class _Candidate:
 
 
 def calibrate(
-    context: Context, z: Floats, rng: np.random.Generator, say: Callable[[str], None]
+    context: FitSettings, z: Floats, rng: np.random.Generator, say: Callable[[str], None]
 ) -> Calibrated:
     """`z` are standardised rows in their order in time, none of them empty."""
     all_blocks = np.arange(len(z)) * BLOCKS // len(z)
@@ -69,7 +70,7 @@ def calibrate(
     rows, blocks = z[chosen], all_blocks[chosen]
     found = fitting.fit(context, rows, Options(), rng)
     context = replace(context, on_sweep=lambda _: say("Setting the limit"))
-    linear = Run(context, found.linear.data, found.linear.point).advance(LINEAR_SWEEPS)
+    linear = Optimiser(context, found.linear.data, found.linear.point).advance(LINEAR_SWEEPS)
     best = _Candidate(context, linear, rows, blocks)
     if found.best.net.Q:
         network = _Candidate(context, found.best, rows, blocks)
@@ -89,8 +90,8 @@ def _counts(z: Floats) -> Floats:
     return (~np.isnan(z)).sum(1)
 
 
-def _refitted(context: Context, whole: Inverter, z: Floats) -> Inverter:
+def _refitted(context: FitSettings, whole: Inverter, z: Floats) -> Inverter:
     """The same structure, carried on from the whole fit with only these rows."""
     parts = [whole.infer(context.engine, z[rows])[0] for rows in inference.chunks(whole.net, len(z))]
-    run = Run(context, Data(z), Point.at_rest(whole.net, Latents.joined(parts)))
+    run = Optimiser(context, Cells(z), VariationalState.at_rest(whole.net, Latents.joined(parts)))
     return Inverter.of(run.advance(REFIT_SWEEPS, 0.0 if whole.net.Q else None).point)

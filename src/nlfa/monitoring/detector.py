@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nlfa.learning.inference import Inverter
+from nlfa.inference.rows import Inverter
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 
@@ -35,7 +35,7 @@ class Tangent(NamedTuple):
     slopes: Floats  # (rows, factors, D): J'
 
 
-class Verdict(NamedTuple):
+class LeaveOneOut(NamedTuple):
     distances: Floats  # (rows,), squared
     expected: Floats  # (rows, D): each cell given the row's other cells, holes included
     variances: Floats  # (rows, D), of those predictions
@@ -75,7 +75,7 @@ class Detector:
         size = max(CHUNK_NUMBERS // (self.noise.size + (net.D + net.H) * (1 + net.n_factors)), 1)
         return (slice(first, first + size) for first in range(0, n_rows, size))
 
-    def judge(self, engine: Engine, z: Floats) -> Verdict:
+    def judge(self, engine: Engine, z: Floats) -> LeaveOneOut:
         return self._verdict(z, self._tangent(engine, z))
 
     def measure(self, engine: Engine, z: Floats) -> tuple[Floats, Floats]:
@@ -92,7 +92,7 @@ class Detector:
             volumes[rows] -= 2 * np.log(root.diagonal(0, 1, 2)).sum(1)
         return distances, volumes
 
-    def reconsider(self, engine: Engine, z: Floats, first: Verdict) -> Verdict:
+    def reconsider(self, engine: Engine, z: Floats, first: LeaveOneOut) -> LeaveOneOut:
         """A bad cell drags a row's factors away, and the tangent with them.
 
         So each suspect is hidden in turn, and the row is judged from the factors that suit the rest best.
@@ -121,7 +121,7 @@ class Detector:
         slopes = (net.slopes(factors)[:, None, :] * net.input_weights.T) @ net.A[1:]
         return Tangent(engine.predict(net, latents)[0] - np.einsum("nq,nqd->nd", factors, slopes), slopes)
 
-    def _verdict(self, z: Floats, tangent: Tangent) -> Verdict:
+    def _verdict(self, z: Floats, tangent: Tangent) -> LeaveOneOut:
         pulls, diagonal, explained, root = self._solve(z, tangent)
         seen, J, full = ~np.isnan(z), tangent.slopes, self.noise.ndim == 2
         factors = np.einsum("nqd,nd->nq", J, pulls)
@@ -130,7 +130,7 @@ class Detector:
         # No cell is less certain given the others than alone, though rounding could make it seem so.
         alone = (J**2).sum(1) + (self.noise.diagonal() if full else self.noise)
         variances = np.where(seen, 1 / np.maximum(diagonal - (explained**2).sum(1), 1 / alone), doubts)
-        return Verdict(
+        return LeaveOneOut(
             _distances(z, tangent, pulls), np.where(seen, z - pulls * variances, filled), variances
         )
 

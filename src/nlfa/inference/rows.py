@@ -1,0 +1,114 @@
+"""Finds new rows' factors by inverting the network. Rows never affect each other."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from nlfa.kernels.simd.lanes import LANES
+from nlfa.learning.structure import VariationalState
+from nlfa.model.engine import Engine
+from nlfa.model.network import Network
+from nlfa.model.packed import Floats, Indices
+from nlfa.model.rows import Cells, Latents
+
+MOST_ANCHORS = 256
+STARTS = 3  # the cost has several minima where the table is curled or the row has holes
+STEPS, TOLERANCE = 100, 1e-4  # a row stops when a full step gains fewer nats than this
+CHUNK_NUMBERS = 1 << 20  # a chunk's rows times the numbers kept for each
+
+
+def chunks(net: Network, n_rows: int) -> Iterator[slice]:
+    """Ranges of rows small enough to infer at once."""
+    size = int(np.clip(CHUNK_NUMBERS // (net.D + (net.n_factors + 1) ** 2), 64, 2048)) // LANES * LANES
+    return (slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size))
+
+
+@dataclass(frozen=True)
+class Inverter:
+    """A network, with some training rows' factors as the points from which to start inverting it."""
+
+    net: Network
+    anchors: Floats  # (anchors, factors)
+    spread: Floats  # (factors, factors): the lower factor of the training rows' mean covariance
+
+    @classmethod
+    def of(cls, point: VariationalState) -> "Inverter":
+        means, spreads = point.latents.means, point.latents.spreads
+        spread = np.linalg.cholesky(np.tensordot(spreads, spreads, ((0, 2), (0, 2))) / len(means))
+        if point.net.Q == 0:  # one step solves a linear model, from anywhere
+            return cls(point.net, np.zeros((1, means.shape[1])), spread)
+        return cls(point.net, means[_spread_out(means, MOST_ANCHORS)], spread)
+
+    def check(self) -> None:
+        n = self.net.n_factors
+        if (self.anchors.shape[1:], self.spread.shape) != ((n,), (n, n)) or not len(self.anchors):
+            raise ValueError("the starting points do not fit the network")
+
+    def visiting(self, factors: Floats) -> "Inverter":
+        """With anchors that also cover these rows' factors, so that they follow a stream to new ground."""
+        if self.net.Q == 0:
+            return self
+        anchors = self.anchors.copy()
+        apart, gaps = cdist(anchors, anchors), cdist(factors, anchors).min(1)
+        np.fill_diagonal(apart, np.inf)
+        crowded = apart.min(1)
+        farthest = gaps.argmax()
+        if gaps[farthest] > crowded.max():
+            anchors[crowded.argmin()] = factors[farthest]
+        return replace(self, anchors=anchors)
+
+    @cached_property
+    def _anchor_rows(self) -> Floats:
+        return Engine().predict(self.net, Latents.at(self.anchors, self.spread))[0]
+
+    def nearest(self, values: Floats, count: int) -> Indices:
+        """For each row, the anchors that explain its observed cells best, in no order."""
+        weights, rows = ~np.isnan(values) * self.net.noise.precision, self._anchor_rows
+        costs = weights @ (rows * rows).T - 2 * (weights * np.nan_to_num(values)) @ rows.T
+        costs += (self.anchors**2).sum(1)
+        best = np.empty((len(values), count), np.intp)
+        for k in range(count):
+            best[:, k] = costs.argmin(1)
+            costs[np.arange(len(values)), best[:, k]] = np.inf
+        return best
+
+    def settle(
+        self, engine: Engine, values: Floats, starts: int = STARTS, tolerance: float = TOLERANCE
+    ) -> tuple[Latents, Floats]:
+        """Each row's posterior and cost, by the best of several starts."""
+        starts = min(starts, len(self.anchors))
+        latents = Latents.at(self.anchors[self.nearest(values, starts).ravel()], self.spread)
+        costs = engine.invert(self.net, Cells(np.repeat(values, starts, 0)), latents, STEPS, tolerance)
+        if starts == 1:
+            return latents, costs
+        best = starts * np.arange(len(values)) + costs.reshape(-1, starts).argmin(1)
+        return latents.rows(best), costs[best]
+
+    def infer(
+        self, engine: Engine, values: Floats, starts: int = STARTS, tolerance: float = TOLERANCE
+    ) -> tuple[Latents, Floats]:
+        """Like `settle`, but complete rows take the kernels' faster path, whatever their neighbours."""
+        holey = np.isnan(values).any(1)
+        if holey.all() or not holey.any():
+            return self.settle(engine, values, starts, tolerance)
+        parts, costs = zip(
+            *(self.settle(engine, values[rows], starts, tolerance) for rows in (~holey, holey)), strict=True
+        )
+        back = np.argsort(np.argsort(holey, kind="stable"))
+        return Latents.joined(parts).rows(back), np.concatenate(costs)[back]
+
+
+def _spread_out(points: Floats, count: int) -> Indices:
+    """Half of the chosen points follow the cloud's density, and the rest fill its gaps and edges."""
+    if len(points) <= count:
+        return np.arange(len(points))
+    chosen = list(np.linspace(0, len(points) - 1, count // 2).astype(int))
+    squares = (points**2).sum(1)
+    gaps = (squares[chosen] - 2 * points @ points[chosen].T).min(1) + squares
+    while len(chosen) < count:
+        chosen.append(gaps.argmax())
+        gaps = np.minimum(gaps, squares + squares[chosen[-1]] - 2 * points @ points[chosen[-1]])
+    return np.array(chosen)

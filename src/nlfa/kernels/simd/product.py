@@ -1,0 +1,71 @@
+"""The matrix product on tiles, where most of a sweep's time goes. It is emitted directly as LLVM loops."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from nlfa.kernels.simd.lanes import DOUBLES, widen
+from nlfa.kernels.simd.matrix import cell, fields
+
+# Rows of a block of the result, for each width from one up: as many entries as stay in registers.
+_HEIGHTS_32_REGISTERS, _HEIGHTS_16_REGISTERS = (8, 6, 5, 4, 4), (5, 3)
+_int = cgutils.intp_t
+
+
+def _least(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.icmp_signed("<", a, b), a, b)
+
+
+def _block(context: Any, builder: Any, kinds: Any, values: Any, rows: list[Any], cols: list[Any]) -> None:
+    def address(which: int, i: Any, j: Any) -> Any:
+        return cell(builder, kinds[which], values[which], i, j)
+
+    def load(which: int, i: Any, j: Any) -> Any:
+        return widen(context, builder, builder.load(address(which, i, j), align=8), kinds[which].item)
+
+    sums = [(i, j, cgutils.alloca_once(builder, DOUBLES)) for i in rows for j in cols]
+    for _, _, total in sums:
+        builder.store(DOUBLES(0.0), total)
+    with builder.if_then(values[3]):
+        for i, j, total in sums:
+            builder.store(load(0, i, j), total)
+    with cgutils.for_range(builder, fields(builder, values[1])[2]) as loop:
+        for i, j, total in sums:
+            term = builder.fmul(load(1, i, loop.index), load(2, loop.index, j), flags=("contract",))
+            builder.store(builder.fadd(builder.load(total), term, flags=("contract",)), total)
+        body = builder.block
+    # Unrolled, the loop needs more addresses than there are registers. A loop's hint must start with itself.
+    hint = builder.module.add_metadata([builder.module.get_unique_name("loop")])
+    hint.operands = (hint, builder.module.add_metadata(["llvm.loop.unroll.disable"]))
+    body.terminator.set_metadata("llvm.loop", hint)
+    for i, j, total in sums:
+        builder.store(builder.load(total), address(0, i, j), align=8)
+
+
+@intrinsic
+def product(_: Any, out: Any, a: Any, b: Any, add: Any, lower: Any) -> Any:
+    """out = a b, or out += a b. With `lower`, entries above the diagonal may stay unwritten."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        roomy = "+avx512f" in context.codegen().magic_tuple()[2]
+        heights = _HEIGHTS_32_REGISTERS if roomy else _HEIGHTS_16_REGISTERS
+        _, n_rows, n_cols, _, _ = fields(builder, values[0])
+        panels = builder.sdiv(builder.add(n_cols, _int(len(heights) - 1)), _int(len(heights)))
+        with cgutils.for_range(builder, panels) as panel:
+            ends = (builder.add(panel.index, _int(k)) for k in (0, 1))
+            left, right = (builder.sdiv(builder.mul(n_cols, end), panels) for end in ends)
+            top, last = builder.select(values[4], left, _int(0)), builder.sub(n_rows, _int(1))
+            for width, height in enumerate(heights, 1):
+                with (
+                    builder.if_then(builder.icmp_signed("==", builder.sub(right, left), _int(width))),
+                    cgutils.for_range_slice(builder, top, n_rows, _int(height)) as (i, _),
+                ):  # at the bottom edge a block repeats its last row
+                    rows = [_least(builder, builder.add(i, _int(k)), last) for k in range(height)]
+                    cols = [builder.add(left, _int(k)) for k in range(width)]
+                    _block(context, builder, signature.args, values, rows, cols)
+        return context.get_dummy_value()
+
+    return types.none(out, a, b, types.boolean, types.boolean), generate

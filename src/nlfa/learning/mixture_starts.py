@@ -1,0 +1,65 @@
+"""Replaces the standard normal prior of a fitted network's factors by mixtures of Gaussians."""
+
+import warnings
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.decomposition import FastICA
+from sklearn.exceptions import ConvergenceWarning
+
+from nlfa.learning import structure
+from nlfa.learning.structure import VariationalState
+from nlfa.model import packed
+from nlfa.model.packed import Floats
+from nlfa.model.priors.mixture import MixturePrior
+
+MOST_CLUSTERS = 12
+ROWS_PER_CLUSTER = 25  # fewer rows than this cannot pay for a cluster's mean and covariance
+SOURCE_COMPONENTS = 4
+
+
+def _row_moments(point: VariationalState) -> Floats:
+    """(rows, packed): each row's E[(1, s) (1, s)']."""
+    roots = point.latents.roots.transpose(0, 3, 1, 2)
+    seconds = (roots @ roots.swapaxes(2, 3)).reshape(-1, *roots.shape[2:])[: point.latents.n]
+    return packed.pack(seconds.transpose(1, 2, 0)).T
+
+
+def _with_mixture(point: VariationalState, shares: Floats, independent: bool) -> VariationalState:
+    mixture = MixturePrior(shares.T @ _row_moments(point), independent)
+    return VariationalState.at_rest(point.net.changed(mixture=mixture), point.latents)
+
+
+def clustered(point: VariationalState, rng: np.random.Generator) -> VariationalState:
+    """One mixture over all the factors, started from k-means. Spare clusters empty themselves."""
+    means = point.latents.means
+    count = int(np.clip(len(means) // ROWS_PER_CLUSTER, 1, MOST_CLUSTERS))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # repeated rows are harmless
+        labels = KMeans(count, n_init=1, max_iter=20, random_state=rng.integers(2**31)).fit_predict(means)
+    return _with_mixture(point, np.eye(count)[labels], independent=False)
+
+
+def separated(point: VariationalState, rng: np.random.Generator) -> VariationalState:
+    """Turns whitened factors to their independent components, and gives each a mixture of its own."""
+    means = point.latents.means
+    back = np.eye(1 + means.shape[1])
+    if len(means) > means.shape[1] > 1:
+        values, vectors = np.linalg.eigh(np.cov(means.T))
+        white = (means - means.mean(0)) @ (vectors / np.sqrt(np.maximum(values, 1e-6))) @ vectors.T
+        with warnings.catch_warnings(
+            action="ignore", category=ConvergenceWarning
+        ):  # learning finishes the turn
+            back[1:, 1:] = FastICA(whiten=False, random_state=rng.integers(2**31)).fit(white).components_.T
+    point = structure.transformed(point, back)
+    return _with_mixture(
+        point, np.hstack([_first_shares(s) for s in point.latents.means.T]), independent=True
+    )
+
+
+def _first_shares(source: Floats) -> Floats:
+    """Overlapping components: side by side for a light-tailed source, nested for a heavy-tailed one."""
+    z = (source - source.mean()) / max(source.std(), 1e-12)
+    key = np.abs(z) if np.mean(z**4) > 3 else z
+    ranks = np.argsort(np.argsort(key)) / len(z) * SOURCE_COMPONENTS - 0.5
+    shares = np.exp(-((ranks[:, None] - np.arange(SOURCE_COMPONENTS)) ** 2))
+    return shares / shares.sum(1, keepdims=True)

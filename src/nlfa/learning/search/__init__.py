@@ -1,0 +1,1 @@
+"""The search for the structure: starts and moves that compete by cost."""

@@ -1,0 +1,1 @@
+"""Priors of the factors, one in each file."""

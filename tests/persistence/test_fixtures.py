@@ -1,0 +1,83 @@
+"""A model that any release saved opens, whole, in this one."""
+
+import dataclasses
+import json
+import re
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from fixtures import make
+from numpy.testing import assert_allclose
+
+import nlfa
+from nlfa.estimators import saving
+from nlfa.persistence import container
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
+
+FILES = sorted(make.FOLDER.glob("version-*/*.nlfa"))
+each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+
+
+def opened(path):
+    model = nlfa.load(path)
+    rows = make.columns_for(model, pd.read_csv(path.with_name("rows.csv")))
+    return model, rows, json.loads(path.with_suffix(".json").read_text())
+
+
+def test_every_version_has_a_file_of_every_estimator():
+    found = {(path.parent.name, type(nlfa.load(path)).__name__) for path in FILES}
+    versions = [f"version-{n}" for n in range(1, container.VERSION + 1)]
+    assert found == {
+        (v, kind) for v in versions for kind in ("NonlinearFactorAnalysis", "Imputer", "Monitor")
+    }
+
+
+def test_the_newest_files_hold_every_record_with_every_field():
+    """If this fails, the format has changed; see "Versions" in docs/model-file.md."""
+    saved = {}
+
+    def note(node):
+        if "class" in node:
+            saved[node["class"]] = set(node["fields"])
+        return node
+
+    for path in (make.FOLDER / f"version-{container.VERSION}").glob("*.nlfa"):
+        with zipfile.ZipFile(path) as archive:
+            json.loads(archive.read("metadata.json"), object_hook=note)
+    assert set(saved) == set(saving.CLASSES)
+    for name, fields in saved.items():
+        kind = saving._class(name)
+        record = dataclasses.is_dataclass(kind)
+        assert fields == ({f.name for f in dataclasses.fields(kind)} if record else set(kind().get_params()))
+
+
+@each_file
+def test_an_old_file_gives_its_old_answers(path):
+    model, rows, expected = opened(path)
+    found = make.answers(model, rows)
+    for name, answer in expected["answers"].items():
+        if found[name].dtype == object:
+            assert found[name].tolist() == answer
+        else:  # inference stops at a tolerance, so machines and releases may differ a little
+            assert_allclose(found[name], answer, rtol=1e-3, atol=1e-3, err_msg=name)
+
+
+@each_file
+def test_an_old_file_has_its_old_attributes_and_all_of_todays(path):
+    model, _, expected = opened(path)
+    found = make.description(model)
+    for name, value in expected["description"].items():
+        assert json.dumps(found[name]) == json.dumps(value), name
+    documented = re.search(r"Attributes\n +-+\n(.*?)\n\n", type(model).__doc__, re.DOTALL)[1]
+    names = re.findall(r"\b[a-z]\w*_(?=, | : )", documented)
+    assert names and [name for name in names if not hasattr(model, name)] == []
+
+
+@each_file
+def test_an_old_file_can_be_saved_again(path, tmp_path):
+    model, rows, _ = opened(path)
+    model.save(tmp_path / "again.nlfa")
+    np.testing.assert_equal(make.answers(nlfa.load(tmp_path / "again.nlfa"), rows), make.answers(model, rows))

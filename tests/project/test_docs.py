@@ -1,0 +1,80 @@
+"""The manual's code runs, its links lead somewhere, and the examples show what they say."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from commands import succeeds
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def example(name):
+    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda p: p.name)
+def test_a_page_of_python_runs_and_shows_something(page, capsys):
+    exec("\n".join(blocks(page, "python")), {})
+    assert capsys.readouterr().out or list(Path().iterdir())
+
+
+def test_the_commands_run_as_printed():
+    (script,) = blocks(ROOT / "docs" / "commands.md", "sh")
+    for line in script.splitlines():
+        assert succeeds(*shlex.split(line, comments=True)[1:]).out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            assert anchor.replace("-", " ") in re.findall(
+                "^#+ (.*)", target.read_text().lower(), re.MULTILINE
+            )
+
+
+def test_the_factors_example():
+    found = example("find_factors")
+    assert found["model"].n_components_ == 2 and found["error"] < 0.06
+
+
+def test_the_sources_example(capsys):
+    example("separate_sources")
+    ours, linear = np.array(re.findall(r"[01]\.\d*", capsys.readouterr().out), float).reshape(2, 3)
+    assert ours.min() > 0.95 and ours.mean() > linear.mean()
+
+
+def test_the_regression_example():
+    found = example("pooled_regression")
+    whole, doubt = found["whole"], np.sqrt(found["variance"])
+    assert doubt > whole.stderr and abs(np.mean(found["slopes"]) - whole.slope) < 2 * doubt
+
+
+def test_the_sensor_example(capsys):
+    example("broken_sensor")
+    name, count = capsys.readouterr().out.splitlines()[0].split()
+    assert name == "sensor_3" and int(count) >= 45
+
+
+def test_the_cluster_example(capsys):
+    example("cluster")
+    assert capsys.readouterr().out.startswith("2 factors")

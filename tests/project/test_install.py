@@ -1,0 +1,68 @@
+"""Compiling and caching, seen from fresh processes that use a copy of the package and one small kernel."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import nlfa
+
+IMPORT_EVERYTHING = """
+import importlib, pkgutil, nlfa
+from numba.core import event
+with event.install_recorder("numba:compile") as compiled:
+    for module in pkgutil.walk_packages(nlfa.__path__, "nlfa."):
+        importlib.import_module(module.name)
+assert not compiled.buffer
+"""
+RUN_A_KERNEL = """
+import numpy as np, nlfa
+from nlfa.model.hyperpriors import Hyperprior
+print(nlfa.__file__, Hyperprior.around().updated(np.arange(3.0), np.ones(3))[1])
+"""
+
+
+@pytest.fixture
+def package(tmp_path):
+    ignore = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(Path(nlfa.__file__).parent, tmp_path / "nlfa", ignore=ignore)
+
+
+def run(package, script, **settings):
+    """Returns the kernel's result and what went to standard error."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    environment |= {"PYTHONPATH": str(package.parent), **settings}
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=package.parent, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    source, result = done.stdout.rsplit(maxsplit=1)
+    assert Path(source).parent.samefile(package)
+    return float(result), done.stderr
+
+
+def test_nothing_compiles_at_import_the_first_run_says_so_and_later_ones_use_the_cache(package):
+    first, said = run(package, IMPORT_EVERYTHING + RUN_A_KERNEL)
+    assert said.count("compiling") == 1 and "later runs" in said
+    assert run(package, RUN_A_KERNEL) == (first, "")
+
+
+def test_a_changed_helper_of_a_kernel_is_compiled_again(package):
+    run(package, RUN_A_KERNEL)
+    with (package / "kernels" / "lanes.py").open("a") as source:
+        source.write("# as an upgrade might\n")
+    assert "compiling" in run(package, RUN_A_KERNEL)[1]
+
+
+def test_a_read_only_install_works_without_a_writable_home(package):
+    # Permissions do not stop root, but nobody can make a folder where a file lies.
+    for folder in [package, *(path for path in package.rglob("*") if path.is_dir())]:
+        (folder / "__pycache__").touch()
+    nowhere, before = str(package / "__pycache__" / "home"), set(package.parent.rglob("*"))
+    script = "import nlfa.kernels.passes" + RUN_A_KERNEL
+    result, said = run(package, script, HOME=nowhere, XDG_CACHE_HOME=nowhere)
+    assert result > 0 and "compiling" in said and "NUMBA_CACHE_DIR" in said
+    assert set(package.parent.rglob("*")) == before
