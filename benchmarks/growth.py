@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from benchmarks import problems
 from nlfa.learning import embeddings, phases
 from nlfa.learning.optimiser import FitSettings, Optimiser, Schedule
-from nlfa.learning.search import driver as search
+from nlfa.learning.search.settings import SETTINGS
 from nlfa.model.engine import Engine
 from nlfa.model.rows import Cells
 
@@ -20,14 +20,14 @@ PICTURE = Path(__file__).parent.parent / "docs" / "growth.png"
 def histories(values, seed):
     """One run of each kind without any search. Growth counts the sweeps of its linear phase."""
     rng, data, context = np.random.default_rng(seed), Cells(values), FitSettings(Engine(), 0.0, SWEEPS)
-    linear = Optimiser(context, data, phases.linear_start(data, FACTORS)).advance(search.FIRST_LINEAR_SWEEPS)
+    linear = Optimiser(context, data, phases.linear_start(data, FACTORS)).advance(SETTINGS.linear_sweeps)
     guess = embeddings.principal_components(values, FACTORS)
-    layered = phases.grown(linear.point, guess, UNITS, search.MOST_S1, rng)
+    layered = phases.grown(linear.point, guess, UNITS, SETTINGS.most_s1, rng)
     # Small values give the random start its best chance: with unit variance it fits them and stalls.
     at_random = 0.1 * rng.normal(size=(len(values), FACTORS)), np.ones(FACTORS)
-    unforced = Schedule(**vars(search.GROWTH) | {"handover": 0})
+    unforced = Schedule(**vars(SETTINGS.growth) | {"handover": 0})
     runs = {
-        "grown, s1 faded on a schedule": linear.branch(layered, search.GROWTH),
+        "grown, s1 faded on a schedule": linear.branch(layered, SETTINGS.growth),
         "grown, s1 left to fade": linear.branch(layered, unforced),
         "no s1, factors from PCA": Optimiser(
             context, data, phases.grown(linear.point, guess, UNITS, 0, rng), unforced

@@ -18,7 +18,7 @@ ENGINE = Engine()
 @pytest.fixture(scope="module")
 def found():
     z = problems.standardised(problems.mixture(1, 300, 2, 10, 6, gaussian=True)[0])
-    return z, search(FitSettings(ENGINE, 1e-4, 200), z, Options(2, thorough=False), np.random.default_rng(0))
+    return z, search(FitSettings(ENGINE, 1e-4, 200), z, Options(2), np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("full", [False, True])

@@ -18,7 +18,7 @@ from nlfa.estimators.saving import Saveable
 from nlfa.estimators.threads import working
 from nlfa.learning.optimiser import Sweep
 from nlfa.learning.search.driver import Options
-from nlfa.learning.search.moves import MOST_FACTORS
+from nlfa.learning.search.settings import SETTINGS
 from nlfa.model.packed import Floats
 from nlfa.table.model import Posterior, TableModel
 from nlfa.table.sources import Whole
@@ -222,9 +222,12 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
             None if isinstance(self.n_components, str) and self.n_components == "auto" else self.n_components
         )
         valid = count is None and self.n_components is not None
-        valid = valid or (inputs.is_count(count, 1) and count <= MOST_FACTORS)  # type: ignore[operator]
+        valid = valid or (inputs.is_count(count, 1) and count <= SETTINGS.most_factors)  # type: ignore[operator]
         inputs.require(
-            "n_components", self.n_components, valid, f"'auto' or a whole number from 1 to {MOST_FACTORS}"
+            "n_components",
+            self.n_components,
+            valid,
+            f"'auto' or a whole number from 1 to {SETTINGS.most_factors}",
         )
         inputs.require(
             "max_iter", self.max_iter, inputs.is_count(self.max_iter, 1), "a whole number, 1 or more"

@@ -14,6 +14,7 @@ from nlfa.inference.rows import Inverter
 from nlfa.learning import embeddings, mixture_starts, phases
 from nlfa.learning.optimiser import FitSettings, Optimiser, Schedule
 from nlfa.learning.search import driver as search
+from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.structure import VariationalState
 from nlfa.model import student
 from nlfa.model.engine import Engine
@@ -116,7 +117,7 @@ def _member(linear: Optimiser, recipe: Recipe, rng: np.random.Generator) -> Opti
         guess = embeddings.principal_components(search.filled(linear), Q)
         s1 = min(K, MOST_S1) if recipe.layered else 0
         start = phases.grown(linear.point, guess, Q + recipe.units, s1, rng, recipe.gain)
-        run = linear.branch(start, search.GROWTH).advance(GROWTH_SWEEPS)
+        run = linear.branch(start, SETTINGS.growth).advance(GROWTH_SWEEPS)
     if K and recipe.clustered:
         run = run.branch(mixture_starts.clustered(run.point, rng)).advance(CLUSTER_SWEEPS)
     return run

@@ -59,7 +59,7 @@ def leading_column(filled: Floats) -> tuple[Floats, Floats]:
     scores, sizes = principal_components(filled, 8)
     roughness = [np.square(np.diff(scores[np.argsort(column)] * sizes, axis=0)).sum() for column in filled.T]
     column = filled[:, np.argmin(roughness), None]
-    return (column - column.mean()) / max(column.std(), 1e-9), np.ones(1)
+    return [((column - column.mean()) / max(column.std(), 1e-9), np.ones(1))]
 
 
 def linear_rank(filled: Floats, most: int) -> int:

@@ -12,8 +12,8 @@ from nlfa.inference.rows import Inverter, chunks
 from nlfa.learning import fitting, streaming
 from nlfa.learning.axes import find_axes, remeasured
 from nlfa.learning.optimiser import FitSettings, Sweep
-from nlfa.learning.search import moves
 from nlfa.learning.search.driver import Options, SearchResult
+from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.streaming import BatchStatistics, RunningStatistics
 from nlfa.model.engine import Engine
 from nlfa.model.network import Network
@@ -174,10 +174,10 @@ def _typical_factors(net: Network) -> Floats:
 
 def _ceilings(found: SearchResult, options: Options) -> list[str]:
     net, notes = found.best.net, []
-    most = moves.MOST_NONLINEAR_FACTORS if net.Q else moves.MOST_FACTORS
+    most = SETTINGS.most_nonlinear_factors if net.Q else SETTINGS.most_factors
     if not options.n_factors and most <= net.n_factors < net.D - 1:
         notes.append(f"The model reached its ceiling of {most} factors; the table may hold more.")
-    if len(net.B) >= moves.MOST_UNITS:
+    if len(net.B) >= SETTINGS.most_units:
         notes.append(
             f"The model reached its ceiling of {net.H} hidden units; the table may bend more finely."
         )

@@ -1,0 +1,56 @@
+"""Every tuned number of the structure search, each with its reason."""
+
+from dataclasses import dataclass
+
+from nlfa.learning.optimiser import Schedule
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    """Margins and gains are in nats per cell."""
+
+    # Ceilings, which bound the time and memory of a sweep.
+    most_factors: int = 64  # of a linear model
+    most_nonlinear_factors: int = 32
+    most_units: int = 96
+
+    # First models.
+    first_factors: int = 12  # far too many would prop each other up, so more are added later
+    spare_latents: int = 2  # over the estimated rank, since pruning is cheaper than adding
+    linear_sweeps: int = 10  # enough to build on; the linear model gets more if it stays in the race
+    most_s1: int = 8  # s1 is soon faded out, so it need carry only the strongest latents
+    base_units: int = 20  # a start has these and some for each factor; too few is worse than too many
+    units_per_factor: int = 2  # lets each factor bend at both ends
+    growth: Schedule = Schedule(factors=3, noise=12, scales=15, handover=12, units=30)  # s2 takes over
+
+    # Starts with fewer factors than the first network found.
+    fewest_rows: int = 30  # fewer have no neighbourhoods to speak of
+    few_factors: int = 5  # a table that needs no more may be a curled line, sheet or solid
+    most_unrolled: int = 3  # paths between neighbours are too rough a guide in more dimensions
+    neighbours: tuple[int, ...] = (6, 14)  # few cannot cut across a fold; more are steadier under noise
+    unrolling: Schedule = Schedule(factors=15, noise=15, scales=20, handover=10, units=40)  # trusts the guess
+    unrolling_gain: float = 3.0  # a curled sheet needs sharp bends
+    unrolling_noise: float = 0.15  # makes the network follow the guess closely
+    heat_sweeps: int = 60  # enough to rank the starts
+    finalists: int = 2  # the best start after the heats is not always the best at the end
+    unrolled_margin: float = 0.05  # a start that is this far behind may still win with more units
+    restart_margin: float = 0.25  # likewise for a smaller restart, which has more to catch up
+
+    # Races and moves.
+    rough: float = 4  # times `tol`, for runs that may yet be replaced
+    stretch: int = 8  # sweeps between looks at a challenger; single sweeps are too erratic
+    patience: int = 40  # a challenger is dropped if this many sweeps at its pace would not close the gap
+    holder_sweeps: int = 10  # the holder is credited with at most these, since its pace keeps falling
+    linear_margin: float = 0.15  # within this, the linear model may still catch up
+    residual_sweeps: int = 24  # before these, a linear model's residuals still hold its own factors
+    faint: float = 0.05  # of the mean strength; fainter factors often stand in for bends that units lack
+    spare_units: int = 4  # offered in exchange for each dropped factor, to take over its work
+    most_spare_units: int = 12  # more would only be pruned again
+    fresh_units: int = 8  # the fewest that a trial adds, so that its gain can be told from drift
+    units_per_fresh_unit: int = 3  # larger networks grow in proportion, which keeps the trials few
+    worthwhile: float = 0.01  # a trial that gains less is the last
+    new_parts: Schedule = Schedule(scales=8, units=15)  # new units are not judged before they have adapted
+    source_tolerance: float = 0.05  # times `tol`: sources keep getting cleaner while the cost hardly moves
+
+
+SETTINGS = SearchSettings()

@@ -1,0 +1,73 @@
+"""The models that the search starts from: one linear model, and networks grown on top of it."""
+
+import numpy as np
+
+from nlfa.learning import embeddings, phases
+from nlfa.learning.optimiser import FitSettings, Optimiser
+from nlfa.learning.search import moves
+from nlfa.learning.search.settings import SETTINGS
+from nlfa.model.packed import Floats
+from nlfa.model.rows import Cells
+
+
+def filled(run: Optimiser) -> Floats:
+    """The run's rows, with its predictions in their holes."""
+    values = run.data.values
+    if not run.data.holes:
+        return values
+    return np.where(np.isnan(values), run.context.engine.predict(run.net, run.point.latents)[0], values)
+
+
+def first_linear(context: FitSettings, data: Cells, n_factors: int | None, dof: float) -> Optimiser:
+    """Phase 1, after a few sweeps. Every other run of a search descends from this one."""
+    most = min(moves.most_latents(data), SETTINGS.first_factors)
+    K = n_factors or min(embeddings.linear_rank(np.nan_to_num(data.values), most) + SETTINGS.spare_latents, most)
+    run = Optimiser(context, data, phases.linear_start(data, K, dof))
+    return run.advance(int(np.clip(context.max_iter // 4, 1, SETTINGS.linear_sweeps)))
+
+
+def _first_units(Q: int) -> int:
+    return SETTINGS.base_units + SETTINGS.units_per_factor * Q
+
+
+def principal_start(linear: Optimiser, Q: int, rng: np.random.Generator) -> Optimiser:
+    """Phase 2, with Q principal components as the factors and the linear model's latents as s1."""
+    guess = embeddings.principal_components(filled(linear), Q)
+    units = _first_units(max(Q, min(linear.net.D, SETTINGS.first_factors)))  # few factors have more to bend
+    K = int(np.clip(linear.net.K, 1, SETTINGS.most_s1))
+    return linear.branch(phases.grown(linear.point, guess, units, K, rng), SETTINGS.growth)
+
+
+def smaller_restart(linear: Optimiser, best: Optimiser, rng: np.random.Generator) -> list[Optimiser]:
+    """A start with as many factors as the rows fill dimensions locally, if it may beat `best`."""
+    Q = round(min(embeddings.local_dimension(filled(best)), best.net.Q)) + 1
+    if best.net.Q <= Q + 1:
+        return []
+    run = moves.race_against(principal_start(linear, Q, rng), best.cost)
+    return [run] if run.cost < best.cost + SETTINGS.restart_margin * linear.net.D else []
+
+
+def geodesic_starts(
+    linear: Optimiser, best: Optimiser, n_factors: int | None, rng: np.random.Generator
+) -> list[Optimiser]:
+    """Races starts that unroll a curled table, and returns those that may beat `best`."""
+    engine, table = linear.context.engine, filled(best)
+    most = n_factors or min(max(best.net.Q, 2), SETTINGS.most_unrolled, linear.net.D - 1)
+    counts = range(n_factors or 1, most + 1)
+    unrolled = embeddings.unrolled(table, SETTINGS.neighbours, most)
+    guesses = [(scores[:, :Q], sizes[:Q]) for scores, sizes in unrolled for Q in counts]
+    if 1 in counts:
+        guesses += embeddings.leading_column(table)
+    runs = [_trusting(linear, guess, rng) for guess in guesses]
+    runs = engine.map(lambda run: run.advance(SETTINGS.heat_sweeps), runs)
+    finalists = sorted(runs, key=lambda run: run.cost)[: SETTINGS.finalists]
+    finalists = engine.map(lambda run: moves.race_against(run, best.cost), finalists)
+    return [run for run in finalists if run.cost < best.cost + SETTINGS.unrolled_margin * linear.net.D]
+
+
+def _trusting(linear: Optimiser, guess: tuple[Floats, Floats], rng: np.random.Generator) -> Optimiser:
+    """Phase 2, with sharp units, little noise and a single fresh latent as s1."""
+    units = _first_units(guess[0].shape[1])
+    gain, noise = SETTINGS.unrolling_gain, SETTINGS.unrolling_noise
+    start = phases.grown(linear.point, guess, units, 1, rng, gain, noise, inherit=False)
+    return linear.branch(start, SETTINGS.unrolling)
