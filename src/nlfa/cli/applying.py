@@ -8,12 +8,12 @@ import numpy as np
 
 import nlfa
 from nlfa.cli import outputs, tables
-from nlfa.cli.console import CommandError, Console, counted, some
-from nlfa.cli.describing import column_names
+from nlfa.cli.console import CommandError, Console, some
 from nlfa.cli.outputs import Columns
 from nlfa.io import limits
 from nlfa.io.table import Batch, Table
 from nlfa.io.writing import output_format, text_lines
+from nlfa.wording import column_names, counted
 
 # What a saved estimator of each kind can do.
 _USES = {
@@ -74,7 +74,7 @@ def score_columns(model: Any, X: Any) -> Columns:
 
 def sample(arguments: Namespace, console: Console) -> None:
     model = _load(arguments)
-    names, rng = column_names(model), np.random.default_rng(arguments.seed)
+    names, rng = column_names(model, in_file=True), np.random.default_rng(arguments.seed)
     step = limits.batch_rows(len(names))
     draws = (model.sample(min(step, arguments.rows - done), rng) for done in range(0, arguments.rows, step))
     batches = (dict(zip(names, values.T, strict=True)) for values in draws)
@@ -103,7 +103,7 @@ def _open(
 ) -> tuple[Table, list[str], Callable[[Batch], Any]]:
     """The table, the file's name for each of the model's columns, and what the model takes for a batch."""
     if hasattr(model, "feature_names_in_"):
-        known = column_names(model)
+        known = column_names(model, in_file=True)
         table = tables.read(arguments.file, arguments, console, expect=known)
         return table, table.match(known), lambda batch: tables.frame(batch, known)
     table = tables.read(arguments.file, arguments, console)

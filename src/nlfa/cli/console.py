@@ -92,10 +92,6 @@ def _print(line: str, stream: TextIO) -> None:
     print(plain(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def some(names: Sequence[str], most: int = 30) -> str:
     """A list for a summary, which stays short however wide the table is."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
@@ -109,11 +105,17 @@ def figure(value: float, digits: int = 3) -> str:
 
 
 def aligned(header: Sequence[str], rows: Sequence[Sequence[str]], most: int | None = None) -> list[str]:
-    """The lines of an indented table."""
-    grid = [[_cut(plain(name)), *map(plain, rest)] for name, *rest in (header, *rows[:most])]
-    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in grid]
-    left = len(rows) + 1 - len(grid)
+    """The lines of an indented table. They are never wrapped, and no cell is read as markup."""
+    import rich.console  # here, so that `--help` does not wait for it
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
+    for name, *rest in (header, *rows[:most]):
+        table.add_row(Text(_cut(plain(name))), *(Text(plain(cell)) for cell in rest))
+    rendered = rich.console.Console(width=sys.maxsize).render_lines(table, pad=False)
+    lines = ["".join(segment.text for segment in line).rstrip() for line in rendered]
+    left = len(rows[most:]) if most is not None else 0
     return [*lines, f"  and {left:,} more"] if left else lines
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 import nlfa
-from nlfa.cli.console import Console, aligned, counted, figure, some
+from nlfa.cli.console import Console, aligned, figure, some
+from nlfa.wording import column_names, counted, percent
 
 _LEADING = 3  # columns named beside each factor
 MOST_LINES = 30  # of a table in a summary
@@ -18,7 +19,7 @@ _HIGH_TRUST, _LOW_TRUST = 0.5, 0.9
 
 def info(arguments: Namespace, console: Console) -> None:
     model = nlfa.load(arguments.model)
-    names, kind = column_names(model), type(model).__name__
+    names, kind = column_names(model, in_file=True), type(model).__name__
     console.say(f"{arguments.model}: {kind}, fitted on {counted(len(names), 'column')}.")
     if kind == "NonlinearFactorAnalysis":
         console.say(f"Prior: {model.prior}. Noise: {model.noise}. Rotation: {model.rotation or 'none'}.")
@@ -33,24 +34,11 @@ def info(arguments: Namespace, console: Console) -> None:
     console.say(*(f"Note: {note}" for note in getattr(model, "notes_", ())))
 
 
-def column_names(model: Any) -> list[str]:
-    """A model that was fitted on an array has the names that a file without a header gets."""
-    if hasattr(model, "feature_names_in_"):
-        return list(model.feature_names_in_)
-    return [f"column_{j + 1}" for j in range(model.n_features_in_)]
-
-
-def percent(share: float) -> str:
-    if math.isnan(share):
-        return "-"
-    return f"{min(share, 0.999):.1%}" if 0 < share < 0.1 or 0.995 <= share < 1 else f"{share:.0%}"
-
-
 def factor_lines(model: Any) -> list[str]:
     lines = [] if model.converged_ else ["The fit was cut short."]
     if not model.n_components_:
         return [*lines, "Found no factors: the columns look like independent noise."]
-    shares, names = model.explained_variance_ratio_, column_names(model)
+    shares, names = model.explained_variance_ratio_, column_names(model, in_file=True)
     found = "Found" if model.n_components == "auto" else "Fitted"
     lines.append(
         f"{found} {counted(len(shares), 'factor')}, explaining {percent(shares.sum())} of the variance."
@@ -74,7 +62,7 @@ def factor_lines(model: Any) -> list[str]:
 
 def factor_facts(model: Any) -> dict[str, Any]:
     """For summary.json."""
-    names, factors = column_names(model), model.get_feature_names_out().tolist()
+    names, factors = column_names(model, in_file=True), model.get_feature_names_out().tolist()
 
     def by_column(values: np.ndarray) -> dict[str, float]:
         return {
@@ -96,7 +84,7 @@ def factor_facts(model: Any) -> dict[str, Any]:
 
 def error_lines(imputer: Any, holes: Mapping[str, int] | None = None) -> list[str]:
     """Each column's error on held-out cells. Given the columns' `holes`, those with most come first."""
-    names, rows = column_names(imputer), []
+    names, rows = column_names(imputer, in_file=True), []
     for name, error, baseline in zip(names, imputer.error_, imputer.baseline_error_, strict=True):
         if name in imputer.categories_:
             errors = ["-" if math.isnan(share) else f"{share:.0%} wrong" for share in (error, baseline)]

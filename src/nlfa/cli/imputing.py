@@ -10,13 +10,14 @@ import pandas as pd
 
 import nlfa
 from nlfa.cli import outputs, tables
-from nlfa.cli.console import CommandError, Console, counted, some
+from nlfa.cli.console import CommandError, Console, some
 from nlfa.cli.describing import error_lines
 from nlfa.cli.outputs import Columns
 from nlfa.io.names import name_key
 from nlfa.io.options import shown
 from nlfa.io.table import Batch, Table
 from nlfa.io.writing import output_format
+from nlfa.wording import counted
 
 LEVEL = 0.9
 # The imputer copies what it is given, and learns from a few thousand rows. It picks them from so many cells,

@@ -12,12 +12,13 @@ import pyarrow as pa
 import nlfa
 from nlfa.cli import outputs, tables
 from nlfa.cli.applying import score_columns
-from nlfa.cli.console import CommandError, Console, aligned, counted, figure, some
-from nlfa.cli.describing import limit_line, percent
+from nlfa.cli.console import CommandError, Console, aligned, figure, some
+from nlfa.cli.describing import limit_line
 from nlfa.cli.outputs import Columns
 from nlfa.io.options import shown
 from nlfa.io.table import Table
 from nlfa.io.writing import write_table
+from nlfa.wording import counted, percent
 
 FILES = ("alarms.csv", "scores.csv", "control_chart.png", "monitor.nlfa", "summary.json")
 PRINTED_ALARMS = 20

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from nlfa.cli.console import CommandError, Console, counted, some
+from nlfa.cli.console import CommandError, Console, some
 from nlfa.io.options import ReadOptions
 from nlfa.io.reading import read_table
 from nlfa.io.table import Batch, Table
+from nlfa.wording import counted
 
 
 def read(path: Path, arguments: Namespace, console: Console, **columns: Sequence[str]) -> Table:

@@ -8,8 +8,10 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.ticker import PercentFormatter
+from sklearn.utils.validation import check_is_fitted
 
-from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, PALE, column_names, label, prepared, without_factors
+from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, PALE, label, prepared, without_factors
+from nlfa.wording import column_names
 
 MOST_COLUMNS = 30  # more names than this cannot be read on one page
 MOST_NUMBERS, LEAST_NUMBERED = 48, 0.2  # which loadings are also printed
@@ -47,6 +49,7 @@ def loadings(model: Any, columns: Sequence[str | int] | None = None, ax: Axes | 
 
     `columns` are names or positions. By default they are the 30 that tell most about the factors.
     """
+    check_is_fitted(model)
     names, ax = column_names(model), prepared(ax)
     if model.n_components_ == 0:
         return without_factors(ax)
@@ -69,6 +72,7 @@ def curves(model: Any, columns: Sequence[str | int] | None = None, ax: Axes | No
 
     All share one vertical scale, in standard deviations of the column. `columns` is as for `loadings`.
     """
+    check_is_fitted(model)
     names, ax = column_names(model), prepared(ax)
     if model.n_components_ == 0:
         return without_factors(ax)
@@ -88,6 +92,7 @@ def curves(model: Any, columns: Sequence[str | int] | None = None, ax: Axes | No
 
 def signal(model: Any, ax: Axes | None = None) -> Axes:
     """The share of each column's variance that is signal. Past 30 columns, only a spread of them is named."""
+    check_is_fitted(model)
     names, ax = column_names(model), prepared(ax, "bottom")
     order = np.argsort(-model.signal_share_, kind="stable")[: np.isfinite(model.signal_share_).sum()]
     shares, count = model.signal_share_[order], len(order)

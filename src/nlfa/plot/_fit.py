@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.plot._style import BLUE, GREY, INK, legend, percent, prepared, without_factors
+from nlfa.plot._style import BLUE, GREY, INK, legend, prepared, without_factors
+from nlfa.wording import percent
 
 PHASES = {1: ("1 linear", "#dd8a1e"), 2: ("2 both layers", "#2f9e77"), 3: ("3 nonlinear", BLUE)}
 MOST_NUMBERED_BARS = 10

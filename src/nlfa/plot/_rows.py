@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, RED, counted, label, prepared
+from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, RED, label, prepared
 from nlfa.plot._surprise import as_table, most_unusual, surprises
+from nlfa.wording import counted
 
 MOST_MARKS = 1500  # about one for each pixel across
 NAMED_ROWS = 5

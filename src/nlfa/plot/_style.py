@@ -5,7 +5,6 @@ from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from sklearn.utils.validation import check_is_fitted
 
 BLUE, RED, GREY, PALE, INK = "#2b6cb0", "#c53030", "#a0aec0", "#e2e8f0", "#2d3748"
 LONGEST_LABEL = 26  # characters; a longer name would squeeze its plot
@@ -35,22 +34,6 @@ def label(name: object) -> str:
     text = " ".join("".join(c if c.isprintable() else " " for c in str(name)).split())
     tail = LONGEST_LABEL // 3
     return text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL - tail - 1]}…{text[-tail:]}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def percent(share: float) -> str:
-    """Never rounded to all or nothing unless it is."""
-    if 0.995 <= share < 1:
-        return f"{min(share, 0.999):.1%}"
-    return "<1%" if 0 < share < 0.01 else f"{share:.0%}"
-
-
-def column_names(model: Any) -> list[str]:
-    check_is_fitted(model)
-    return list(getattr(model, "feature_names_in_", [f"column {j}" for j in range(model.n_features_in_)]))
 
 
 def factor_name(model: Any, factor: int) -> str:

@@ -12,9 +12,9 @@ from nlfa.plot import _surprise
 from nlfa.plot._columns import MOST_COLUMNS, shown_columns, standard_loadings
 from nlfa.plot._map import MOST_POINTS, draw_map, mapped_rows
 from nlfa.plot._rows import MOST_MARKS, surprise_chart
-from nlfa.plot._style import column_names, counted, percent
 from nlfa.report import words
 from nlfa.report.pictures import Picture, page_style, picture
+from nlfa.wording import column_names, counted, percent
 
 MOST_LISTED_COLUMNS = 2000  # a longer table makes the page slow to open
 NAMED_LOADINGS = 4  # in each direction, for each factor

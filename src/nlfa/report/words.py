@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nlfa.plot._style import counted, percent
+from nlfa.wording import counted, percent
 
 CLEAR_GAIN = 0.02  # nats per cell; a smaller gain is like shrinking every column's noise by under 2%
 
