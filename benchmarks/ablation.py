@@ -11,13 +11,22 @@ from scipy.stats import ortho_group
 from threadpoolctl import threadpool_limits
 
 from benchmarks import counting, harness, problems
-from nlfa.learning import embeddings
 from nlfa.learning.optimiser import FitSettings
 from nlfa.learning.search import moves, starts
 from nlfa.learning.search.driver import Options, search
 from nlfa.model.engine import Engine
 
-REAL = ("concrete", "wine_red", "pendigits", "vehicle", "bfi", "breast_cancer", "satellite", "sonar", "tecator")
+REAL = (
+    "concrete",
+    "wine_red",
+    "pendigits",
+    "vehicle",
+    "bfi",
+    "breast_cancer",
+    "satellite",
+    "sonar",
+    "tecator",
+)
 REAL_ROWS = 600
 CLEAR = 0.005  # nats per cell; a smaller change counts as none
 
@@ -30,21 +39,19 @@ def _no_starts(*_):
     return []
 
 
-def _always(*_):
-    return True
-
-
-# For each move: its module, its function, which calls of that are the move, and what stands in for them.
+# For each move: its module, its function, and what stands in for that.
 MOVES = {
-    "more linear latents": (moves, "with_more_latents", _always, _unchanged),
-    "fewer linear latents": (moves, "with_fewer_factors", lambda run, _: not run.net.Q, _unchanged),
-    "network's factors in the linear model": (moves, "with_factors_of", _always, _unchanged),
-    "more units and factors": (moves, "with_more_room", _always, _unchanged),
-    "fewer factors": (moves, "with_fewer_factors", lambda run, _: run.net.Q, _unchanged),
-    "geodesic starts": (starts, "geodesic_starts", _always, _no_starts),
-    "smaller restart": (starts, "smaller_restart", _always, _no_starts),
-    "leading column": (embeddings, "leading_column", _always, _no_starts),
+    "more linear latents": (moves, "with_more_latents", _unchanged),
+    "more units and factors": (moves, "with_more_room", _unchanged),
+    "fewer factors": (moves, "with_fewer_factors", _unchanged),
+    "geodesic starts": (starts, "geodesic_starts", _no_starts),
 }
+
+
+def _unevenly_noisy(seed):
+    """Three linear factors. Principal components mistake the noisiest columns for more."""
+    draw = np.random.default_rng(seed).normal
+    return draw(size=(1000, 3)) @ draw(size=(3, 10)) + draw(size=(1000, 10)) * np.linspace(0.3, 1, 10)
 
 
 def tables(folder, seed):
@@ -53,6 +60,7 @@ def tables(folder, seed):
         yield "real", name, problems.distinct_rows(problems.table(folder, name)[0], REAL_ROWS), None, None
     yield "oil", "oil flow", problems.table(folder, "oil_train")[0].to_numpy(), 2, None
     yield "counting", "8 sources", problems.mixture(seed)[0], None, 8
+    yield "counting", "linear, uneven noise", _unevenly_noisy(seed), None, 3
     for name, values, truth in counting.tables(seed):
         yield "counting", name, values, None, truth
     yield "helix", "helix", problems.helix(seed), None, 1
@@ -61,7 +69,9 @@ def tables(folder, seed):
 
 def _fit(values, n_factors, seed):
     values, began = problems.standardised(values), time.process_time()
-    best = search(FitSettings(Engine(), 1e-4, 2000), values, Options(n_factors), np.random.default_rng(seed)).best
+    best = search(
+        FitSettings(Engine(), 1e-4, 2000), values, Options(n_factors), np.random.default_rng(seed)
+    ).best
     cost = best.cost / best.data.row_counts.mean()
     return {"cost": cost, "factors": best.net.n_factors, "seconds": time.process_time() - began}
 
@@ -70,15 +80,13 @@ class Watched:
     """A move that notes its time, and whether it ever returned something other than its stand-in would."""
 
     def __init__(self, name):
-        self.module, self.attribute, self.applies, self.stand_in = MOVES[name]
+        self.module, self.attribute, self.stand_in = MOVES[name]
         self.seconds, self.mattered = 0.0, False
 
     def patched(self, removed):
         function = getattr(self.module, self.attribute)
 
         def call(*arguments):
-            if not self.applies(*arguments):
-                return function(*arguments)
             if removed:
                 return self.stand_in(*arguments)
             began = time.process_time()
@@ -120,7 +128,7 @@ def _summary(fits):
 
 
 def ablation(folder, seeds):
-    """Without each move: the mean rise of the cost in nats per cell, and the fits that end worse or better."""
+    """Without each move: the cost's mean rise in nats per cell, and the fits that end worse or better."""
     records = []
     with threadpool_limits(1):
         _fit(problems.helix(0, 100), None, 0)  # loads the kernels
@@ -129,10 +137,12 @@ def ablation(folder, seeds):
                 fits = _fits(values, n_factors, seed)
                 for removed, fit in fits.items():
                     rise = fit["cost"] - fits["nothing"]["cost"]
-                    records.append(fit | {"without": removed, "kind": kind, "table": table, "truth": truth, "rise": rise})
+                    records.append(
+                        fit | {"without": removed, "kind": kind, "table": table, "truth": truth, "rise": rise}
+                    )
                 print(seed, table, pd.DataFrame(fits).T.round(3), sep="\n", file=sys.stderr, flush=True)
     return {name: _summary(fits) for name, fits in pd.DataFrame(records).groupby("without", sort=False)}
 
 
 if __name__ == "__main__":
-    harness.main(__doc__, (ablation,), [101, 102])
+    harness.main(__doc__, (ablation,), [102])

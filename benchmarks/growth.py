@@ -61,11 +61,11 @@ def growth(folder, seeds):
     }
     results = {}
     for table, make in tables.items():
-        moves = [histories(problems.standardised(make(seed)), seed) for seed in seeds]
+        trials = [histories(problems.standardised(make(seed)), seed) for seed in seeds]
         if table == "mixture":
-            draw(moves[0])
-        for name in moves[0]:
-            runs = [trial[name] for trial in moves]
+            draw(trials[0])
+        for name in trials[0]:
+            runs = [trial[name] for trial in trials]
             results[f"{table}: {name}"] = {
                 **{mark: np.median([run[:mark][-1].cost for run in runs]) for mark in MARKS},
                 "share of s1 at the end": np.median([run[-1].first_layer_share for run in runs]),

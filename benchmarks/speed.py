@@ -67,16 +67,16 @@ def fit(_, seeds):
     methods["nlfa"]().fit_transform(problems.helix(0, 100))  # loads the kernels
     results = {}
     for name, method in methods.items():
-        moves = []
+        trials = []
         for values, _, signal in map(problems.mixture, seeds):
             model, seconds = timed(method().fit, values)
             factors, inferring = timed(model.transform, values)
             linear = isinstance(model, FactorAnalysis)
             rows = factors @ model.components_ + model.mean_ if linear else model.inverse_transform(factors)
-            moves.append(
+            trials.append(
                 {"fit (s)": seconds, "transform (s)": inferring, "RMSE": problems.rmse(signal, rows)}
             )
-        results[name] = pd.DataFrame(moves).mean().to_dict()
+        results[name] = pd.DataFrame(trials).mean().to_dict()
     return results
 
 

@@ -50,13 +50,6 @@ def linear_start(data: Cells, K: int, dof: float = 0.0) -> VariationalState:
     return VariationalState.at_rest(net, Latents.at(scores, np.diag(noise / np.hypot(noise, sizes))))
 
 
-def flattened(linear: VariationalState, network: VariationalState) -> VariationalState:
-    """Equation (2) with the factors that a phase 3 network has found."""
-    old, Q = linear.net, network.net.Q
-    net = old.changed(**_unsolved(old.D, Q), noise=network.net.noise, A_scales=LogStdPosterior.at(np.ones(Q)))
-    return VariationalState.at_rest(net, network.latents)
-
-
 def grown(
     linear: VariationalState, guess: tuple[Floats, Floats], H: int, K: int, rng: np.random.Generator,
     gain: float = FIRST_GAIN, noise: float = FIRST_NOISE, inherit: bool = True,

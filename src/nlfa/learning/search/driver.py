@@ -44,36 +44,23 @@ def search(context: FitSettings, values: Floats, options: Options, rng: np.rando
     best = linear
     if values.shape[1] > 1 and moves.sweeps_left(linear) > SETTINGS.growth.length:
         best = _best_network(linear, options.n_factors, rng)
-    linear = _best_linear(linear, best, options.n_factors, rng)
+    moves.roughly_settled(linear, 2 * SETTINGS.linear_sweeps)
+    if moves.within_reach(linear, best):
+        moves.roughly_settled(linear)
+        if not options.n_factors:
+            linear = moves.with_fewer_factors(linear, rng)
+        linear.advance(context.max_iter)
     best = cheapest(linear, best.advance(context.max_iter))
     return SearchResult.of(_with_prior(best, options.prior, rng), linear)
 
 
 def _best_network(linear: Optimiser, n_factors: int | None, rng: np.random.Generator) -> Optimiser:
-    """Grows a network from the principal components, and then rivals that may do with fewer factors."""
+    """Grows a network from the principal components, and then rivals that unroll the table."""
     Q = n_factors or int(np.clip(linear.net.K, 1, SETTINGS.first_factors))
     first = moves.roughly_settled(starts.principal_start(linear, Q, rng))
     first = moves.improved(first, n_factors, linear.net.K, rng)
-    if linear.data.n < SETTINGS.fewest_rows or moves.sweeps_left(linear) <= SETTINGS.heat_sweeps:
-        return first
-    if (n_factors or first.net.Q) <= SETTINGS.few_factors:
-        rivals = starts.geodesic_starts(linear, first, n_factors, rng)
-    else:
-        rivals = [] if n_factors else starts.smaller_restart(linear, first, rng)
+    rivals = starts.geodesic_starts(linear, first, n_factors, rng)
     return cheapest(first, *(moves.improved(run, n_factors, 0, rng) for run in rivals))
-
-
-def _best_linear(linear: Optimiser, best: Optimiser, n_factors: int | None, rng: np.random.Generator) -> Optimiser:
-    """Finishes the linear model, unless it cannot catch up with `best`."""
-    moves.roughly_settled(linear, 2 * SETTINGS.linear_sweeps)
-    if best.net.phase == 3:
-        linear = moves.with_factors_of(linear, best)
-    if not moves.within_reach(linear, best):
-        return linear
-    moves.roughly_settled(linear)
-    if not n_factors:
-        linear = moves.with_fewer_factors(linear, rng)
-    return linear.advance(moves.sweeps_left(linear))
 
 
 def _with_prior(run: Optimiser, prior: str, rng: np.random.Generator) -> Optimiser:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nlfa.learning import embeddings, phases, structure
+from nlfa.learning import embeddings, structure
 from nlfa.learning.axes import find_axes
-from nlfa.learning.optimiser import Optimiser, Schedule
+from nlfa.learning.optimiser import Optimiser
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.structure import VariationalState
 from nlfa.model.packed import Floats
@@ -42,10 +42,11 @@ def race_against(run: Optimiser, target: float, persist: bool = False) -> Optimi
             return run
 
 
-def _challenged(run: Optimiser, start: VariationalState, schedule: Schedule | None) -> Optimiser:
+def _challenged(run: Optimiser, start: VariationalState) -> Optimiser:
     """A run from `start` if that proves cheaper, and otherwise `run`."""
+    rival = run.branch(start, SETTINGS.new_parts if run.net.Q else None)
     # A close loss to a holder with more factors may only mean that the rival was stopped too soon.
-    rival = race_against(run.branch(start, schedule), run.cost, start.net.n_factors < run.net.n_factors)
+    race_against(rival, run.cost, persist=start.net.n_factors < run.net.n_factors)
     if rival.net.n_factors < run.net.n_factors:
         return cheapest(run, rival)
     # The holder would have gained something from the same sweeps.
@@ -57,7 +58,9 @@ def _residuals(run: Optimiser, point: VariationalState) -> Floats:
     return np.nan_to_num(run.data.values - run.context.engine.predict(point.net, point.latents)[0])
 
 
-def _with_units(run: Optimiser, point: VariationalState, count: int, rng: np.random.Generator) -> VariationalState:
+def _with_units(
+    run: Optimiser, point: VariationalState, count: int, rng: np.random.Generator
+) -> VariationalState:
     count = min(count, SETTINGS.most_units - point.net.H)
     if count <= 0:
         return point
@@ -77,7 +80,9 @@ def with_more_latents(run: Optimiser) -> Optimiser:
         roughly_settled(run, SETTINGS.residual_sweeps)
         precision = run.net.noise.precision * run.point.latents.weights[:, None]
         count = min(max(run.net.K, SETTINGS.spare_latents), most - run.net.K)
-        scores, sizes = embeddings.principal_components(_residuals(run, run.point) * np.sqrt(precision), count)
+        scores, sizes = embeddings.principal_components(
+            _residuals(run, run.point) * np.sqrt(precision), count
+        )
         if sizes[0] <= edge:
             break
         start = structure.with_more_latents(run.point, scores[:, sizes > edge], sizes[sizes > edge])
@@ -86,12 +91,6 @@ def with_more_latents(run: Optimiser) -> Optimiser:
             return cheapest(run, rival)
         run = rival
     return run
-
-
-def with_factors_of(linear: Optimiser, network: Optimiser) -> Optimiser:
-    """Tries the network's factors in the linear model, lest the network win only by a better optimum."""
-    flat = linear.branch(phases.flattened(linear.point, network.point))
-    return cheapest(linear, race_against(flat, linear.cost))
 
 
 def _faint_factors(run: Optimiser) -> int:
@@ -109,8 +108,7 @@ def with_fewer_factors(run: Optimiser, rng: np.random.Generator) -> Optimiser:
         start = structure.with_latents(start, np.sort(np.argsort(structure.signal(start))[count:]))
         if nonlinear:
             start = _with_units(run, start, min(SETTINGS.spare_units * count, SETTINGS.most_spare_units), rng)
-        start = VariationalState.at_rest(start.net, start.latents)
-        rival = _challenged(run, start, SETTINGS.new_parts if nonlinear else None)
+        rival = _challenged(run, VariationalState.at_rest(start.net, start.latents))
         if rival is run:
             count //= 2
         else:
@@ -131,7 +129,7 @@ def with_more_room(run: Optimiser, most_factors: int, rng: np.random.Generator) 
             start = structure.with_more_factors(start, scores, rng)
         units = max(net.H // SETTINGS.units_per_fresh_unit, SETTINGS.units_per_factor * factors)
         start = _with_units(run, start, max(units, SETTINGS.fresh_units), rng)
-        rival = run if start is run.point else _challenged(run, start, SETTINGS.new_parts)
+        rival = run if start is run.point else _challenged(run, start)
         if run.cost - rival.cost < SETTINGS.worthwhile * run.data.row_counts.mean():
             return rival
         run = rival

@@ -1,12 +1,11 @@
 """Every tuned number of the structure search, each with its reason."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from nlfa.learning.optimiser import Schedule
 
 
-@dataclass(frozen=True)
-class SearchSettings:
+class SearchSettings(NamedTuple):
     """Margins and gains are in nats per cell."""
 
     # Ceilings, which bound the time and memory of a sweep.
@@ -23,7 +22,7 @@ class SearchSettings:
     units_per_factor: int = 2  # lets each factor bend at both ends
     growth: Schedule = Schedule(factors=3, noise=12, scales=15, handover=12, units=30)  # s2 takes over
 
-    # Starts with fewer factors than the first network found.
+    # Geodesic starts.
     fewest_rows: int = 30  # fewer have no neighbourhoods to speak of
     few_factors: int = 5  # a table that needs no more may be a curled line, sheet or solid
     most_unrolled: int = 3  # paths between neighbours are too rough a guide in more dimensions
@@ -34,7 +33,6 @@ class SearchSettings:
     heat_sweeps: int = 60  # enough to rank the starts
     finalists: int = 2  # the best start after the heats is not always the best at the end
     unrolled_margin: float = 0.05  # a start that is this far behind may still win with more units
-    restart_margin: float = 0.25  # likewise for a smaller restart, which has more to catch up
 
     # Races and moves.
     rough: float = 4  # times `tol`, for runs that may yet be replaced

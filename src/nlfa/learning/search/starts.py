@@ -21,7 +21,9 @@ def filled(run: Optimiser) -> Floats:
 def first_linear(context: FitSettings, data: Cells, n_factors: int | None, dof: float) -> Optimiser:
     """Phase 1, after a few sweeps. Every other run of a search descends from this one."""
     most = min(moves.most_latents(data), SETTINGS.first_factors)
-    K = n_factors or min(embeddings.linear_rank(np.nan_to_num(data.values), most) + SETTINGS.spare_latents, most)
+    K = n_factors or min(
+        embeddings.linear_rank(np.nan_to_num(data.values), most) + SETTINGS.spare_latents, most
+    )
     run = Optimiser(context, data, phases.linear_start(data, K, dof))
     return run.advance(int(np.clip(context.max_iter // 4, 1, SETTINGS.linear_sweeps)))
 
@@ -38,26 +40,19 @@ def principal_start(linear: Optimiser, Q: int, rng: np.random.Generator) -> Opti
     return linear.branch(phases.grown(linear.point, guess, units, K, rng), SETTINGS.growth)
 
 
-def smaller_restart(linear: Optimiser, best: Optimiser, rng: np.random.Generator) -> list[Optimiser]:
-    """A start with as many factors as the rows fill dimensions locally, if it may beat `best`."""
-    Q = round(min(embeddings.local_dimension(filled(best)), best.net.Q)) + 1
-    if best.net.Q <= Q + 1:
-        return []
-    run = moves.race_against(principal_start(linear, Q, rng), best.cost)
-    return [run] if run.cost < best.cost + SETTINGS.restart_margin * linear.net.D else []
-
-
 def geodesic_starts(
     linear: Optimiser, best: Optimiser, n_factors: int | None, rng: np.random.Generator
 ) -> list[Optimiser]:
     """Races starts that unroll a curled table, and returns those that may beat `best`."""
-    engine, table = linear.context.engine, filled(best)
+    if linear.data.n < SETTINGS.fewest_rows or moves.sweeps_left(linear) <= SETTINGS.heat_sweeps:
+        return []
+    if (n_factors or best.net.Q) > SETTINGS.few_factors:
+        return []
+    engine = linear.context.engine
     most = n_factors or min(max(best.net.Q, 2), SETTINGS.most_unrolled, linear.net.D - 1)
     counts = range(n_factors or 1, most + 1)
-    unrolled = embeddings.unrolled(table, SETTINGS.neighbours, most)
+    unrolled = embeddings.unrolled(filled(best), SETTINGS.neighbours, most)
     guesses = [(scores[:, :Q], sizes[:Q]) for scores, sizes in unrolled for Q in counts]
-    if 1 in counts:
-        guesses += embeddings.leading_column(table)
     runs = [_trusting(linear, guess, rng) for guess in guesses]
     runs = engine.map(lambda run: run.advance(SETTINGS.heat_sweeps), runs)
     finalists = sorted(runs, key=lambda run: run.cost)[: SETTINGS.finalists]
