@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 from states import KINDS, random_state
@@ -7,6 +9,23 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+# Files and folders whose tests fit many models or start processes. `make quick` leaves them out.
+SLOW = (
+    "cli/test_cli_*.py",
+    "estimators/*",
+    "model/test_linear.py",
+    "model/test_priors.py",
+    "plot/*",
+    "project/test_docs.py",
+    "project/test_install.py",
+    "report/*",
+)
+
+
+def pytest_itemcollected(item):
+    if any(item.path.relative_to(Path(__file__).parent).match(pattern) for pattern in SLOW):
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(params=KINDS)

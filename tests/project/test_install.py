@@ -52,7 +52,7 @@ def test_nothing_compiles_at_import_the_first_run_says_so_and_later_ones_use_the
 
 def test_a_changed_helper_of_a_kernel_is_compiled_again(package):
     run(package, RUN_A_KERNEL)
-    with (package / "kernels" / "lanes.py").open("a") as source:
+    with (package / "kernels" / "simd" / "lanes.py").open("a") as source:
         source.write("# as an upgrade might\n")
     assert "compiling" in run(package, RUN_A_KERNEL)[1]
 

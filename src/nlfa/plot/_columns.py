@@ -47,7 +47,29 @@ def shown_columns(model: Any, columns: Sequence[str | int] | None = None) -> np.
 def loadings(model: Any, columns: Sequence[str | int] | None = None, ax: Axes | None = None) -> Axes:
     """A heat map of each factor's average effect on each column, in standard deviations of both.
 
-    `columns` are names or positions. By default they are the 30 that tell most about the factors.
+    Parameters
+    ----------
+    model : NonlinearFactorAnalysis
+        A fitted model.
+    columns : sequence of str or int, optional
+        Names or positions. By default, the 30 that tell most about the factors.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import nlfa
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris(as_frame=True).data
+    >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+    >>> ax = nlfa.plot.loadings(model, columns=["petal width (cm)", 0])
+    >>> [name.get_text() for name in ax.get_yticklabels()]
+    ['petal width (cm)', 'sepal length (cm)']
     """
     check_is_fitted(model)
     names, ax = column_names(model), prepared(ax)
@@ -68,9 +90,34 @@ def loadings(model: Any, columns: Sequence[str | int] | None = None, ax: Axes | 
 
 
 def curves(model: Any, columns: Sequence[str | int] | None = None, ax: Axes | None = None) -> Axes:
-    """A grid of small curves: each column as each factor goes from -2 to 2, averaged over the other factors.
+    """A grid of small curves: each column as each factor goes from -2 to 2.
 
-    All share one vertical scale, in standard deviations of the column. `columns` is as for `loadings`.
+    Each curve is averaged over the other factors. All share one vertical scale, in standard deviations
+    of the column.
+
+    Parameters
+    ----------
+    model : NonlinearFactorAnalysis
+        A fitted model.
+    columns : sequence of str or int, optional
+        Names or positions. By default, the 30 that tell most about the factors.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import nlfa
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris(as_frame=True).data
+    >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+    >>> ax = nlfa.plot.curves(model)
+    >>> len(ax.get_yticks()), len(ax.get_xticks())
+    (4, 2)
     """
     check_is_fitted(model)
     names, ax = column_names(model), prepared(ax)
@@ -91,7 +138,29 @@ def curves(model: Any, columns: Sequence[str | int] | None = None, ax: Axes | No
 
 
 def signal(model: Any, ax: Axes | None = None) -> Axes:
-    """The share of each column's variance that is signal. Past 30 columns, only a spread of them is named."""
+    """The share of each column's variance that is signal. Past 30 columns, only a spread of them is named.
+
+    Parameters
+    ----------
+    model : NonlinearFactorAnalysis
+        A fitted model.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import nlfa
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris(as_frame=True).data
+    >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+    >>> nlfa.plot.signal(model).get_xlabel()
+    'signal (blue) and noise (grey)'
+    """
     check_is_fitted(model)
     names, ax = column_names(model), prepared(ax, "bottom")
     order = np.argsort(-model.signal_share_, kind="stable")[: np.isfinite(model.signal_share_).sum()]

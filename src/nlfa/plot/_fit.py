@@ -15,7 +15,29 @@ MOST_NUMBERED_BARS = 10
 
 
 def strengths(model: Any, ax: Axes | None = None) -> Axes:
-    """A bar for each factor's share of the variance. Weak factors are grey and hatched."""
+    """A bar for each factor's share of the variance. Weak factors are grey and hatched.
+
+    Parameters
+    ----------
+    model : NonlinearFactorAnalysis
+        A fitted model.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import nlfa
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris(as_frame=True).data
+    >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+    >>> len(nlfa.plot.strengths(model).patches)
+    2
+    """
     check_is_fitted(model)
     ax = prepared(ax, "left", "bottom")
     if model.n_components_ == 0:
@@ -38,7 +60,29 @@ def strengths(model: Any, ax: Axes | None = None) -> Axes:
 
 
 def cost(model: Any, ax: Axes | None = None) -> Axes:
-    """The cost after each sweep, coloured by phase, beside the linear model's final cost."""
+    """The cost after each sweep, coloured by phase, beside the linear model's final cost.
+
+    Parameters
+    ----------
+    model : NonlinearFactorAnalysis
+        A fitted model.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import nlfa
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris(as_frame=True).data
+    >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+    >>> nlfa.plot.cost(model).get_ylabel()
+    'cost (nats per row)'
+    """
     check_is_fitted(model)
     ax = prepared(ax, "left", "bottom")
     costs, phases = model.history_["cost"], model.history_["phase"]

@@ -22,10 +22,38 @@ COLOURS = [BLUE, "#e8831d", "#2f9e5b", "#d13b3b", "#8a5cc2", "#17b0c4", "#8c564b
 def factor_map(
     model: Any, X: Any, color: Any = None, factors: tuple[int, int] = (0, 1), ax: Axes | None = None
 ) -> Axes:
-    """The rows of X on two factors, counted from 0, with ellipses of one standard deviation around some.
+    """The rows of X on two factors, with ellipses of one standard deviation around some.
 
-    `color` holds a number or a label for each row. Past 3,000 rows a fixed random sample is drawn.
-    A model with one factor has the rows' order as its other axis.
+    Past 3,000 rows a fixed random sample is drawn. A model with one factor has the rows' order as its
+    other axis.
+
+    Parameters
+    ----------
+    model : NonlinearFactorAnalysis
+        A fitted model.
+    X : array or data frame of shape (n_samples, n_features)
+        Rows with the model's columns. NaN marks a hole.
+    color : array-like of shape (n_samples,), optional
+        A number, date or label for each row.
+    factors : tuple of two int, default=(0, 1)
+        The factors across and up, counted from 0.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import nlfa
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris(as_frame=True).data
+    >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+    >>> ax = nlfa.plot.factor_map(model, X, color=load_iris().target)
+    >>> [name.get_text() for name in ax.get_legend().get_texts()]
+    ['0', '1', '2']
     """
     check_is_fitted(model)
     X, count = as_table(X), model.n_components_

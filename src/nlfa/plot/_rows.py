@@ -22,6 +22,30 @@ def unusual_rows(model: Any, X: Any, ax: Axes | None = None) -> Axes:
     """Each row's surprise, in standard deviations, with the ten most unusual rows in red.
 
     Every row is scored. In a long table each dot is the most unusual of some neighbouring rows.
+
+    Parameters
+    ----------
+    model : NonlinearFactorAnalysis
+        A fitted model.
+    X : array or data frame of shape (n_samples, n_features)
+        Rows with the model's columns. NaN marks a hole.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import nlfa
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris(as_frame=True).data
+    >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+    >>> X.loc[17, "petal width (cm)"] = 2.5
+    >>> nlfa.plot.unusual_rows(model, X).texts[0].get_text()
+    '17'
     """
     check_is_fitted(model)
     X = as_table(X)
@@ -51,9 +75,30 @@ def surprise_chart(scores: np.ndarray, worst: np.ndarray, names: Iterable[Any], 
 
 
 def control_chart(scores: Any, limit: float, ax: Axes | None = None) -> Axes:
-    """A monitor's `score_samples` in the rows' order, against its `offset_`. Alarms are red.
+    """A monitor's scores in the rows' order, against its limit. Alarms are red.
 
     Signs are turned, so that up is abnormal. In a long run each point is the worst of some neighbouring rows.
+
+    Parameters
+    ----------
+    scores : array-like of shape (n_samples,)
+        What `Monitor.score_samples` returns.
+    limit : float
+        The monitor's `offset_`. A score below it is an alarm.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import nlfa
+    >>> ax = nlfa.plot.control_chart([-0.5, -1.0, -7.0, -0.8], limit=-3.0)
+    >>> ax.get_legend().get_texts()[0].get_text()
+    '1 alarm in 4 rows'
     """
     heights = -np.asarray(scores, float)
     if heights.ndim != 1 or not np.isfinite(limit):
