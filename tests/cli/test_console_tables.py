@@ -38,3 +38,10 @@ def test_the_parser_loads_without_rich():
 def test_a_share_is_not_rounded_to_all_or_nothing():
     shares = [0, 1e-5, 0.052, 0.5, 0.99999, 1, float("nan")]
     assert list(map(percent, shares)) == ["0%", "<0.1%", "5.2%", "50%", "99.9%", "100%", "-"]
+
+
+def test_a_long_name_is_cut_but_other_cells_are_not():
+    (_, line) = aligned(("a", "b"), [("long name " * 9, "y" * 90)])
+    name, cell = line.rsplit(maxsplit=1)
+    assert name.strip() == ("long name " * 4)[:39] + "…"
+    assert cell == "y" * 90

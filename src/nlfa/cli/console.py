@@ -111,13 +111,10 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[str]], most: int | No
     from rich.text import Text
 
     table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
-    for name, *rest in (header, *rows[:most]):
-        table.add_row(Text(_cut(plain(name))), *(Text(plain(cell)) for cell in rest))
+    table.add_column(max_width=_CELL_WIDTH, no_wrap=True)
+    for row in (header, *rows[:most]):
+        table.add_row(*(Text(plain(cell)) for cell in row))
     rendered = rich.console.Console(width=sys.maxsize).render_lines(table, pad=False)
     lines = ["".join(segment.text for segment in line).rstrip() for line in rendered]
     left = len(rows[most:]) if most is not None else 0
     return [*lines, f"  and {left:,} more"] if left else lines
-
-
-def _cut(cell: str) -> str:
-    return cell if len(cell) <= _CELL_WIDTH else cell[: _CELL_WIDTH - 3] + "..."

@@ -44,13 +44,14 @@ def render(
         pictures = _pictures(model, X, color)
         pictures["unusual"] = picture(lambda ax: surprise_chart(scores, worst, labels, ax), 8.2, 1.9)
         unusual = _unusual(model, X.iloc[worst], scores[worst], labels, names) if len(worst) else []
+    columns = zip(names, model.mean_, model.scale_, model.noise_std_, model.signal_share_, strict=True)
     page = _template().render(
         title=title, version=__version__, model=model, notes=list(dict.fromkeys(notes)), pictures=pictures,
         n_rows=n_rows or len(X), n_given=len(X), n_mapped=min(len(X), MOST_POINTS), n_marks=MOST_MARKS,
         n_varied=int(np.count_nonzero(model.scale_ > 0)), n_pictured=MOST_COLUMNS,
         findings=words.findings(model), nonlinearity=words.nonlinearity(model), factors=factors,
         crowded=sum(factor["letters"] for factor in factors) > CROWDED_LETTERS,
-        unusual=unusual, columns=_columns(model, names),
+        unusual=unusual, columns=list(columns)[:MOST_LISTED_COLUMNS],
     )  # fmt: skip
     return page.encode(errors="replace").decode()  # a file's name may hold bytes that are not text
 
@@ -100,14 +101,9 @@ def _factors(model: Any, names: Sequence[str]) -> list[dict[str, Any]]:
         main = order[np.abs(effects[order]) > 0.5 * np.abs(effects).max()]
         up, down = main[effects[main] > 0], main[effects[main] < 0]
         named = [[names[j] for j in side[:NAMED_LOADINGS]] for side in (up, down)]
-        rows.append(
-            {
-                "share": model.explained_variance_ratio_[k],
-                "weak": model.weak_factors_[k],
-                "sides": [(named[0], len(up) - len(named[0])), (named[1], len(down) - len(named[1]))],
-                "letters": len(", ".join(named[0] + named[1])),
-            }
-        )
+        sides = [(listed, len(side) - len(listed)) for listed, side in zip(named, (up, down), strict=True)]
+        share, letters = model.explained_variance_ratio_[k], len(", ".join(named[0] + named[1]))
+        rows.append({"share": share, "weak": model.weak_factors_[k], "sides": sides, "letters": letters})
     return rows
 
 
@@ -122,8 +118,3 @@ def _unusual(
         }
         for label, score, why in zip(labels, scores, _surprise.reasons(model, rows), strict=True)
     ]  # fmt: skip
-
-
-def _columns(model: Any, names: Sequence[str]) -> list[tuple]:
-    listed = names[:MOST_LISTED_COLUMNS]
-    return list(zip(listed, model.mean_, model.scale_, model.noise_std_, model.signal_share_, strict=False))

@@ -80,9 +80,5 @@ def _label_inches(ax: Any) -> float:
 
 
 def _inches(text: str) -> float:
-    def letters(c: str) -> float:
-        return (
-            1.65 if c in "MWmw@%…" or unicodedata.east_asian_width(c) in "WF" else 1.2 if c.isupper() else 1
-        )
-
-    return LETTER * sum(map(letters, text))
+    wide = [c in "MWmw@%…" or unicodedata.east_asian_width(c) in "WF" for c in text]
+    return LETTER * sum(1.65 if w else 1.2 if c.isupper() else 1 for c, w in zip(text, wide, strict=True))
