@@ -10,15 +10,15 @@ if TYPE_CHECKING:
     from nlfa import plot
     from nlfa.estimators.factor_analysis import NonlinearFactorAnalysis
     from nlfa.estimators.imputer import Imputer
+    from nlfa.estimators.loading import load
     from nlfa.estimators.monitor import Monitor
-    from nlfa.estimators.saving import load
 
 # Imported on first use, so that `nlfa --help` does not wait for scikit-learn and Numba.
 _HOMES = {
     "Imputer": "imputer",
     "Monitor": "monitor",
     "NonlinearFactorAnalysis": "factor_analysis",
-    "load": "saving",
+    "load": "loading",
 }
 
 

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from benchmarks import problems
 from nlfa import NonlinearFactorAnalysis
-from nlfa.estimators import inputs
 from nlfa.table.scaling import CONSTANT, Scaling
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
@@ -302,10 +301,10 @@ def test_a_wide_table_needs_no_columns_by_columns_matrix(base):
 @pytest.mark.parametrize(
     "column",
     [
-        ["x"] * 300, [*range(299), "n/a"], pd.Categorical(["x", "y"] * 150), np.arange(300).astype(str),
+        [f"x{k}" for k in range(300)], [*range(299), "n/a"], np.arange(300).astype(str),
         pd.date_range("2020", periods=300), pd.to_timedelta(range(300)), X[:, 0] * 1j,
     ],
-    ids=["text", "one word", "category", "digits", "date", "duration", "complex"],
+    ids=["text", "one word", "digits", "date", "duration", "complex"],
 )  # fmt: skip
 def test_a_column_that_is_not_numeric_is_named(column):
     with pytest.raises(ValueError, match="'odd' is not numeric"):
@@ -332,7 +331,7 @@ def test_every_spelling_of_a_hole_reads_the_same():
         nullable.astype({0: "boolean", 1: "int64[pyarrow]"}),
         pd.DataFrame(plain).astype(pd.SparseDtype(float)),
     ):  # fmt: skip
-        assert_array_equal(inputs.numeric_table(NonlinearFactorAnalysis(), table, reset=True), plain)
+        assert_array_equal(NonlinearFactorAnalysis()._open(table, least_rows=1).codes, plain)
 
 
 def test_columns_labelled_by_numbers_are_named_and_kept_in_order():

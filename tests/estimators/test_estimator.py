@@ -1,7 +1,6 @@
 """The contract of `NonlinearFactorAnalysis`."""
 
 import copy
-import doctest
 import pickle
 
 import numpy as np
@@ -15,7 +14,6 @@ from sklearn.utils import estimator_checks
 
 from benchmarks import problems
 from nlfa import NonlinearFactorAnalysis
-from nlfa.estimators import factor_analysis
 from nlfa.model import cost
 
 X, SOURCES, SIGNAL = problems.mixture(0, 300, 2, 10, 8, gaussian=True)
@@ -57,11 +55,6 @@ def test_scikit_learns_checks(estimator, check):
 )
 def test_scikit_learns_checks_of_data_frames(check):
     check("NonlinearFactorAnalysis", NonlinearFactorAnalysis(2, max_iter=20))
-
-
-def test_the_docstrings_example_runs():
-    failed, attempted = doctest.testmod(factor_analysis)
-    assert attempted and not failed
 
 
 def test_it_finds_the_factors_and_the_noise(model):

@@ -135,10 +135,12 @@ def test_a_level_informs_the_numbers(flowers):
     np.testing.assert_allclose(lengths, truth.groupby("kind")["c"].mean(), atol=0.6)
 
 
-def test_an_unseen_level_counts_as_missing(flowers):
+def test_an_unseen_level_counts_as_missing_but_stays(flowers):
     truth, _, imputer = flowers
     with pytest.warns(UserWarning, match="'rose' in 'kind'"):
-        assert imputer.transform(truth[:1].assign(kind="rose"))["kind"].item() == "setosa"
+        assert imputer.transform(truth[:1].assign(kind="rose"))["kind"].item() == "rose"
+    with pytest.warns(UserWarning, match="'rose' in 'kind'"):
+        assert imputer.probabilities(truth[:1].assign(kind="rose"))["kind"].iloc[0].idxmax() == "setosa"
 
 
 def test_saving_and_pickling_change_nothing(flowers, tmp_path):

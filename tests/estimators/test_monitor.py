@@ -157,7 +157,7 @@ def test_few_rows_give_a_cautious_but_useful_limit(rows, columns):
     new = table[rows:]
     assert alarms(monitor, new) < 0.05
     assert alarms(monitor, new + 4 * np.random.default_rng(0).normal(size=new.shape)) > 0.8
-    assert monitor._watch_.detector.noise.size <= max(columns, 36)
+    assert monitor._surprise_.detector.noise.size <= max(columns, 36)
 
 
 def test_a_column_that_moves_once_does_not_blunt_the_limit():
@@ -183,7 +183,7 @@ def test_bad_input_is_named():
     with pytest.raises(ValueError, match="at least 5 rows"):
         nlfa.Monitor().fit(np.ones((30, 3)))
     with pytest.raises(ValueError, match="'kind' is not numeric"):
-        nlfa.Monitor().fit(pd.DataFrame({"x": range(9), "kind": "a"}))
+        nlfa.Monitor().fit(pd.DataFrame({"x": range(9), "kind": list("abcdefghi")}))
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

@@ -6,11 +6,11 @@ from scipy import stats
 
 from benchmarks import problems
 from nlfa.inference.rows import Inverter
+from nlfa.inference.surprise import Detector
 from nlfa.learning.optimiser import FitSettings
 from nlfa.learning.search.driver import Options, search
 from nlfa.model.engine import Engine
 from nlfa.monitoring import tail
-from nlfa.monitoring.detector import Detector
 
 ENGINE = Engine()
 

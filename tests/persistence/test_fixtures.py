@@ -1,9 +1,7 @@
 """A model that any release saved opens, whole, in this one."""
 
-import dataclasses
 import json
 import re
-import zipfile
 
 import numpy as np
 import pandas as pd
@@ -12,8 +10,6 @@ from fixtures import make
 from numpy.testing import assert_allclose
 
 import nlfa
-from nlfa.estimators import saving
-from nlfa.persistence import container
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
 
@@ -29,29 +25,19 @@ def opened(path):
 
 def test_every_version_has_a_file_of_every_estimator():
     found = {(path.parent.name, type(nlfa.load(path)).__name__) for path in FILES}
-    versions = [f"version-{n}" for n in range(1, container.VERSION + 1)]
+    versions = {"version-1", *(folder.name for folder in make.FOLDER.glob("version-*"))}
     assert found == {
         (v, kind) for v in versions for kind in ("NonlinearFactorAnalysis", "Imputer", "Monitor")
     }
 
 
-def test_the_newest_files_hold_every_record_with_every_field():
-    """If this fails, the format has changed; see "Versions" in docs/model-file.md."""
-    saved = {}
-
-    def note(node):
-        if "class" in node:
-            saved[node["class"]] = set(node["fields"])
-        return node
-
-    for path in (make.FOLDER / f"version-{container.VERSION}").glob("*.nlfa"):
-        with zipfile.ZipFile(path) as archive:
-            json.loads(archive.read("metadata.json"), object_hook=note)
-    assert set(saved) == set(saving.CLASSES)
-    for name, fields in saved.items():
-        kind = saving._class(name)
-        record = dataclasses.is_dataclass(kind)
-        assert fields == ({f.name for f in dataclasses.fields(kind)} if record else set(kind().get_params()))
+def test_a_version_1_stream_goes_on_learning():
+    model = nlfa.load(make.FOLDER / "version-1" / "nonlinear.nlfa")
+    fresh = make.table(500, 99).drop(columns="kind")
+    before = model.score(fresh)
+    for seed in range(10, 16):
+        model.partial_fit(make.table(500, seed).drop(columns="kind"))
+    assert model.score(fresh) > before
 
 
 @each_file
@@ -61,8 +47,8 @@ def test_an_old_file_gives_its_old_answers(path):
     for name, answer in expected["answers"].items():
         if found[name].dtype == object:
             assert found[name].tolist() == answer
-        else:  # inference stops at a tolerance, so machines and releases may differ a little
-            assert_allclose(found[name], answer, rtol=1e-3, atol=1e-3, err_msg=name)
+        else:
+            assert_allclose(found[name], answer, rtol=1e-6, atol=1e-6, err_msg=name)
 
 
 @each_file

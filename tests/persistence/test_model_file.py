@@ -5,7 +5,7 @@ import io
 import json
 import os
 import pickle
-import shutil
+import re
 import tracemalloc
 import zipfile
 from decimal import Decimal
@@ -25,13 +25,19 @@ from nlfa.persistence import container
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-NEWEST = make.FOLDER / f"version-{container.VERSION}"
+OLDEST = make.FOLDER / "version-1"
 ROWS = make.table(20, 2).drop(columns="kind")
+
+
+def resaved(name, path):
+    """A model of version 1, in today's format."""
+    nlfa.load(OLDEST / f"{name}.nlfa").save(path)
+    return path
 
 
 @pytest.fixture
 def path(tmp_path):
-    return shutil.copyfile(NEWEST / "nonlinear.nlfa", tmp_path / "model.nlfa")
+    return resaved("nonlinear", tmp_path / "model.nlfa")
 
 
 def members(path):
@@ -88,7 +94,7 @@ def test_saving_is_repeatable_to_the_byte(path):
 def test_the_file_needs_only_zip_json_and_numpy(path):
     with np.load(path, allow_pickle=False) as archive:
         metadata = json.loads(archive["metadata.json"])
-        noise = archive[str(metadata["model"]["fitted"]["noise_std_"]["array"])]
+        noise = archive["attributes/noise_std"]
     assert (metadata["format"], metadata["version"]) == ("nlfa", container.VERSION)
     assert_array_equal(noise, nlfa.load(path).noise_std_)
 
@@ -141,7 +147,7 @@ def test_a_model_that_is_not_fitted_is_not_saved(tmp_path):
 
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()], ids=repr)
 def test_a_failed_save_harms_no_older_file(path, monkeypatch, error):
-    model, before = nlfa.load(NEWEST / "linear.nlfa"), path.read_bytes()
+    model, before = nlfa.load(OLDEST / "linear.nlfa"), path.read_bytes()
 
     def half_written(member, *_, **__):
         member.write(b"half")
@@ -203,7 +209,7 @@ def test_a_foreign_zip_is_refused(path, metadata):
 @pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
 def test_a_newer_file_asks_for_an_upgrade_whatever_else_has_changed(path, compression):
     metadata = json.dumps({"format": "nlfa", "version": container.VERSION + 1})
-    rewrite(path, {"metadata.json": metadata, "0.npy": None, "weights": "?"})
+    rewrite(path, {"metadata.json": metadata, "network/A_mean.npy": None, "weights": "?"})
     with zipfile.ZipFile(path, "a", compression) as archive:
         archive.writestr("more", bytes(10**6))
     refusal(path, f"version {container.VERSION + 1}.*Upgrade")
@@ -218,13 +224,13 @@ def test_a_missing_file_is_the_usual_error(tmp_path):
     "change",
     [
         lambda metadata: metadata.update(model=3),
-        lambda metadata: metadata["model"]["fitted"].pop("_trained_"),
-        lambda metadata: metadata["model"]["fitted"].update(_trained_="?"),
-        lambda metadata: metadata["model"]["fitted"].update(mean_={"array": 10**6}),
-        lambda metadata: metadata["model"]["fields"].update(colour="red"),
-        lambda metadata: metadata.update(model=metadata["model"]["fitted"]["_trained_"]),
+        lambda metadata: metadata["model"].pop("fit"),
+        lambda metadata: metadata["model"]["network"].update(likelihood="?"),
+        lambda metadata: metadata["model"]["attributes"].pop("cost"),
+        lambda metadata: metadata["model"]["parameters"].update(colour="red"),
+        lambda metadata: metadata["model"].update(kind="monitor"),
     ],
-    ids=["no model", "not fitted", "wrong part", "lost array", "unknown parameter", "only a part"],
+    ids=["no model", "lost section", "wrong part", "lost attribute", "unknown parameter", "another kind"],
 )
 def test_metadata_that_describes_no_model_is_refused(path, change):
     edit(path, change)
@@ -234,19 +240,42 @@ def test_metadata_that_describes_no_model_is_refused(path, change):
 @pytest.mark.parametrize("name", ["clusters", "imputer", "monitor"])
 def test_no_array_of_the_wrong_shape_reaches_the_kernels(name, path):
     """The kernels check no bounds."""
-    tree, arrays = container.read(NEWEST / f"{name}.nlfa")
-    inverters = []
-    json.loads(
-        json.dumps(tree), object_hook=lambda n: (n.get("class") == "Inverter" and inverters.append(n)) or n
-    )
-    positions = []
-    json.loads(json.dumps(inverters[-1]), object_hook=lambda node: positions.append(node.get("array")))
-    positions = [i for i in positions if i is not None]
-    assert len(positions) > 20
-    for i in positions:
-        longer = np.concatenate([arrays[i], np.ones((*arrays[i].shape[:-1], 1))], axis=-1)
-        container.write(path, tree, [*arrays[:i], longer, *arrays[i + 1 :]])
+    whole = resaved(name, path).read_bytes()
+    arrays = {key: content for key, content in members(path).items() if re.search("network/|starts/", key)}
+    assert len(arrays) >= 19
+    for key, content in list(arrays.items())[-20:]:
+        array = np.load(io.BytesIO(content))
+        path.write_bytes(whole)
+        rewrite(path, {key: npy(np.concatenate([array, np.ones((*array.shape[:-1], 1))], axis=-1))})
         refusal(path, "damaged")
+
+
+def test_an_unknown_section_is_skipped_only_if_it_is_optional(path):
+    expected = nlfa.load(path).transform(ROWS)
+    edit(path, lambda metadata: metadata["model"]["network"].update(later={"optional": True}))
+    rewrite(path, {"network/later/weights.npy": npy(np.ones(3))})
+    assert_array_equal(nlfa.load(path).transform(ROWS), expected)
+    edit(path, lambda metadata: metadata["model"]["network"].update(later={}))
+    refusal(path, "network/later.*newer")
+
+
+def test_an_unknown_likelihood_is_refused(path):
+    edit(path, lambda metadata: metadata["model"]["network"]["likelihood"].update(kind="cauchy"))
+    refusal(path, "cauchy.*newer")
+
+
+def entries(tree, prefix=""):
+    for key, value in tree.items():
+        name = prefix + ("N" if key.isdigit() else key)
+        opaque = name in ("parameters", "attributes/categories") or not isinstance(value, dict)
+        yield from [name] if opaque else entries(value, name + "/")
+
+
+def test_the_format_has_exactly_its_recorded_entries(path):
+    """If this fails, the format has changed; see "Versions" in docs/model-file.md."""
+    trees = [container.read(resaved(old.stem, path)) for old in OLDEST.glob("*.nlfa")]
+    found = {name.removeprefix("ensemble/members/N/") for tree in trees for name in entries(tree)}
+    assert sorted(found) == (make.FOLDER / f"entries-{container.VERSION}.txt").read_text().split()
 
 
 class MakesAFolder:
@@ -265,27 +294,31 @@ def test_loading_runs_no_code(path, place):
     if place == "file":
         path.write_bytes(pickle.dumps(MakesAFolder(folder)))
     elif place == "array":
-        rewrite(path, {"0.npy": npy(np.array([MakesAFolder(folder)]))})
+        rewrite(path, {"network/A_mean.npy": npy(np.array([MakesAFolder(folder)]))})
     elif place == "class":
-        edit(path, lambda m: m.update(model={"class": "os.mkdir", "fields": {"path": str(folder)}}))
+        edit(
+            path,
+            lambda m: m.update(model=m["model"] | {"kind": "os.mkdir", "parameters": {"path": str(folder)}}),
+        )
     else:
         edit(
-            path, lambda m: m["model"]["fitted"].update({"transform" if place == "method" else "__doc__": 1})
+            path,
+            lambda m: m["model"]["attributes"].update({"transform" if place == "method" else "__doc__": 1}),
         )
     refusal(path, "damaged")
     assert not folder.exists()
 
 
-@pytest.mark.parametrize("claim", ["array header", "compressed", "objects"])
+@pytest.mark.parametrize("claim", ["array header", "compressed", "columns"])
 def test_a_small_file_cannot_claim_much_memory(path, claim):
     if claim == "array header":
         header = {"descr": "<f8", "fortran_order": False, "shape": (10**9,)}
         np.lib.format.write_array_header_1_0(stream := io.BytesIO(), header)
-        rewrite(path, {"0.npy": stream.getvalue()})
+        rewrite(path, {"network/A_mean.npy": stream.getvalue()})
     elif claim == "compressed":
-        rewrite(path, {"0.npy": npy(np.zeros(10**6))}, zipfile.ZIP_DEFLATED)
+        rewrite(path, {"network/A_mean.npy": npy(np.zeros(10**6))}, zipfile.ZIP_DEFLATED)
     else:
-        edit(path, lambda m: m["model"]["fitted"].update(mean_={"objects": [], "shape": [10**9]}))
+        edit(path, lambda m: m["model"]["schema"].update(n_columns=10**9))
     tracemalloc.start()
     try:
         refusal(path, "damaged")

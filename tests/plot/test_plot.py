@@ -133,7 +133,7 @@ def test_any_kind_of_colour_keeps_every_row(color):
 def test_surprise_is_standard_normal_with_or_without_holes(share):
     model = fitted("curved")[0]
     rows = pd.DataFrame(problems.hide(model.sample(2000, 0), 0, share)[0], columns=model.feature_names_in_)
-    scores = _surprise.surprises(model, rows)
+    scores = model.surprise(rows)
     assert stats.kstest(scores[~np.isnan(scores)], "norm").statistic < 0.12
 
 
@@ -141,7 +141,7 @@ def test_unusual_rows_are_found_and_explained():
     model, table = fitted("curved")
     table = table.copy()
     table.loc[99, "constant"] = 5.1
-    scores = _surprise.surprises(model, table)
+    scores = model.surprise(table)
     assert np.isnan(scores[EMPTY_ROW])
     assert set(_surprise.most_unusual(scores)[:3]) == {WILD_ROW, BROKEN_ROW, 99}
     wild, broken, moved = _surprise.reasons(model, table.loc[[WILD_ROW, BROKEN_ROW, 99]])

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TextIO
 
+from nlfa.messages import WildCellWarning, listed
+
 # What could move the cursor, start an escape sequence or reverse the text around it.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _CELL_WIDTH = 40  # characters of a name that a printed table shows
 _PROGRESS_SECONDS = 5
-# How an estimator's warning names rows, by their position in what it was given.
-_COUNTING, _ROW = " (counting from 0)", re.compile(r"(?<=[:,] )row (\d+)(?= of )")
 
 
 class CommandError(ValueError):
@@ -60,7 +60,7 @@ class Console:
         """Turns Python's warnings into plain lines."""
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: self._pass_on(str(message))
+            warnings.showwarning = lambda message, *_, **__: self._pass_on(message)
             yield
 
     @contextmanager
@@ -75,11 +75,11 @@ class Console:
         finally:
             self._where = None
 
-    def _pass_on(self, message: str) -> None:
-        if _COUNTING not in message:
-            self.warn(message)
-        elif where := self._where:
-            self.warn(_ROW.sub(lambda row: where(int(row[1])), message.replace(_COUNTING, "")))
+    def _pass_on(self, warning: Warning | str) -> None:
+        if not isinstance(warning, WildCellWarning):
+            self.warn(str(warning))
+        elif self._where:
+            self.warn(warning.describe(self._where))
 
 
 def plain(text: str) -> str:
@@ -94,7 +94,7 @@ def _print(line: str, stream: TextIO) -> None:
 
 def some(names: Sequence[str], most: int = 30) -> str:
     """A list for a summary, which stays short however wide the table is."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    return listed(names, most=most)
 
 
 def figure(value: float, digits: int = 3) -> str:

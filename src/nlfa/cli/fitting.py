@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,11 @@ from nlfa.cli.describing import factor_facts, factor_lines
 from nlfa.io.reading import read_table
 from nlfa.io.table import Table
 from nlfa.io.writing import write_table
+from nlfa.messages import ParameterError
 
 FILES = ("model.nlfa", "factors.csv", "summary.json", "report.html")
 DEMO_FILE = "demo.csv"
+OPTIONS = {"n_components": "--factors", "n_jobs": "--jobs"}  # by the parameter that each sets
 
 
 def fit(arguments: Namespace, console: Console) -> None:
@@ -75,8 +78,11 @@ def _fit(
     try:
         with console.placing(table.where):
             model.fit(X)
+    except ParameterError as error:
+        option = OPTIONS.get(error.name, f"--{error.name}")
+        raise CommandError(str(replace(error, name=option))) from error
     except ValueError as error:
-        raise CommandError(str(error).replace("n_components", "--factors")) from error
+        raise CommandError(str(error)) from error
     model.set_params(verbose=0)
     for name, scale in zip(names, model.scale_, strict=True):
         if not scale > 0:  # the model also sets aside a column that varies by rounding alone

@@ -1,19 +1,20 @@
 """Dask collections: fitting to their partitions where they lie, and lazy answers for their rows."""
 
-import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
-from nlfa.estimators import inputs
+from nlfa import messages
 from nlfa.estimators.threads import working
+from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
-from nlfa.table.sources import unchanged
+from nlfa.table import frames
+from nlfa.table.columns import Column
 
 T = TypeVar("T")
 
@@ -24,26 +25,53 @@ def is_lazy(X: Any) -> bool:
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(X)
 
 
+def without_rows(X: Any) -> Any:
+    """A table in memory with the columns of X."""
+    if X.ndim != 2 or not (_is_frame(X) or X.shape[1] >= 0):
+        raise ValueError("X must have two dimensions, and a known number of columns.")
+    if not _is_frame(X):
+        return np.empty((0, X.shape[1]), X.dtype)
+    from dask.dataframe.utils import make_meta
+
+    return make_meta(X)
+
+
+def warn(found: list[Warning]) -> None:
+    """A cluster's worker passes its warnings on to the client."""
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):  # raised where this is no worker
+            distributed.get_worker()
+            for warning in found:
+                distributed.warn(warning)
+            return
+    messages.warn(found)
+
+
 def _is_frame(X: Any) -> bool:
     return hasattr(X, "map_partitions")
 
 
-def stand_in(X: Any) -> Any:
-    """Two rows of zeros with the columns of X, for checking and recording its names without computing it."""
-    if X.ndim != 2 or np.isnan(count := len(X.columns) if _is_frame(X) else X.shape[1]):
-        raise ValueError("X must have two dimensions, and a known number of columns.")
-    return pd.DataFrame(np.zeros((2, count)), columns=X.columns) if _is_frame(X) else np.zeros((2, count))
+def _each(function: Callable[..., Any], X: Any) -> list[Any]:
+    """Lazily, `function(rows, number)` for each partition."""
+    from dask import delayed
+
+    blocks = X.to_delayed() if _is_frame(X) else X.rechunk({1: -1}).to_delayed().ravel()
+    shared = delayed(partial(_on_partition, function, X.columns if _is_frame(X) else None), traverse=False)
+    return [delayed(_called)(shared, block, number) for number, block in enumerate(blocks)]
 
 
-def _by_rows(X: Any) -> Any:
-    return X if _is_frame(X) else X.rechunk({1: -1})
+def _called(function: Callable[..., T], *arguments: Any) -> T:
+    return function(*arguments)
 
 
-def _numbers(block: Any, number: int) -> Floats:
-    if len(block) == 0:
-        return np.empty(block.shape)
+def _on_partition(function: Callable[..., T], labels: pd.Index | None, block: Any, number: int) -> T:
+    """Files that are read together need not order their columns alike, and Dask does not check."""
     try:
-        return inputs.numeric_table(BaseEstimator(), block, reset=True)
+        if labels is not None and not block.columns.equals(labels):
+            if odd := [repr(label) for label in labels.symmetric_difference(block.columns, sort=False)]:
+                raise ValueError(f"its columns differ from the table's in {messages.listed(odd)}.")
+            block = block[labels]
+        return function(frames.opened(block), number)
     except ValueError as error:
         raise ValueError(f"In partition {number}: {error}") from None
 
@@ -53,73 +81,73 @@ def _on_worker(function: Callable[..., T], *arguments: Any) -> T:
         return function(engine, *arguments)
 
 
+def columns_of(X: Any, numeric_levels: bool) -> tuple[Column, ...]:
+    """Takes a pass over the partitions, unless their types say that all columns are numbers."""
+    import dask
+
+    head = without_rows(X)
+    if not _is_frame(X) or all(dtype.kind in "iuf" for dtype in head.dtypes):
+        return frames.columns_of(head, [])
+    return frames.columns_of(
+        head, dask.compute(*_each(lambda rows, _: frames.tallies(rows, numeric_levels), X))
+    )
+
+
 class Partitions:
     """The `Parts` of a Dask array or data frame. Dask recomputes any that a lost worker held."""
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Any, columns: tuple[Column, ...], read: Callable[[Any, int], Floats]) -> None:
+        """`read` gives the codes of a partition's rows."""
         import dask
 
-        blocks = X.to_delayed() if _is_frame(X) else _by_rows(X).to_delayed().ravel()
-        self._parts = [dask.delayed(_numbers)(block, k) for k, block in enumerate(blocks)]
+        self._parts = _each(read, X)
         if dask.config.get("scheduler", None) == "dask.distributed":  # workers can spill; threads cannot
             self._parts = list(dask.persist(*self._parts))
         lengths = dask.compute(*map(dask.delayed(len), self._parts))
         self._firsts = np.cumsum([0, *lengths])[:-1].tolist()
-        self.n_rows, self.n_columns = sum(lengths), stand_in(X).shape[1]
-        if self.n_rows < 2:
-            raise ValueError(f"X has {self.n_rows} rows; at least 2 are needed.")
+        self.columns, self.n_rows = columns, sum(lengths)
 
-    def reduce(
-        self, visit: Callable[..., T], merge: Callable[[list[T]], T], finish: Callable[..., Any] = unchanged
-    ) -> Any:
+    def reduce(self, engine: Engine, visit: Callable[..., T], merge: Callable[..., T]) -> T:
         from dask import delayed
 
         task = delayed(partial(_on_worker, visit))
         results = [task(part, first) for part, first in zip(self._parts, self._firsts, strict=True)]
         while len(results) > 1:
             results = [delayed(merge)(results[k : k + FAN_IN]) for k in range(0, len(results), FAN_IN)]
-        return delayed(partial(_on_worker, finish))(results[0]).compute()
+        return results[0].compute()
 
 
-def _flat_answers(answer: Callable[..., tuple[Floats, ...]], width: int, block: Any, number: int) -> Any:
-    """All the answers for a block's rows side by side, so that they are computed once."""
-    values, flat = _numbers(block, number), np.empty((0, width))
-    if len(values):
-        flat = np.hstack([part.reshape(len(values), -1) for part in _on_worker(answer, values)])
-    return pd.DataFrame(flat, block.index) if isinstance(block, pd.DataFrame) else flat
+def answers(answer: Callable[[Any, int], Any], X: Any, names: Any) -> tuple[Any, ...]:
+    """Lazily, `answer(rows, number)` for all partitions. For a frame, arrays get its index and `names`."""
+    import dask.array as da
 
-
-def _reshaped(block: Floats, shape: tuple[int, ...]) -> Floats:
-    return block.reshape(len(block), *shape)
-
-
-def answers(answer: Callable[..., tuple[Floats, ...]], X: Any, names: Sequence[Any]) -> tuple[Any, ...]:
-    """Lazily, `answer(engine, rows)` for all rows. A frame gives a series, or frames with these names."""
-    shapes = [part.shape[1:] for part in _on_worker(answer, np.full((1, stand_in(X).shape[1]), np.nan))]
-    bounds = np.cumsum([0, *map(math.prod, shapes)]).tolist()
-    apply, width = partial(_flat_answers, answer, bounds[-1]), bounds[-1]
     if _is_frame(X):
-        flat = X.map_partitions(
-            lambda block, partition_info: apply(block, partition_info["number"]),
-            meta=pd.DataFrame(np.empty((0, width)), pd.Index([], X.index.dtype, name=X.index.name)),
-        )
-    else:
-        flat = _by_rows(X).map_blocks(
-            lambda block, block_id: apply(block, block_id[0]),
-            chunks=(X.chunks[0], width),
-            meta=np.empty((0, 0)),
-        )
+        answer = partial(_labelled, answer, names)
+    parts, results = _each(answer, X), []
+    lengths = [np.nan] * len(parts) if _is_frame(X) else X.chunks[0]
+    for k, empty in enumerate(answer(frames.opened(without_rows(X)), 0)):
+        if isinstance(empty, np.ndarray):
+            shapes = [(length, *empty.shape[1:]) for length in lengths]
+            blocks = [
+                da.from_delayed(part[k], shape, empty.dtype)
+                for part, shape in zip(parts, shapes, strict=True)
+            ]
+            results.append(da.concatenate(blocks))
+        else:
+            import dask.dataframe as dd
 
-    def result(first: int, shape: tuple[int, ...]) -> Any:
-        own = range(first, first + math.prod(shape))
-        if _is_frame(X) and len(shape) == 0:
-            return flat[first].rename(None)
-        if _is_frame(X) and len(shape) == 1:
-            return flat[list(own)].rename(columns=dict(zip(own, names, strict=True)))
-        cells = (flat.values if _is_frame(X) else flat)[:, own.start : own.stop]
-        return cells.map_blocks(
-            _reshaped, shape, drop_axis=[] if shape else 1, new_axis=2 if len(shape) == 2 else None,
-            chunks=(cells.chunks[0], *shape), meta=np.empty((0,) * (1 + len(shape))),
-        )  # fmt: skip
+            divisions = X.divisions if X.known_divisions else None
+            results.append(dd.from_delayed([part[k] for part in parts], empty, divisions, verify_meta=False))
+    return tuple(results)
 
-    return tuple(map(result, bounds, shapes))
+
+def _labelled(
+    answer: Callable[..., tuple[Any, ...]], names: Any, rows: pd.DataFrame, number: int
+) -> list[Any]:
+    results = list(answer(rows, number))
+    for k, result in enumerate(results):
+        if isinstance(result, np.ndarray) and result.ndim == 1:
+            results[k] = pd.Series(result, rows.index)
+        elif isinstance(result, np.ndarray) and result.ndim == 2:
+            results[k] = pd.DataFrame(result, rows.index, rows.columns if names is None else names)
+    return results

@@ -1,35 +1,61 @@
 """`NonlinearFactorAnalysis`: scikit-learn's contract around the model."""
 
-import functools
 import numbers
-import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+import pandas as pd
+from scipy.special import ndtri_exp
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_array
+from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.estimators import dask, inputs, notes
+from nlfa import messages
+from nlfa.estimators import dask, inputs
+from nlfa.estimators.blame import BlamingEstimator
 from nlfa.estimators.progress import Progress
-from nlfa.estimators.saving import Saveable
-from nlfa.estimators.threads import working
-from nlfa.learning.optimiser import Sweep
+from nlfa.inference.cells import noise_variance
+from nlfa.inference.rows import chunks
+from nlfa.inference.surprise import Detector
+from nlfa.learning.optimiser import FitSettings, Sweep
 from nlfa.learning.search.driver import Options
-from nlfa.learning.search.settings import SETTINGS
+from nlfa.messages import FitWarning, about_columns
+from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
-from nlfa.table.model import Posterior, TableModel
-from nlfa.table.sources import Whole
+from nlfa.monitoring.blame import Surprise
+from nlfa.monitoring.tail import Tail
+from nlfa.persistence.container import Tree
+from nlfa.persistence.factor_model import read_factor_model, write_factor_model
+from nlfa.persistence.section import Section
+from nlfa.table import frames
+from nlfa.table.frames import CodedTable
+from nlfa.table.model import TableModel
+from nlfa.table.scaling import EMPTY
+from nlfa.table.sources import Parts, Whole
 from nlfa.table.training import FitResult, Recipe, continued, settling_rows, train
 
+NOISE_FREE = 0.01  # of a column's standard deviation
+LEAST_SURPRISE = -1e-9  # a log chance; keeps a row that lies exactly on the model finite
 WEAK_SHARE = 0.01  # a factor is weak if it explains less of the variance than this,
 WEAK_DOUBT = 0.5  # or if a typical row leaves more than this share of its prior variance
 
 
-class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
+class Posterior(NamedTuple):
+    """Each row's factors: `mean` and `std` are (rows, factors), `cov` is (rows, factors, factors) or None."""
+
+    mean: Floats
+    std: Floats
+    cov: Floats | None = None
+
+
+class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_output_keys=None):
     """Explains a table, holes and all, by a few hidden factors that act through a small neural network.
+
+    A data frame may hold categories, and text with few levels. Where an attribute has one number for each
+    column, a category's is that of the 0/1 indicator of its commonest level.
 
     Parameters
     ----------
@@ -85,8 +111,31 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
     (1, 2)
     """
 
-    _trained_: FitResult
-    _early_rows_: Floats | None  # a stream's rows, for as long as they are too few to settle the structure
+    _kind = "factor_analysis"
+    _saved_attributes = (
+        *(
+            "n_components",
+            "n_hidden",
+            "components",
+            "explained_variance_ratio",
+            "weak_factors",
+            "mean",
+            "scale",
+        ),
+        *(
+            "noise_std",
+            "signal_share",
+            "cost",
+            "linear_cost",
+            "converged",
+            "n_iter",
+            "history",
+            "wild_cells",
+            "notes",
+        ),
+    )
+    _result_: FitResult
+    _early_rows_: Floats | None  # a stream's codes, for as long as they are too few to settle the structure
 
     def __init__(
         self,
@@ -111,29 +160,33 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_trained_")
-
-    @property
-    def _fitted(self) -> TableModel:
-        return self._trained_.fitted
+    set_output = BlamingEstimator.set_output  # scikit-learn's own would compute a lazy answer
 
     def fit(self, X: Any, y: None = None) -> Self:
-        """Learn the model from X, of shape (rows, columns), in which NaN marks a hole.
+        """Learn the model. A memory-mapped array stays on disk.
 
-        X may be an array, a data frame, a memory-mapped array, or a Dask array or data frame.
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, columns)
+            NaN marks a hole. A frame may hold categories and text with few levels.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X).components_.shape
+        (2, 4)
         """
-        recipe, lazy = self._recipe(), dask.is_lazy(X)
-        with inputs.all_or_nothing(self):
-            values = inputs.numeric_table(self, dask.stand_in(X) if lazy else X, reset=True, least_rows=2)
+        with self._fitting() as (engine, progress):
+            self._adopt(self._train(engine, progress, self._open(X, least_rows=2)))
             self._early_rows_ = None
-            self._adopt(self._train(recipe, dask.Partitions(X) if lazy else values))
-        self._warn(self.notes_)
+        self._note(self._warnings())
         return self
 
     def partial_fit(self, X: Any, y: None = None) -> Self:
@@ -141,97 +194,266 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
 
         A new stream's first 4,000 rows are kept, and the model is found afresh whenever they have doubled,
         so the number of factors can change until then. After that only the weights adapt.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (rows, columns)
+            The first call settles each category's levels.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0)
+        >>> model.partial_fit(X[::2]).partial_fit(X[1::2]).n_components_
+        2
         """
-        recipe, started = self._recipe(), self.__sklearn_is_fitted__()
         if dask.is_lazy(X):
             raise ValueError("partial_fit takes rows that are in memory. Give a Dask collection to fit.")
-        before = self.notes_ if started else []
-        with inputs.all_or_nothing(self):
-            values = inputs.numeric_table(self, X, reset=not started, least_rows=1 if started else 2)
-            early = self._early_rows_ if started else values[:0]
-            rows = values if early is None or not len(early) else np.vstack([early, values])
-            enough = settling_rows(values.shape[1])
-            if early is not None and (
-                len(rows) >= enough or len(rows).bit_length() > len(early).bit_length()
-            ):
-                self._adopt(self._train(recipe, rows))
+        started = self.__sklearn_is_fitted__()
+        with self._fitting() as (engine, progress):
+            table: Any = self._read(X) if started else self._open(X, least_rows=2)
+            early = self._early_rows_ if started else table.codes[:0]
+            rows = table.codes if early is None or not len(early) else np.vstack([early, table.codes])
+            settled = len(rows) >= settling_rows(sum(column.width for column in table.columns))
+            if early is not None and (settled or len(rows).bit_length() > len(early).bit_length()):
+                self._adopt(self._train(engine, progress, Whole(table.columns, rows)))
             else:
-                with working(self.n_jobs) as engine:
-                    self._adopt(continued(engine, self._trained_, values))
-            self._early_rows_ = None if early is None or len(rows) >= enough else np.array(rows, float)
-        self._warn([note for note in self.notes_ if note not in before])
-        if self._early_rows_ is None and (
-            moved := notes.moved(self._fitted.scaling, values, inputs.column_names(self))
-        ):
-            warnings.warn(moved, stacklevel=2)
+                self._adopt(continued(engine, self._result_, table.codes))
+            self._early_rows_ = None if early is None or settled else np.array(rows, float)
+        self._note(self._warnings(), known=self.notes_ if started else [])
+        if self._early_rows_ is None:
+            messages.warn(about_columns(moved=self._moved(table.codes)))
         return self
 
-    def transform(self, X: Any) -> Floats:
-        """Each row's factors: their posterior means, of shape (rows, n_components_)."""
-        return self._apply(TableModel.factors, X)[0]
+    def transform(self, X: Any) -> Any:
+        """Each row's factors: their posterior means.
+
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+
+        Returns
+        -------
+        factors : ndarray of shape (rows, n_components_)
+            `set_output` can ask for a data frame.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+        >>> model.transform(X).shape
+        (150, 2)
+        """
+        return self._as_chosen(self.posterior(X).mean, X, self.get_feature_names_out())
 
     def posterior(self, X: Any, covariance: bool = False) -> Posterior:
-        """Each row's factors with error bars: a record of `mean`, `std` and, on request, `cov`."""
-        return Posterior(*self._apply(TableModel.factors, X, covariance=covariance))
+        """Each row's factors with error bars.
 
-    def inverse_transform(self, X: Any) -> Floats:
-        """The noise-free rows that the factors X, of shape (rows, n_components_), cause."""
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        covariance : bool, default=False
+            Whether to compute `cov`.
+
+        Returns
+        -------
+        posterior : named tuple
+            `mean` and `std` of shape (rows, n_components_), and `cov` of shape
+            (rows, n_components_, n_components_) or None.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+        >>> model.posterior(X, covariance=True).cov.shape
+        (150, 2, 2)
+        """
+        names = self.get_feature_names_out()
+        return Posterior(*self._apply(NonlinearFactorAnalysis._factors, X, covariance, names=names))
+
+    def inverse_transform(self, X: Any) -> Any:
+        """The noise-free rows that some factors cause.
+
+        Parameters
+        ----------
+        X : array of shape (rows, n_components_)
+
+        Returns
+        -------
+        rows : ndarray of shape (rows, n_features_in_)
+            A pandas frame if there are categories, which get their likeliest level.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+        >>> model.inverse_transform([[0.0, 1.0]]).shape
+        (1, 4)
+        """
         check_is_fitted(self)
         factors = check_array(X, dtype=float, ensure_min_features=0)
         if factors.shape[1] != self.n_components_:
             raise ValueError(
                 f"X has {factors.shape[1]} columns, but the model has {self.n_components_} factors."
             )
-        with working(self.n_jobs) as engine:
-            return self._fitted.by_chunks(engine, self._fitted.rows_at, factors)[0]
+        return self._decoded(self._inferred(TableModel.rows_at, factors)[0])
 
     def impute(self, X: Any, return_std: bool = False) -> Any:
-        """X with its holes filled and, on request, each cell's standard deviation (0 where observed).
+        """X with its holes filled: a number by its mean, and a category by its likeliest level.
 
-        A data frame comes back as a data frame.
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        return_std : bool, default=False
+
+        Returns
+        -------
+        filled : table like X
+            A frame keeps its labels, index and types, so the fills of an integer column are rounded.
+        std : table like X
+            On request, each cell's standard deviation. It is 0 where the cell was observed.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+        >>> bool(1 < model.impute([[5.1, 3.5, float("nan"), 0.2]])[0, 2] < 2)
+        True
         """
-        results = [
-            inputs.like(X, result) for result in self._apply(TableModel.impute, X, return_std=return_std)
-        ]
-        return tuple(results) if return_std else results[0]
+        results = self._apply(NonlinearFactorAnalysis._imputed, X, return_std)
+        return results if return_std else results[0]
 
     def score_samples(self, X: Any) -> Floats:
-        """The approximate log density of each row's observed cells. Higher is more normal."""
-        return self._apply(TableModel.scores, X)[0]
+        """The approximate log density of each row's observed cells. Higher is more normal.
+
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+
+        Returns
+        -------
+        scores : ndarray of shape (rows,)
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+        >>> model.score_samples(X).shape
+        (150,)
+        """
+        return self._apply(NonlinearFactorAnalysis._scores, X)[0]
 
     def score(self, X: Any, y: None = None) -> float:
-        """The mean of `score_samples`."""
+        """The mean of `score_samples`.
+
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        score : float
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+        >>> model.score(X) > model.score(X + 1)
+        True
+        """
         mean: Any = self.score_samples(X).mean()
         return float(mean.compute() if dask.is_lazy(X) else mean)
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
-        """New rows from the model, noise included, of shape (n_samples, n_features_in_)."""
+    def surprise(self, X: Any) -> Floats:
+        """How unusual each row is. Unlike a density, this compares across rows with different holes.
+
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+
+        Returns
+        -------
+        surprise : ndarray of shape (rows,)
+            About standard normal if the model holds, and NaN for a blank row. `contributions` says why.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+        >>> (model.surprise([[5.1, 3.5, 1.4, 0.2], [5.1, 3.5, 1.4, 2.4]]) > 3).tolist()
+        [False, True]
+        """
+        return self._apply(NonlinearFactorAnalysis._normal_scores, X)[0]
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
+        """New rows from the model, noise included.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+        random_state : int, RandomState, Generator or None, default=None
+
+        Returns
+        -------
+        rows : ndarray of shape (n_samples, n_features_in_)
+            A pandas frame if there are categories.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+        >>> model.sample(3, random_state=0).shape
+        (3, 4)
+        """
         check_is_fitted(self)
-        inputs.require("n_samples", n_samples, inputs.is_count(n_samples, 0), "a whole number, 0 or more")
+        inputs.require_count("n_samples", n_samples, 0)
         inputs.require_memory(8 * n_samples * self.n_features_in_, f"{n_samples:,} rows")
-        return self._fitted.sample(n_samples, inputs.generator(random_state))
+        return self._decoded(self._result_.model.sample(n_samples, inputs.generator(random_state)))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """`factor_1`, `factor_2` and so on."""
+        """The factors' names.
+
+        Parameters
+        ----------
+        input_features : array of str or None, default=None
+            Only checked against the names in `fit`.
+
+        Returns
+        -------
+        names : ndarray of shape (n_components_,)
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+        >>> model.get_feature_names_out().tolist()
+        ['factor_1', 'factor_2']
+        """
         check_is_fitted(self)
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # only checks them
         return np.array([f"factor_{k + 1}" for k in range(self.n_components_)], dtype=object)
 
-    def _recipe(self) -> Recipe:
-        count = (
-            None if isinstance(self.n_components, str) and self.n_components == "auto" else self.n_components
-        )
-        valid = count is None and self.n_components is not None
-        valid = valid or (inputs.is_count(count, 1) and count <= SETTINGS.most_factors)  # type: ignore[operator]
-        inputs.require(
-            "n_components",
-            self.n_components,
-            valid,
-            f"'auto' or a whole number from 1 to {SETTINGS.most_factors}",
-        )
-        inputs.require(
-            "max_iter", self.max_iter, inputs.is_count(self.max_iter, 1), "a whole number, 1 or more"
-        )
+    def _train(self, engine: Engine, progress: Progress, table: Parts) -> FitResult:
+        count = inputs.factor_count(self.n_components, table.columns)
+        inputs.require_count("max_iter", self.max_iter, 1)
         inputs.require(
             "tol", self.tol, isinstance(self.tol, numbers.Real) and float(self.tol) >= 0, "0 or more"
         )
@@ -240,59 +462,95 @@ class NonlinearFactorAnalysis(Saveable, TransformerMixin, BaseEstimator):
         inputs.require_option("rotation", self.rotation, None, "varimax")
         if self.rotation and self.prior == "independent":
             raise ValueError("rotation='varimax' would mix the sources that prior='independent' separates.")
-        options = Options(count and int(count), self.noise == "student", self.prior)  # type: ignore[arg-type]
+
+        def show(sweep: Sweep) -> None:
+            progress(f"Learning: phase {sweep.phase}, {sweep.n_components} factors, cost {sweep.cost:.3f}")
+
         seed = int(inputs.generator(self.random_state).integers(2**63))
-        return Recipe(options, self.rotation, self.tol, self.max_iter, seed)
+        recipe = Recipe(Options(count, self.noise == "student", self.prior), self.rotation, seed)
+        context = FitSettings(engine, self.tol, self.max_iter, count or 0, show)
+        return train(context, table, recipe, partial(progress, "Refining on all rows"))
 
-    def _train(self, recipe: Recipe, table: Floats | dask.Partitions) -> FitResult:
-        with working(self.n_jobs) as engine, Progress(self.verbose) as progress:
-
-            def on_sweep(record: Sweep) -> None:
-                progress(
-                    f"Learning: phase {record.phase}, {record.n_components} factors, cost {record.cost:.3f}"
-                )
-
-            def on_rows(share: float) -> None:
-                progress(f"Refining on all rows: {share:.0%}")
-
-            if isinstance(table, dask.Partitions):
-                progress("Finding the structure on a worker")
-                return train(table, recipe, lambda _: None, on_rows)
-            return train(Whole(engine, table), recipe, on_sweep, on_rows)
-
-    def _apply(self, method: Callable[..., tuple[Floats, ...]], X: Any, **arguments: bool) -> tuple[Any, ...]:
-        check_is_fitted(self)
-        answer = functools.partial(self._fitted.answer, functools.partial(method, **arguments))
-        if dask.is_lazy(X):
-            inputs.numeric_table(self, dask.stand_in(X), reset=False)
-            names = (
-                self.get_feature_names_out() if method is TableModel.factors else getattr(X, "columns", ())
-            )
-            return dask.answers(answer, X, list(names))
-        values = inputs.numeric_table(self, X, reset=False)
-        if method is not TableModel.scores:  # a wild cell is what a score is meant to show
-            inputs.warn_of_wild_cells(self, self._fitted.scaling, values)
-        with working(self.n_jobs) as engine, Progress(self.verbose, patience=1.0) as progress:
-            return answer(engine, values, lambda share: progress(f"Inferring rows: {share:.0%}"))
-
-    def _adopt(self, trained: FitResult) -> None:
-        self._trained_, fitted = trained, trained.fitted
-        scaling, net, noise = fitted.scaling, fitted.net, fitted.noise_variance()
-        self.n_components_, self.n_hidden_ = net.n_factors, len(net.B)
-        self.mean_, self.scale_ = scaling.centre.copy(), scaling.restore_std(np.ones(net.D))
-        self.noise_std_ = scaling.restore_std(np.sqrt(noise))
+    def _adopt(self, result: FitResult) -> None:
+        """Sets the fitted attributes."""
+        model, net, scaling = result.model, result.model.net, result.model.schema.scaling
+        firsts = model.schema.firsts
+        source, noise = scaling.source[firsts], noise_variance(net)
         signal = np.clip(1 - noise, 0, 1) * (net.n_factors > 0)
-        self.signal_share_ = np.where(scaling.source >= 0, signal[np.maximum(scaling.source, 0)], np.nan)
-        self.components_ = scaling.scale * fitted.axes.loadings[:, np.maximum(scaling.source, 0)]
-        self.explained_variance_ratio_ = fitted.axes.strengths * signal.mean()
-        self.weak_factors_ = (self.explained_variance_ratio_ < WEAK_SHARE) | (fitted.doubts() > WEAK_DOUBT)
-        self.history_ = {**trained.history, "cost": trained.in_units(trained.history["cost"])}
+        self._result_ = result
+        self._schema_ = model.schema
+        self.n_components_ = net.n_factors
+        self.n_hidden_ = len(net.B)
+        self.mean_ = scaling.centre[firsts]
+        self.scale_ = scaling.restore_std(np.ones(net.D))[firsts]
+        self.noise_std_ = scaling.restore_std(np.sqrt(noise))[firsts]
+        self.signal_share_ = np.where(source >= 0, signal[np.maximum(source, 0)], np.nan)
+        self.components_ = scaling.scale[firsts] * model.axes.loadings[:, np.maximum(source, 0)]
+        self.explained_variance_ratio_ = model.axes.strengths * signal.mean()
+        self.weak_factors_ = (self.explained_variance_ratio_ < WEAK_SHARE) | (model.doubts() > WEAK_DOUBT)
+        self.history_ = {**result.history, "cost": result.in_units(result.history["cost"])}
         self.cost_ = float(self.history_["cost"][-1])
-        self.linear_cost_ = self.cost_ + float(trained.shown * trained.advantage)
-        self.n_iter_, self.converged_ = len(self.history_["cost"]), not trained.stopped
-        self.wild_cells_, self.notes_ = trained.wild, notes.of(trained, inputs.column_names(self))
+        self.linear_cost_ = self.cost_ + float(result.shown * result.advantage)
+        self.n_iter_ = len(self.history_["cost"])
+        self.converged_ = not result.stopped
+        self.wild_cells_ = result.wild
 
-    def _warn(self, messages: list[str]) -> None:
-        for message in messages:
-            kind = ConvergenceWarning if message.startswith(notes.UNCONVERGED) else UserWarning
-            warnings.warn(message, kind, stacklevel=3)
+    def _warnings(self) -> list[Warning]:
+        result, schema, names = self._result_, self._schema_, self._names()
+        exact = (noise_variance(result.model.net) < NOISE_FREE**2) & ~schema.is_indicator
+        found = [*schema.warnings(names), *map(FitWarning, result.ceilings)]
+        found += self._about_wild_cells(result.wild, len(result.wild), in_fit=True)
+        found += about_columns(noise_free=[names[j] for j in schema.model_owners[exact]])
+        if self.n_components_ == 0:
+            found.append(FitWarning("No factors were found: the columns look like independent noise."))
+        if result.stopped:
+            found.append(ConvergenceWarning(f"The fit did not converge: {result.stopped}."))
+        return found
+
+    def _moved(self, codes: Floats) -> list[str]:
+        """The columns that were set aside as constant or empty, and no longer are."""
+        scaling, names = self._schema_.scaling, self._schema_.value_names(self._names())
+        aside = np.flatnonzero(scaling.source < 0)
+        cells = self._schema_.values(codes)[:, aside]
+        same = np.isclose(cells, scaling.centre[aside], atol=0) & (scaling.source[aside] != EMPTY)
+        return [names[j] for j in aside[~(same | np.isnan(cells)).all(0)]]
+
+    def _inferred(self, method: Callable[..., tuple], codes: Floats, **options: bool) -> tuple[Any, ...]:
+        model = self._result_.model
+        return self._stacked(partial(method, model, **options), codes, chunks(model.net, len(codes)))
+
+    def _factors(self, table: CodedTable, covariance: bool) -> tuple[Floats, ...]:
+        self._warn_of_wild_cells(table)
+        return self._inferred(TableModel.factors, table.codes, covariance=covariance)
+
+    def _imputed(self, table: CodedTable, return_std: bool) -> tuple[Any, ...]:
+        self._warn_of_wild_cells(table)
+        filled, *std = self._inferred(TableModel.impute, table.codes, return_std=return_std)
+        return table.filled(filled), *map(table.like, std)
+
+    def _scores(self, table: CodedTable) -> tuple[Floats, ...]:
+        return self._inferred(TableModel.scores, table.codes)
+
+    def _surprise(self) -> Surprise:
+        model = self._result_.model
+        return Surprise(model.schema, Detector(model.inverter, noise_variance(model.net)), Tail.gaussian())
+
+    def _normal_scores(self, table: CodedTable) -> tuple[Floats]:
+        log_chances, shown = self._judged(table, Surprise.scores)
+        return (np.where(shown, -ndtri_exp(np.minimum(log_chances, LEAST_SURPRISE)), np.nan),)
+
+    def _decoded(self, codes: Floats) -> Any:
+        rows = frames.decoded(self._schema_.columns, codes)
+        if isinstance(rows, pd.DataFrame):
+            rows.columns = getattr(self, "feature_names_in_", self._labels_)
+        return rows
+
+    def _sections(self) -> Tree:
+        return write_factor_model(self._result_) | {"early_rows": self._early_rows_}
+
+    def _restore(self, root: Section) -> None:
+        super()._restore(root)
+        self._result_ = read_factor_model(root, self._schema_, self.wild_cells_)
+        self._early_rows_ = (
+            root.array("early_rows", None, self.n_features_in_) if "early_rows" in root else None
+        )

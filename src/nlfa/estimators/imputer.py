@@ -1,28 +1,30 @@
 """`Imputer`: scikit-learn's contract around an ensemble of the model."""
 
 import numbers
-import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.estimators import inputs, mixed, notes
-from nlfa.estimators.filling import FittedImputer, learn
-from nlfa.estimators.progress import Progress
-from nlfa.estimators.saving import Saveable
-from nlfa.estimators.threads import working
-from nlfa.imputation import members
-from nlfa.imputation.columns import LEVELS, NUMBER, OTHER, Column
+from nlfa.estimators import dask, inputs
+from nlfa.estimators.base import TableEstimator
+from nlfa.imputation import filling, members
+from nlfa.messages import ParameterError, about_columns, listed
+from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
-from nlfa.table.scaling import listed
+from nlfa.persistence.container import Tree
+from nlfa.persistence.imputer import read_imputer, write_imputer
+from nlfa.persistence.section import Section
+from nlfa.table.columns import NUMBER, OTHER, Column
+from nlfa.table.frames import CodedTable
+from nlfa.table.sources import RARE_CELLS, Sample, random_rows
 
 
-class Imputer(Saveable, TransformerMixin, BaseEstimator):
+class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
     """Fills the holes of a table, with intervals and with draws for multiple imputation.
 
     Yes/no, category and few-valued text columns of a data frame inform the fit and are filled with their
@@ -38,6 +40,12 @@ class Imputer(Saveable, TransformerMixin, BaseEstimator):
         Makes `transform` append a 0/1 column for each column that had holes in `fit`.
     keep_empty_features : bool, default=False
         A numeric column that was empty in `fit` is always kept. It stays NaN, or is filled with 0 if True.
+    n_components : "auto" or int, default="auto"
+        The most factors that a member of the ensemble may have.
+    noise : {"auto", "gaussian", "student"}, default="auto"
+        The members' noise. With "auto" they differ, and held-out cells decide which of them count.
+    prior : {"auto", "gaussian", "mixture"}, default="auto"
+        The distribution of the members' factors, likewise.
     n_jobs : int or None, default=None
         Threads. None means one, and -1 all cores. Results do not depend on it.
     random_state : int, RandomState, Generator or None, default=None
@@ -67,7 +75,10 @@ class Imputer(Saveable, TransformerMixin, BaseEstimator):
     True
     """
 
-    _filling_: FittedImputer
+    _kind = "imputer"
+    _saved_attributes = ("error", "baseline_error", "categories", "wild_cells", "notes")
+    _fills_any_column = True
+    _filling_: filling.FittedImputer
 
     def __init__(
         self,
@@ -77,6 +88,9 @@ class Imputer(Saveable, TransformerMixin, BaseEstimator):
         max_value: Any = None,
         add_indicator: bool = False,
         keep_empty_features: bool = False,
+        n_components: int | str = "auto",
+        noise: str = "auto",
+        prior: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -86,168 +100,293 @@ class Imputer(Saveable, TransformerMixin, BaseEstimator):
         self.max_value = max_value
         self.add_indicator = add_indicator
         self.keep_empty_features = keep_empty_features
+        self.n_components = n_components
+        self.noise = noise
+        self.prior = prior
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_filling_")
+    set_output = TableEstimator.set_output  # scikit-learn's own would compute a lazy answer
 
     def fit(self, X: Any, y: None = None) -> Self:
-        """Learn from X, an array or a data frame of shape (rows, columns)."""
+        """Learn to fill holes, and measure the error on held-out cells.
+
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, columns)
+            NaN marks a hole. A frame may hold categories and text with few levels.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> imputer = nlfa.Imputer(random_state=0).fit(X)
+        >>> bool((imputer.error_ < imputer.baseline_error_).all())
+        True
+        """
         for name in ("add_indicator", "keep_empty_features"):
             value = getattr(self, name)
             inputs.require(name, value, isinstance(value, bool | np.bool_), "True or False")
-        with inputs.all_or_nothing(self):
-            self._learn(X)
-        for note in self.notes_:
-            warnings.warn(note, stacklevel=2)
-        return self
-
-    def _learn(self, X: Any) -> None:
-        table = mixed.read(self, X, None, self.missing_values)
-        columns, names = table.columns, inputs.column_names(self)
-        labels = table.labels
-        low, high = self._bounds(table.codes, columns, labels)
-        with working(self.n_jobs) as engine, Progress(self.verbose) as progress:
+        rng = inputs.generator(self.random_state)
+        with self._fitting() as (engine, progress):
+            table = self._open(X, least_rows=1)
+            columns, names = table.columns, self._names()
+            labels = list(getattr(self, "feature_names_in_", getattr(X, "columns", range(len(columns)))))
+            lowest, complete = table.reduce(engine, _lowest, np.fmin.reduce)
+            bounds, choices = self._bounds(lowest, columns, labels), self._choices(columns)
+            sample = Sample.of(engine, table, random_rows(table.n_rows, filling.MOST_ROWS, rng), RARE_CELLS)
             context = members.context(engine, lambda sweeps: progress(f"Learning: sweep {sweeps:,}"))
-            learned = learn(context, columns, table.codes, low, high, inputs.generator(self.random_state))
-        filling = self._filling_ = learned.filling
-        self.error_, self.baseline_error_ = learned.error, learned.baseline_error
-        self.wild_cells_ = learned.wild
-        self.categories_ = {labels[j]: list(columns[j].levels) for j in filling.categories}
-        self._flagged_ = np.flatnonzero(table.holes.any(0) & self.add_indicator)
+            self._filling_, errors = filling.learn(context, sample, bounds, choices, rng)
+        passed = np.array([column.kind == OTHER for column in columns])
+        self._schema_ = sample.schema
+        self._flagged_ = np.flatnonzero((complete == 0) & ~passed & self.add_indicator)
+        self.error_, self.baseline_error_ = errors
+        self.categories_ = {labels[j]: list(columns[j].levels) for j in sample.schema.categories}
+        self.wild_cells_ = sample.wild
 
-        self.notes_ = filling.scaling.notes(_indicator_names(columns, names))
-        if self.keep_empty_features:
-            self.notes_ = [note.replace("stay empty", "are filled with 0", 1) for note in self.notes_]
-        if other := [name for name, column in zip(names, columns, strict=True) if column.kind == OTHER]:
-            self.notes_.append(f"Dates and many-valued text pass through unfilled: {listed(other)}.")
-        self.notes_ += notes.wild_cells(learned.wild, names)
+        warnings = sample.schema.warnings(names, "zero_filled" if self.keep_empty_features else "empty")
+        warnings += about_columns(unfilled=[names[j] for j in np.flatnonzero(passed)])
+        self._note(warnings + self._about_wild_cells(sample.wild, len(sample.wild), in_fit=True))
+        return self
 
     def transform(self, X: Any) -> Any:
         """X with its holes filled. Observed cells are untouched.
 
-        As in scikit-learn, the result is an array unless `set_output` asks otherwise. But a data frame
-        with a column that is not numeric always comes back as a data frame.
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+
+        Returns
+        -------
+        filled : ndarray or data frame of shape (rows, n_features_in_ + indicators)
+            As in scikit-learn, an array unless `set_output` asks otherwise. But a data frame that floats
+            cannot hold, as with text or 19-digit integers, always comes back as a frame. A frame keeps its
+            index and types, so the fills of an integer column are rounded.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> imputer = nlfa.Imputer(random_state=0).fit(X)
+        >>> bool(1 < imputer.transform([[5.1, 3.5, float("nan"), 0.2]])[0, 2] < 2)
+        True
         """
-        table, filling = self._read(X), self._filling_
-        codes = table.codes.copy()
-        with working(self.n_jobs) as engine, Progress(self.verbose) as progress:
-
-            def fill(rows: Indices) -> None:
-                progress(f"Filling: row {rows[0]:,} of {len(codes):,}")
-                mean = filling.beliefs(engine, table.rows(rows))[0]
-                codes[rows] = np.where(table.holes[rows], filling.best(mean), codes[rows])
-
-            engine.map(fill, filling.chunks(table.codes))
-        self._fill_empty(codes)
-        flags = table.holes[:, self._flagged_].astype(codes.dtype)
-        if all(column.kind == NUMBER for column in filling.columns):
-            return np.hstack([codes, flags]) if flags.size else codes
-        frame = table.written(codes)
-        if flags.size:
-            names = self.get_feature_names_out()[self.n_features_in_ :]
-            frame = pd.concat([frame, pd.DataFrame(flags, frame.index, names)], axis=1)
-        return frame
+        return self._as_chosen(self._apply(Imputer._filled, X)[0], X, self.get_feature_names_out())
 
     def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
-        """Tables `(low, high)` like X, between which a numeric hole's value lies with probability `level`.
+        """Bounds between which a numeric hole's value lies with probability `level`.
 
-        Every other cell is as in X, so holes among levels stay holes; see `probabilities`.
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        level : float, default=0.9
+
+        Returns
+        -------
+        low, high : tables like X
+            Every other cell is as in X, so holes among levels stay holes; see `probabilities`.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> imputer = nlfa.Imputer(random_state=0).fit(X)
+        >>> low, high = imputer.interval([[5.1, 3.5, float("nan"), 0.2]])
+        >>> bool(low[0, 2] < 1.4 < high[0, 2])
+        True
         """
-        valid = isinstance(level, numbers.Real) and 0 < float(level) < 1
-        inputs.require("level", level, valid, "a number between 0 and 1, such as 0.9")
-        table, filling = self._read(X), self._filling_
-        ends = np.array([table.codes, table.codes])
-        with working(self.n_jobs) as engine:
-
-            def fill(rows: Indices) -> None:
-                found = filling.interval(engine, table.rows(rows), float(level))
-                ends[:, rows] = np.where(table.holes[rows], found, ends[:, rows])
-
-            engine.map(fill, filling.chunks(table.codes))
-        return table.written(ends[0]), table.written(ends[1])
+        inputs.require_share("level", level)
+        low, high = self._apply(Imputer._interval, X, float(level))
+        return low, high
 
     def draw(self, X: Any, n_draws: int = 5, random_state: Any = None) -> Any:
         """Completed tables for multiple imputation, in which each row's holes are drawn jointly.
 
-        Returns a list of data frames for a data frame, and else an array of shape (n_draws, rows, columns).
-        If `random_state` is None, the imputer's own is used.
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        n_draws : int, default=5
+        random_state : int, RandomState, Generator or None, default=None
+            If None, the imputer's own is used.
+
+        Returns
+        -------
+        tables : ndarray of shape (n_draws, rows, n_features_in_)
+            For a data frame, a list of data frames.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> imputer = nlfa.Imputer(random_state=0).fit(X)
+        >>> imputer.draw([[5.1, 3.5, float("nan"), 0.2]], 3).shape
+        (3, 1, 4)
         """
-        inputs.require("n_draws", n_draws, inputs.is_count(n_draws, 1), "a whole number, 1 or more")
-        table, filling = self._read(X), self._filling_
-        inputs.require_memory(table.codes.nbytes * int(n_draws), f"{n_draws:,} draws")
+        check_is_fitted(self)
+        inputs.require_count("n_draws", n_draws, 1)
+        if not dask.is_lazy(X):
+            inputs.require_memory(16 * np.prod(np.shape(X), dtype=float) * n_draws, f"{n_draws:,} draws")
         rng = inputs.generator(self.random_state if random_state is None else random_state)
-        worlds, chunks = filling.worlds(n_draws, rng), filling.chunks(table.codes)
-        tables = np.repeat(table.codes[None], n_draws, 0)
-        with working(self.n_jobs) as engine:
+        worlds = self._filling_.worlds(n_draws, rng)
+        tables = self._apply(Imputer._draws, X, worlds, int(rng.integers(2**63)) if dask.is_lazy(X) else rng)
+        return list(tables) if hasattr(tables[0], "columns") else np.stack(tables)
 
-            def fill(job: tuple[Indices, np.random.Generator]) -> None:
-                rows, own = job
-                for codes, drawn in zip(
-                    tables, filling.draws(engine, table.rows(rows), worlds, own), strict=True
-                ):
-                    codes[rows] = np.where(table.holes[rows], drawn, codes[rows])
+    def probabilities(self, X: Any) -> dict[Any, Any]:
+        """The probability of each level, in each column that is filled with levels.
 
-            engine.map(fill, zip(chunks, members.streams(rng, len(chunks)), strict=True))
-        self._fill_empty(tables)
-        return tables if table.frame is None else [table.written(codes) for codes in tables]
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, n_features_in_)
 
-    def probabilities(self, X: Any) -> dict[Any, pd.DataFrame]:
-        """For each column in `categories_`, a data frame of shape (rows, levels). An observed level has 1."""
-        table, filling = self._read(X), self._filling_
-        chances = {
-            j: (table.codes[:, j, None] == np.arange(len(filling.columns[j].levels))).astype(float)
-            for j in filling.categories
-        }
-        with working(self.n_jobs) as engine:
+        Returns
+        -------
+        probabilities : dict
+            For each key of `categories_`, a pandas frame of shape (rows, levels). An observed level has 1.
 
-            def fill(rows: Indices) -> None:
-                mean = filling.beliefs(engine, table.rows(rows))[0]
-                for j, result in chances.items():
-                    holes = table.holes[rows, j]
-                    result[rows[holes]] = filling.chances(mean[holes], j)
-
-            engine.map(fill, filling.chunks(table.codes, filling.categories))
-        return {
-            table.labels[j]: pd.DataFrame(result, X.index, list(filling.columns[j].levels))
-            for j, result in chances.items()
-        }
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> import pandas as pd
+        >>> frame = pd.DataFrame({"length": X[:, 2], "size": ["small"] * 50 + ["large"] * 99 + [None]})
+        >>> nlfa.Imputer(random_state=0).fit(frame).probabilities(frame)["size"].iloc[-1].idxmax()
+        'large'
+        """
+        tables = self._apply(Imputer._probabilities, X)
+        return dict(zip(self.categories_, tables, strict=True))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The input's names, and then `missingindicator_NAME` for each column that `add_indicator` adds."""
+        """The input's names, and then `missingindicator_NAME` for each column that `add_indicator` adds.
+
+        Parameters
+        ----------
+        input_features : array of str or None, default=None
+            The names, if `fit` saw none.
+
+        Returns
+        -------
+        names : ndarray of shape (n_features_in_ + indicators,)
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> imputer = nlfa.Imputer(random_state=0).fit(X)
+        >>> imputer.get_feature_names_out().tolist()
+        ['x0', 'x1', 'x2', 'x3']
+        """
         check_is_fitted(self)
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         return np.array([*names, *(f"missingindicator_{names[j]}" for j in self._flagged_)], dtype=object)
 
-    def _read(self, X: Any) -> mixed.Table:
-        check_is_fitted(self)
-        return mixed.read(self, X, self._filling_.columns, self.missing_values)
+    def _completed(
+        self, table: CodedTable, count: int, fills: Callable[[Engine, Floats, int], Any]
+    ) -> Floats:
+        """`count` copies of the codes, with `fills(engine, codes, k)` in the holes of the k-th chunk."""
+        self._warn_of_wild_cells(table)
+        tables, holes = np.repeat(table.codes[None], count, 0), table.holes
 
-    def _fill_empty(self, codes: Floats) -> None:
+        def fill(engine: Engine, chunk: tuple[int, Indices]) -> None:
+            k, rows = chunk
+            for codes, found in zip(tables, fills(engine, table.codes[rows], k), strict=True):
+                codes[rows] = np.where(holes[rows], found, codes[rows])
+
+        self._each(fill, enumerate(self._filling_.chunks(table.codes)))
+        return tables
+
+    def _with_zeros(self, codes: Floats) -> Floats:
         if self.keep_empty_features:
-            np.copyto(
-                codes,
-                self._filling_.numbers(np.zeros((1, len(self._filling_.owners)))),
-                where=np.isnan(codes),
-            )
+            zeros = self._filling_.numbers(np.zeros((1, len(self._schema_.owners))))
+            np.copyto(codes, zeros, where=np.isnan(codes))
+        return codes
 
-    def _bounds(self, codes: Floats, columns: tuple[Column, ...], labels: list[Any]) -> tuple[Floats, Floats]:
+    def _filled(self, table: CodedTable) -> tuple[Any]:
+        codes = self._completed(table, 1, lambda engine, rows, _: [self._filling_.best(engine, rows)])[0]
+        names = self.get_feature_names_out()[self.n_features_in_ :]
+        flags = dict(zip(names, table.holes[:, self._flagged_].T.astype(codes.dtype), strict=True))
+        if table.partition is None and self._output() == "default" and table.fits_an_array:
+            table = CodedTable(table.columns, table.codes)
+        return (table.filled(self._with_zeros(codes), flags),)
+
+    def _interval(self, table: CodedTable, level: float) -> list[Any]:
+        ends = self._completed(table, 2, lambda engine, rows, _: self._filling_.interval(engine, rows, level))
+        return [table.filled(codes) for codes in ends]
+
+    def _draws(self, table: CodedTable, worlds: list[filling.World], seed: Any) -> list[Any]:
+        rng = seed if table.partition is None else np.random.default_rng([seed, table.partition])
+        streams = members.streams(rng, len(self._filling_.chunks(table.codes)))
+        tables = self._completed(
+            table, len(worlds), lambda engine, rows, k: self._filling_.draws(engine, rows, worlds, streams[k])
+        )
+        return [table.filled(codes) for codes in self._with_zeros(tables)]
+
+    def _probabilities(self, table: CodedTable) -> list[pd.DataFrame]:
+        imputer, categories = self._filling_, self._schema_.categories
+        levels = {j: list(table.columns[j].levels) for j in categories}
+        chances = {
+            j: (table.codes[:, j, None] == np.arange(len(levels[j]))).astype(float) for j in categories
+        }
+
+        def fill(engine: Engine, rows: Indices) -> None:
+            for j, found in imputer.probabilities(imputer.predict(engine, table.codes[rows])[0]).items():
+                unknown = np.isnan(table.codes[rows, j])
+                chances[j][rows[unknown]] = found[unknown]
+
+        self._each(fill, imputer.chunks(table.codes, categories))
+        return [pd.DataFrame(chances[j], getattr(table.frame, "index", None), levels[j]) for j in categories]
+
+    def _marker(self) -> float:
+        marker = (
+            np.nan if self.missing_values is None or self.missing_values is pd.NA else self.missing_values
+        )
+        inputs.require("missing_values", marker, isinstance(marker, numbers.Real), "NaN or a number")
+        return float(marker)
+
+    def _choices(self, columns: tuple[Column, ...]) -> members.Choices:
+        inputs.require_option("noise", self.noise, "auto", "gaussian", "student")
+        inputs.require_option("prior", self.prior, "auto", "gaussian", "mixture")
+        return members.Choices(
+            n_factors=inputs.factor_count(self.n_components, columns),
+            student=None if self.noise == "auto" else self.noise == "student",
+            clustered=None if self.prior == "auto" else self.prior == "mixture",
+        )
+
+    def _bounds(
+        self, lowest: Floats, columns: tuple[Column, ...], labels: list[Any]
+    ) -> tuple[Floats, Floats]:
         high = np.nan_to_num(_per_column("max_value", self.max_value, labels), nan=np.inf, posinf=np.inf)
-        never_negative = (np.fmin.reduce(codes) >= 0) & (high >= 0)
         low = _per_column("min_value", self.min_value, labels)
-        low = np.where(np.isnan(low), np.where(never_negative, 0, -np.inf), low)
+        low = np.where(np.isnan(low), np.where((lowest >= 0) & (high >= 0), 0, -np.inf), low)
         for j in np.flatnonzero((low > high) | (low == np.inf) | (high < -1e308)):
             if columns[j].kind == NUMBER:
-                raise ValueError(f"min_value and max_value leave no room in {inputs.column_names(self)[j]}.")
+                raise ValueError(f"min_value and max_value leave no room in {self._names()[j]}.")
         return low, high
+
+    def _sections(self) -> Tree:
+        return write_imputer(self._filling_) | {"flagged_columns": self._flagged_}
+
+    def _restore(self, root: Section) -> None:
+        super()._restore(root)
+        self._filling_ = read_imputer(root, self._schema_)
+        self._flagged_ = root.array("flagged_columns", None, dtype=int)
+
+
+def _lowest(engine: Engine, codes: Floats, first: int) -> Floats:
+    """Each column's lowest code, and below that 0 if the column has a hole and else 1."""
+    lowest = np.fmin.reduce(codes, initial=np.nan)
+    return np.array([lowest, ~np.isnan(codes.min(0, initial=0))], float)
 
 
 def _per_column(name: str, bound: Any, labels: list[Any]) -> Floats:
@@ -260,12 +399,4 @@ def _per_column(name: str, bound: Any, labels: list[Any]) -> Floats:
         return np.broadcast_to(np.array(bound, float), len(labels)).copy()
     except (TypeError, ValueError):
         expected = f"a number, one for each of the {len(labels)} columns, or a dict by column"
-        raise ValueError(f"{name} must be {expected}; got {bound!r}.") from None
-
-
-def _indicator_names(columns: tuple[Column, ...], names: list[str]) -> list[str]:
-    return [
-        f"{name} = {column.levels[k]!r}" if column.kind == LEVELS and len(column.levels) > 1 else name
-        for name, column in zip(names, columns, strict=True)
-        for k in range(column.width)
-    ]
+        raise ParameterError(name, expected, bound) from None

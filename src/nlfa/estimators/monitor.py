@@ -1,33 +1,32 @@
 """`Monitor`: scikit-learn's outlier detector contract around the model."""
 
-import numbers
-import warnings
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OutlierMixin
-from sklearn.utils import Tags
+from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.estimators import inputs, notes
-from nlfa.estimators.progress import Progress
-from nlfa.estimators.saving import Saveable
-from nlfa.estimators.threads import working
-from nlfa.estimators.watch import FittedMonitor
+from nlfa.estimators import inputs
+from nlfa.estimators.blame import BlamingEstimator
 from nlfa.learning.optimiser import FitSettings, Sweep
-from nlfa.model.engine import Engine
+from nlfa.learning.search.driver import Options
+from nlfa.messages import FitWarning
 from nlfa.model.packed import Floats
 from nlfa.monitoring import tail
+from nlfa.monitoring.blame import Surprise
 from nlfa.monitoring.calibration import BLOCKS, calibrate
-from nlfa.table.scaling import Scaling
+from nlfa.persistence.container import Tree
+from nlfa.persistence.monitor import read_monitor, write_monitor
+from nlfa.persistence.section import Section
+from nlfa.table.frames import CodedTable
+from nlfa.table.sources import Sample
 
 # A longer table is sampled. So many rows place a limit of 0.1% to within about a seventh of that rate.
 MOST_ROWS = 50_000
 TOL, MAX_ITER = 1e-4, 2000
 
 
-class Monitor(Saveable, OutlierMixin, BaseEstimator):
+class Monitor(OutlierMixin, BlamingEstimator):
     """Learns from normal rows, raises an alarm on a new row that is unlike them, and names the column.
 
     Rows may have holes. Give `fit` the rows in their order in time: the limit comes from contiguous blocks
@@ -37,6 +36,10 @@ class Monitor(Saveable, OutlierMixin, BaseEstimator):
     ----------
     false_alarm_rate : float, default=0.01
         The share of normal rows that may raise an alarm. `set_params` changes it without a refit.
+    n_components : "auto" or int, default="auto"
+        The number of factors. With "auto" the cost decides.
+    noise : {"gaussian", "student"}, default="gaussian"
+        With "student", noisy training rows count for less.
     n_jobs : int or None, default=None
         Threads. None means one, and -1 all cores. Results do not depend on it.
     random_state : int, RandomState, Generator or None, default=None
@@ -65,64 +68,80 @@ class Monitor(Saveable, OutlierMixin, BaseEstimator):
     ([1, -1], 3)
     """
 
-    _watch_: FittedMonitor
+    _kind = "monitor"
+    _saved_attributes = ("n_components", "wild_cells", "notes")
+    _surprise_: Surprise
     _held_out_: Floats
 
     def __init__(
-        self, false_alarm_rate: float = 0.01, *, n_jobs: int | None = None, random_state: Any = None,
+        self,
+        false_alarm_rate: float = 0.01,
+        *,
+        n_components: int | str = "auto",
+        noise: str = "gaussian",
+        n_jobs: int | None = None,
+        random_state: Any = None,
         verbose: int = 0,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.false_alarm_rate = false_alarm_rate
+        self.n_components = n_components
+        self.noise = noise
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_watch_")
-
     def fit(self, X: Any, y: None = None) -> Self:
-        """Learn from normal rows X, of shape (rows, columns), in which NaN marks a hole."""
-        self._rate()
-        with inputs.all_or_nothing(self):
-            self._learn(X)
-        for note in self.notes_:
-            warnings.warn(note, stacklevel=2)
-        return self
+        """Learn from normal rows, in their order in time.
 
-    def _learn(self, X: Any) -> None:
-        rng = inputs.generator(self.random_state)
-        table = inputs.numeric_table(self, X, reset=True, least_rows=BLOCKS)
-        rows = np.sort(rng.choice(len(table), min(len(table), MOST_ROWS), replace=False))
-        values = np.asarray(table[rows], float)
-        scaling = Scaling.of(values)
-        z = scaling.standardise(values)
-        shown = ~np.isnan(z).all(1)
-        if shown.sum() < BLOCKS:
-            raise ValueError(f"A monitor needs at least {BLOCKS} rows with a value in a column that varies.")
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, columns)
+            NaN marks a hole. A frame may hold categories and text with few levels.
+        y : None
+            Ignored.
 
-        with working(self.n_jobs) as engine, Progress(self.verbose) as progress:
+        Returns
+        -------
+        self
 
-            def show(record: Sweep) -> None:
-                progress(f"Learning: {record.n_components} factors, cost {record.cost:.3f}")
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> monitor = nlfa.Monitor(random_state=0).fit(X)
+        >>> monitor.offset_ < 0
+        True
+        """
+        rate, rng = self._rate(), inputs.generator(self.random_state)
+        inputs.require_option("noise", self.noise, "gaussian", "student")
+        with self._fitting() as (engine, progress):
+            table = self._open(X, least_rows=BLOCKS)
+            count = inputs.factor_count(self.n_components, table.columns)
+            rows = rng.choice(table.n_rows, min(table.n_rows, MOST_ROWS), replace=False)
+            sample = Sample.of(engine, table, np.sort(rows))
+            if len(sample.z) < BLOCKS:
+                raise ValueError(
+                    f"A monitor needs at least {BLOCKS} rows with a value in a column that varies."
+                )
 
-            found = calibrate(FitSettings(engine, TOL, MAX_ITER, on_sweep=show), z[shown], rng, progress)
-        self._watch_, self._held_out_ = FittedMonitor(scaling, found.detector, found.tail), found.held_out
+            def show(sweep: Sweep) -> None:
+                progress(f"Learning: {sweep.n_components} factors, cost {sweep.cost:.3f}")
+
+            context = FitSettings(engine, TOL, MAX_ITER, count or 0, show)
+            found = calibrate(context, sample.z, Options(count, self.noise == "student"), rng, progress)
+        self._schema_ = sample.schema
+        self._surprise_ = Surprise(sample.schema, found.detector, found.tail)
+        self._held_out_ = found.held_out
         self.n_components_ = found.detector.inverter.net.n_factors
+        self.wild_cells_ = sample.wild
 
-        names = inputs.column_names(self)
-        wild = self.wild_cells_ = np.argwhere(scaling.wild(values))
-        wild[:, 0] = rows[wild[:, 0]]
-        self.notes_ = scaling.notes(names) + notes.wild_cells(wild, names)
-        if self._rate() * (shown.sum() + 1) < 1:
-            self.notes_.append(
-                f"{shown.sum():,} rows are too few to measure a false alarm rate of {self._rate():g}, "
-                "so the limit is extrapolated."
-            )
+        warnings = sample.schema.warnings(self._names())
+        warnings += self._about_wild_cells(sample.wild, len(sample.wild), in_fit=True)
+        if rate * (len(sample.z) + 1) < 1:
+            few = f"{len(sample.z):,} rows are too few to measure a false alarm rate of {rate:g}"
+            warnings.append(FitWarning(f"{few}, so the limit is extrapolated."))
+        self._note(warnings)
+        return self
 
     @property
     def offset_(self) -> float:
@@ -130,41 +149,85 @@ class Monitor(Saveable, OutlierMixin, BaseEstimator):
         return tail.limit(self._held_out_, self._rate())
 
     def score_samples(self, X: Any) -> Floats:
-        """About the log of the chance that a normal row is as far out as each row. Higher is more normal."""
-        return self._apply(FittedMonitor.scores, X)
+        """About the log of the chance that a normal row is as far out as each row.
+
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+
+        Returns
+        -------
+        scores : ndarray of shape (rows,)
+            Higher is more normal.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> monitor = nlfa.Monitor(random_state=0).fit(X)
+        >>> bool(monitor.score_samples([[5.1, 3.5, 1.4, 2.4]])[0] < -5)
+        True
+        """
+        return self._apply(Monitor._scores, X)[0]
 
     def decision_function(self, X: Any) -> Floats:
-        """`score_samples` minus `offset_`: negative for an alarm."""
+        """`score_samples` minus `offset_`.
+
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+
+        Returns
+        -------
+        margins : ndarray of shape (rows,)
+            Negative for an alarm.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> monitor = nlfa.Monitor(random_state=0).fit(X)
+        >>> bool(monitor.decision_function([[5.1, 3.5, 1.4, 2.4]])[0] < 0)
+        True
+        """
         return self.score_samples(X) - self.offset_
 
     def predict(self, X: Any) -> np.ndarray:
-        """-1 for an alarm and 1 for a normal row."""
-        return np.where(self.decision_function(X) < 0, -1, 1)
+        """Which rows raise an alarm.
 
-    def contributions(self, X: Any) -> Floats:
-        """Each cell's blame, as an array shaped like X: its squared distance from `expected`, in standard
-        deviations. About 1 for a normal cell, and 0 for a hole."""
-        return self._apply(FittedMonitor.contributions, X)
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, n_features_in_)
 
-    def expected(self, X: Any) -> Floats:
-        """Each cell's expected value given the other cells of its row, as an array shaped like X."""
-        return self._apply(FittedMonitor.expected, X)
+        Returns
+        -------
+        labels : ndarray of shape (rows,)
+            -1 for an alarm and 1 for a normal row.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> monitor = nlfa.Monitor(random_state=0).fit(X)
+        >>> monitor.predict([[5.1, 3.5, 1.4, 0.2], [5.1, 3.5, 1.4, 2.4]]).tolist()
+        [1, -1]
+        """
+        return 1 - 2 * (self.decision_function(X) < 0)
 
     def _rate(self) -> float:
-        rate = self.false_alarm_rate
-        valid = isinstance(rate, numbers.Real) and 0 < float(rate) < 1
-        inputs.require("false_alarm_rate", rate, valid, "a number between 0 and 1")
-        return float(rate)
+        inputs.require_share("false_alarm_rate", self.false_alarm_rate)
+        return float(self.false_alarm_rate)
 
-    def _apply(self, method: Callable[[FittedMonitor, Engine, Floats], Floats], X: Any) -> Floats:
-        check_is_fitted(self)
-        values = inputs.numeric_table(self, X, reset=False)
-        result = np.empty(len(values) if method is FittedMonitor.scores else values.shape)
-        with working(self.n_jobs) as engine, Progress(self.verbose, patience=1.0) as progress:
+    def _surprise(self) -> Surprise:
+        return self._surprise_
 
-            def store(rows: slice) -> None:
-                progress(f"Checking rows: {rows.start / len(values):.0%}")
-                result[rows] = method(self._watch_, engine, np.asarray(values[rows], float))
+    def _scores(self, table: CodedTable) -> tuple[Floats, ...]:
+        return self._judged(table, Surprise.scores)[:1]
 
-            engine.map(store, self._watch_.detector.chunks(len(values)))
-        return result
+    def _sections(self) -> Tree:
+        return write_monitor(self._surprise_) | {"held_out_scores": self._held_out_}
+
+    def _restore(self, root: Section) -> None:
+        super()._restore(root)
+        self._surprise_ = read_monitor(root, self._schema_)
+        self._held_out_ = root.array("held_out_scores", None)

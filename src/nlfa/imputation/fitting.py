@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nlfa.imputation import ensemble, holdout, members, stacking
+from nlfa.imputation import holdout, members, stacking
 from nlfa.imputation.calibration import Calibration
-from nlfa.imputation.ensemble import MemberPrediction
 from nlfa.imputation.holdout import Questions
 from nlfa.imputation.neighbours import Examples
-from nlfa.imputation.predictor import Predictor
+from nlfa.imputation.predictor import Predictor, pooled_members
 from nlfa.imputation.refinement import Refiner
+from nlfa.inference.cells import MIXED_STARTS, CellPrediction, pooled
 from nlfa.learning.optimiser import FitSettings, Optimiser
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
@@ -45,8 +45,8 @@ class Fold:
         def answer(k: int) -> None:
             member = members.frozen(team[k])
             for rows in batches(*posed.shape):
-                opinion = MemberPrediction.of(engine, member, posed[rows])
-                means[k, rows], variances[k, rows] = opinion.mean, opinion.variance
+                prediction = CellPrediction.of(engine, member, posed[rows], MIXED_STARTS)
+                means[k, rows], variances[k, rows] = prediction.mean, prediction.variance
 
         engine.map(answer, range(len(team)))
         return cls(team, questions, posed, means, variances)
@@ -55,8 +55,8 @@ class Fold:
         """The refiner's means and variances, as (2, 3, cells asked)."""
         asked, wanted = self.questions.asked, np.ones((3, len(groups)), bool)
         refiner = Refiner.of(engine, _examples(self.team, weights), groups, wanted)
-        pooled = ensemble.pooled(weights[:, None, None], self.means, self.variances)
-        return np.array([part[:, asked] for part in refiner.views(self.posed, asked, *pooled)])
+        together = pooled(weights[:, None, None], self.means, self.variances)
+        return np.array([part[:, asked] for part in refiner.views(self.posed, asked, *together)])
 
 
 def batches(n_rows: int, n_columns: int) -> list[slice]:
@@ -66,13 +66,18 @@ def batches(n_rows: int, n_columns: int) -> list[slice]:
 
 
 def fit(
-    context: FitSettings, values: Floats, groups: Indices, floor: Floats, rng: np.random.Generator
+    context: FitSettings,
+    values: Floats,
+    groups: Indices,
+    floor: Floats,
+    choices: members.Choices,
+    rng: np.random.Generator,
 ) -> tuple[Predictor, Answers]:
     """`values` are standardised. Columns of one group, a category's indicators, are held out together."""
     engine, n_columns, folds = context.engine, values.shape[1], []
     _, first, groups = np.unique(groups, return_index=True, return_inverse=True)
     for held in holdout.folds(~np.isnan(values[:, first]), rng):
-        team = members.grow(context, np.where(held[:, groups], np.nan, values), floor, rng)
+        team = members.grow(context, np.where(held[:, groups], np.nan, values), floor, choices, rng)
         folds.append(Fold.of(engine, team, holdout.questions(held, groups, rng), values))
     rows = np.concatenate([fold.questions.rows for fold in folds])
     asked = np.vstack([fold.questions.asked for fold in folds])
@@ -83,7 +88,7 @@ def fit(
     weights = stacking.overall((guesses - truth)[:, known])
     means, variances = np.concatenate([fold.views(engine, weights, groups) for fold in folds], axis=2)
     blend = stacking.by_column((means - truth)[:, known], columns[known], n_columns)
-    mean, variance = ensemble.pooled(blend[:, columns], means, variances)
+    mean, variance = pooled(blend[:, columns], means, variances)
     calibration = Calibration.of((mean - truth)[known], variance[known], columns[known], n_columns)
     answers = np.full(asked.shape, np.nan)
     answers[asked] = mean
@@ -97,7 +102,10 @@ def fit(
 
 
 def _examples(team: list[Optimiser], weights: Floats) -> Examples:
-    means, variances = zip(*(members.predictions(team[k]) for k in np.flatnonzero(weights)), strict=True)
-    mean, variance = ensemble.pooled(weights[weights > 0, None, None], np.array(means), np.array(variances))
-    values = team[0].data.values
+    values, engine = team[0].data.values, team[0].context.engine
+    runs = [team[k] for k in np.flatnonzero(weights)]
+    predictions = [
+        CellPrediction.at(engine, run.net, values, run.point.latents, MIXED_STARTS) for run in runs
+    ]
+    mean, variance = pooled_members(weights[weights > 0], predictions)
     return Examples(np.where(np.isnan(values), mean, values), np.where(np.isnan(values), variance, 0))

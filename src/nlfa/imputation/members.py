@@ -7,6 +7,7 @@ held-out cells decide which of them count.
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -69,11 +70,28 @@ def rounding(values: Floats) -> Floats:
     return np.clip(steps**2 / 12, phases.LEAST_NOISE**2, ROUNDING_CAP)
 
 
-def grow(context: FitSettings, values: Floats, floor: Floats, rng: np.random.Generator) -> list[Optimiser]:
+@dataclass(frozen=True)
+class Choices:
+    """What the user has fixed for all members. With None, they differ."""
+
+    n_factors: int | None = None  # at most
+    student: bool | None = None
+    clustered: bool | None = None
+
+    def recipes(self) -> list[Recipe]:
+        fixed: dict[str, Any] = {"student": self.student, "clustered": self.clustered}
+        fixed = {name: value for name, value in fixed.items() if value is not None}
+        recipes = [replace(r, factors=min(r.factors, self.n_factors or r.factors), **fixed) for r in RECIPES]
+        return list(dict.fromkeys(recipes))
+
+
+def grow(
+    context: FitSettings, values: Floats, floor: Floats, choices: Choices, rng: np.random.Generator
+) -> list[Optimiser]:
     """A run for each recipe."""
-    data = Cells(values)
-    roots = context.engine.map(lambda dof: _linear(context, data, floor, dof), (0.0, student.FIRST_DOF))
-    jobs = zip(RECIPES, streams(rng, len(RECIPES)), strict=True)
+    data, recipes, most = Cells(values), choices.recipes(), choices.n_factors or LINEAR_FACTORS
+    roots = context.engine.map(lambda dof: _linear(context, data, floor, most, dof), (0.0, student.FIRST_DOF))
+    jobs = zip(recipes, streams(rng, len(recipes)), strict=True)
     return context.engine.map(lambda job: _member(roots[job[0].student], *job), jobs)
 
 
@@ -85,13 +103,6 @@ def completed(run: Optimiser, data: Cells) -> Optimiser:
     )
 
 
-def predictions(run: Optimiser) -> tuple[Floats, Floats]:
-    """The mean and variance of every cell of the run's own rows."""
-    latents = run.point.latents
-    mean, variance = run.context.engine.predict(run.net, latents, variance=True)
-    return mean, variance + np.exp(2 * run.net.noise.mean) / latents.weights[:, None]
-
-
 def frozen(run: Optimiser) -> Inverter:
     """A linear model with clusters has one posterior mode in each, so their centres are its starts."""
     inverter, net = Inverter.of(run.point), run.net
@@ -100,8 +111,8 @@ def frozen(run: Optimiser) -> Inverter:
     )
 
 
-def _linear(context: FitSettings, data: Cells, floor: Floats, dof: float) -> Optimiser:
-    start = phases.linear_start(data, max(min(LINEAR_FACTORS, len(floor) - 1, data.n - 1), 0), dof)
+def _linear(context: FitSettings, data: Cells, floor: Floats, most: int, dof: float) -> Optimiser:
+    start = phases.linear_start(data, max(min(most, len(floor) - 1, data.n - 1), 0), dof)
     run = Optimiser(context, data, replace(start, net=start.net.changed(floor=floor)), UNPRUNED).advance(2)
     for _ in range(MOST_SWEEPS // LINEAR_STRIDE // 2):
         before = run.cost

@@ -42,11 +42,6 @@ class Inverter:
             return cls(point.net, np.zeros((1, means.shape[1])), spread)
         return cls(point.net, means[_spread_out(means, MOST_ANCHORS)], spread)
 
-    def check(self) -> None:
-        n = self.net.n_factors
-        if (self.anchors.shape[1:], self.spread.shape) != ((n,), (n, n)) or not len(self.anchors):
-            raise ValueError("the starting points do not fit the network")
-
     def visiting(self, factors: Floats) -> "Inverter":
         """With anchors that also cover these rows' factors, so that they follow a stream to new ground."""
         if self.net.Q == 0:
@@ -75,17 +70,23 @@ class Inverter:
             costs[np.arange(len(values)), best[:, k]] = np.inf
         return best
 
+    def explore(
+        self, engine: Engine, values: Floats, starts: int, steps: int, tolerance: float
+    ) -> tuple[Latents, Floats]:
+        """The posteriors reached from several starts, row by row, and their costs as (rows, starts)."""
+        starts = min(starts, len(self.anchors))
+        latents = Latents.at(self.anchors[self.nearest(values, starts).ravel()], self.spread)
+        costs = engine.invert(self.net, Cells(np.repeat(values, starts, 0)), latents, steps, tolerance)
+        return latents, costs.reshape(-1, starts)
+
     def settle(
         self, engine: Engine, values: Floats, starts: int = STARTS, tolerance: float = TOLERANCE
     ) -> tuple[Latents, Floats]:
         """Each row's posterior and cost, by the best of several starts."""
-        starts = min(starts, len(self.anchors))
-        latents = Latents.at(self.anchors[self.nearest(values, starts).ravel()], self.spread)
-        costs = engine.invert(self.net, Cells(np.repeat(values, starts, 0)), latents, STEPS, tolerance)
-        if starts == 1:
-            return latents, costs
-        best = starts * np.arange(len(values)) + costs.reshape(-1, starts).argmin(1)
-        return latents.rows(best), costs[best]
+        latents, costs = self.explore(engine, values, starts, STEPS, tolerance)
+        if costs.shape[1] > 1:
+            latents = latents.rows(costs.shape[1] * np.arange(len(values)) + costs.argmin(1))
+        return latents, costs.min(1)
 
     def infer(
         self, engine: Engine, values: Floats, starts: int = STARTS, tolerance: float = TOLERANCE

@@ -1,1 +1,1 @@
-"""The maths of monitoring, on standardised rows: distances, blame, and their held-out calibration."""
+"""Monitoring: limits from held-out rows, and blame in the user's columns."""

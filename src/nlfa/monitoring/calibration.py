@@ -10,13 +10,13 @@ import numpy as np
 
 from nlfa.inference import rows as inference
 from nlfa.inference.rows import Inverter
+from nlfa.inference.surprise import Detector
 from nlfa.learning import fitting
 from nlfa.learning.optimiser import FitSettings, Optimiser
 from nlfa.learning.search.driver import Options
 from nlfa.learning.structure import VariationalState
 from nlfa.model.packed import Floats, Indices
 from nlfa.model.rows import Cells, Latents
-from nlfa.monitoring.detector import Detector
 from nlfa.monitoring.tail import Tail
 
 BLOCKS = 5
@@ -62,13 +62,13 @@ class _Candidate:
 
 
 def calibrate(
-    context: FitSettings, z: Floats, rng: np.random.Generator, say: Callable[[str], None]
+    context: FitSettings, z: Floats, options: Options, rng: np.random.Generator, say: Callable[[str], None]
 ) -> Calibrated:
     """`z` are standardised rows in their order in time, none of them empty."""
     all_blocks = np.arange(len(z)) * BLOCKS // len(z)
     chosen = np.sort(rng.permutation(len(z))[:FITTED_ROWS])
     rows, blocks = z[chosen], all_blocks[chosen]
-    found = fitting.fit(context, rows, Options(), rng)
+    found = fitting.fit(context, rows, options, rng)
     context = replace(context, on_sweep=lambda _: say("Setting the limit"))
     linear = Optimiser(context, found.linear.data, found.linear.point).advance(LINEAR_SWEEPS)
     best = _Candidate(context, linear, rows, blocks)

@@ -29,6 +29,10 @@ class Tail:
     stretches: Floats
 
     @classmethod
+    def gaussian(cls) -> "Tail":
+        return cls(1.0, DOF_RANGE[1], np.ones(1), np.ones(1))
+
+    @classmethod
     def of(cls, distances: Floats, counts: Floats) -> "Tail":
         """By maximum likelihood, and not yet stretched. Every row must show a cell."""
 

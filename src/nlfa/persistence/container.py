@@ -1,5 +1,6 @@
 """The model file: a zip of JSON metadata and plain arrays. docs/model-file.md describes it."""
 
+import functools
 import io
 import json
 import os
@@ -11,29 +12,32 @@ import numpy as np
 from nlfa import __version__
 from nlfa.io import limits
 from nlfa.io.atomic import replacing
+from nlfa.persistence import v1
 
-FORMAT, VERSION = "nlfa", 1
+FORMAT, VERSION = "nlfa", 2
 METADATA = "metadata.json"
 KINDS = "biuf"  # of arrays: booleans, integers and floating-point numbers
 MOST_BYTES = 4 << 30
 MOST_METADATA_BYTES = 64 << 20
 
+Tree = dict[str, Any]
 
-def write(path: str | os.PathLike[str], model: Any, arrays: list[np.ndarray]) -> None:
-    """`model` is anything that JSON can hold, and refers to `arrays` by position."""
+
+def write(path: str | os.PathLike[str], model: Tree) -> None:
+    """Each array in `model` becomes a member named by its path of keys. The rest must suit JSON."""
+    arrays: dict[str, np.ndarray] = {}
+    model = _without_arrays(model, "", arrays)
     metadata = json.dumps({"format": FORMAT, "version": VERSION, "written_by": __version__, "model": model})
-    _check_size(path, len(metadata), sum(array.nbytes + 256 for array in arrays))
-    if unfit := [array.dtype for array in arrays if array.dtype.kind not in KINDS]:
-        raise TypeError(f"A model file cannot hold an array of {unfit[0]}.")
+    _check_size(path, len(metadata), sum(array.nbytes + 256 for array in arrays.values()))
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         archive.writestr(zipfile.ZipInfo(METADATA), metadata)
-        for index, array in enumerate(arrays):
-            with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w", force_zip64=True) as member:
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Any, list[np.ndarray]]:
-    """The arguments that `write` was given. Sizes are checked before anything is allocated."""
+def read(path: str | os.PathLike[str]) -> Tree:
+    """The model as this version would write it. Sizes are checked before anything is allocated."""
     with open(path, "rb") as file:
         try:
             return _read(path, zipfile.ZipFile(file), os.fstat(file.fileno()).st_size)
@@ -54,7 +58,7 @@ def _check_size(path: object, metadata: int, total: int) -> None:
         )
 
 
-def _read(path: object, archive: zipfile.ZipFile, size: int) -> tuple[Any, list[np.ndarray]]:
+def _read(path: object, archive: zipfile.ZipFile, size: int) -> Tree:
     members = archive.infolist()
     total = sum(member.file_size for member in members)
     _check_size(path, archive.getinfo(METADATA).file_size, total)
@@ -70,7 +74,27 @@ def _read(path: object, archive: zipfile.ZipFile, size: int) -> tuple[Any, list[
         raise ValueError("members overlap")
     if 2 * total > limits.memory():
         raise ModelFileError(f"{path} is too large to load in this machine's memory.")
-    return metadata["model"], [_array(_stored(archive, f"{index}.npy")) for index in range(len(members) - 1)]
+    names = [name for name in archive.namelist() if name != METADATA]
+    arrays = {name.removesuffix(".npy"): _array(_stored(archive, name)) for name in names}
+    if metadata["version"] == 1:
+        return v1.converted(metadata["model"], arrays)
+    for name, array in arrays.items():
+        *sections, key = name.split("/")
+        functools.reduce(dict.__getitem__, sections, metadata["model"])[key] = array
+    return metadata["model"]
+
+
+def _without_arrays(tree: Tree, prefix: str, arrays: dict[str, np.ndarray]) -> Tree:
+    """Moves the arrays into `arrays`."""
+    rest = {}
+    for key, value in tree.items():
+        if isinstance(value, np.ndarray):
+            arrays[prefix + key] = value
+        else:
+            rest[key] = (
+                _without_arrays(value, f"{prefix}{key}/", arrays) if isinstance(value, dict) else value
+            )
+    return rest
 
 
 def _stored(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
@@ -187,7 +188,10 @@ def _response(model: Any, factor: int, shown: np.ndarray) -> np.ndarray:
     others = np.random.default_rng(0).normal(size=(pairs, model.n_components_))
     factors = np.tile(np.vstack([others, -others]), (len(CURVE_POINTS), 1))
     factors[:, factor] = np.repeat(CURVE_POINTS, 2 * pairs)
-    rows = model.inverse_transform(factors)[:, shown] - model.mean_[shown]
+    frame = pd.DataFrame(model.inverse_transform(factors))
+    for name in frame.select_dtypes("category"):  # shown by whether its commonest level is the likeliest
+        frame[name] = frame[name].cat.codes == 0
+    rows = frame.to_numpy(float)[:, shown] - model.mean_[shown]
     rows = np.divide(rows, model.scale_[shown], np.zeros_like(rows), where=model.scale_[shown] > 0)
     return rows.reshape(len(CURVE_POINTS), 2 * pairs, -1).mean(1).T
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from sklearn.utils.validation import check_is_fitted
 
 from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, RED, label, prepared
-from nlfa.plot._surprise import as_table, most_unusual, surprises
+from nlfa.plot._surprise import as_table, most_unusual
 from nlfa.wording import counted
 
 MOST_MARKS = 1500  # about one for each pixel across
@@ -49,7 +49,7 @@ def unusual_rows(model: Any, X: Any, ax: Axes | None = None) -> Axes:
     """
     check_is_fitted(model)
     X = as_table(X)
-    scores = surprises(model, X)
+    scores = model.surprise(X)
     worst = most_unusual(scores)
     return surprise_chart(scores, worst, X.index[worst] if isinstance(X, pd.DataFrame) else worst, ax)
 

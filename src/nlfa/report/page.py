@@ -37,7 +37,7 @@ def render(
     for name, values in ("color", color), ("row_names", row_names):
         if isinstance(values, Sized) and len(values) != len(X):
             raise ValueError(f"{name} must hold one value for each of the {len(X):,} rows.")
-    names, scores = column_names(model), _surprise.surprises(model, X)
+    names, scores = column_names(model), model.surprise(X)
     worst, factors = _surprise.most_unusual(scores), _factors(model, names)
     labels = list(_at(X.index if row_names is None else row_names, worst)) if len(worst) else []
     with page_style():
@@ -113,7 +113,7 @@ def _unusual(
     return [
         {
             "name": label, "surprise": score, "column": names[why.column], "why": why,
-            "unit": np.fmin(abs(why.observed - why.expected), model.scale_[why.column] or np.nan),
+            "unit": np.fmin(why.gap, model.scale_[why.column] or np.nan),
             "stands_out": why.distance >= CLEAR_DISTANCE,
         }
         for label, score, why in zip(labels, scores, _surprise.reasons(model, rows), strict=True)

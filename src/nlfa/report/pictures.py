@@ -14,6 +14,7 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from nlfa.messages import WildCellWarning
 from nlfa.plot._style import INK
 
 FONT_SIZE = 9
@@ -39,7 +40,8 @@ def page_style() -> Iterator[None]:
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(STYLE)
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support|Wild cells")
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        warnings.simplefilter("ignore", WildCellWarning)
         yield
 
 

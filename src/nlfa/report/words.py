@@ -9,8 +9,10 @@ from nlfa.wording import counted, percent
 CLEAR_GAIN = 0.02  # nats per cell; a smaller gain is like shrinking every column's noise by under 2%
 
 
-def number(value: float, unit: float = np.nan) -> str:
-    """To four significant digits, or as many as show a tenth of `unit`."""
+def number(value: Any, unit: float = np.nan) -> str:
+    """To four significant digits, or as many as show a tenth of `unit`. A level stays a word."""
+    if isinstance(value, str):
+        return value
     if np.isnan(value):
         return ""
     digits = 4

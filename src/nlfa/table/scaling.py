@@ -1,6 +1,5 @@
-"""From the user's columns to standardised ones and back, with what is set aside on the way."""
+"""From numbers and indicators to standardised columns and back, with what is set aside on the way."""
 
-from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from functools import cached_property
 
@@ -73,12 +72,6 @@ class Scaling:
     def copies(self) -> Indices:
         return np.setdiff1d(np.flatnonzero(self.source >= 0), self.used)
 
-    def check(self) -> None:
-        n, sources = len(self.centre), self.source[self.used]
-        layout = [(array.shape, array.dtype.kind) for array in astuple(self)]
-        if layout != [((n,), kind) for kind in "ffiff"] or not np.array_equal(sources, range(len(sources))):
-            raise ValueError("the columns' arrays do not fit together")
-
     def wild(self, values: Floats) -> np.ndarray:
         with np.errstate(over="ignore"):
             return np.abs(values - self.centre) > self.reach
@@ -118,24 +111,6 @@ class Scaling:
         allowed[:, self.copies] = np.where(known, close, allowed[:, self.copies])
         with np.errstate(all="ignore"):
             return np.minimum(np.nan_to_num(np.abs(values - target) / allowed), FARTHEST) ** 2
-
-    def notes(self, names: Sequence[str]) -> list[str]:
-        """What was set aside, in plain sentences."""
-        copies = [f"{names[j]} (of {names[self.used[self.source[j]]]})" for j in self.copies]
-        kinds = (
-            ("Empty columns stay empty", [names[j] for j in np.flatnonzero(self.source == EMPTY).tolist()]),
-            (
-                "Constant columns were set aside",
-                [names[j] for j in np.flatnonzero(self.source == CONSTANT).tolist()],
-            ),
-            ("Columns that are a copy of another were merged with it", copies),
-        )
-        return [f"{what}: {listed(which)}." for what, which in kinds if which]
-
-
-def listed(items: Sequence[str], total: int | None = None, most: int = 10) -> str:
-    more = (len(items) if total is None else total) - min(len(items), most)
-    return ", ".join(items[:most]) + (f" and {more} more" if more else "")
 
 
 @np.errstate(over="ignore", invalid="ignore")

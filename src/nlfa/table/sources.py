@@ -1,133 +1,119 @@
-"""A table as parts that are visited where they lie, and the two things that learning asks of a part."""
+"""A table as parts that are visited where they lie, and the sample of its rows that a fit starts from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from nlfa.estimators import inputs
-from nlfa.inference.rows import Inverter, chunks
-from nlfa.learning import streaming
-from nlfa.learning.streaming import BatchStatistics
-from nlfa.model.engine import MOST_SHARDS, Engine
+from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
-from nlfa.table.scaling import Scaling
+from nlfa.table.columns import Column
+from nlfa.table.schema import Schema
 
 T = TypeVar("T")
 
-RUN = 32  # rows that are read together: long enough for a disk, short enough to mix a sorted table
+BLOCK_CELLS = 1 << 20
+RARE_CELLS = 50  # so many rows are fetched for a column whose variety a sample has missed
 
 
 class Parts(Protocol):
-    n_rows: int
-    n_columns: int
+    """The codes of a table's rows."""
 
-    def reduce(
-        self,
-        visit: Callable[[Engine, Floats, int], T],
-        merge: Callable[[list[T]], T],
-        finish: Callable[[Engine, T], Any] = ...,
-    ) -> Any:
-        """`finish(merge(visits))`, where each part is visited with the position of its first row."""
+    @property
+    def columns(self) -> tuple[Column, ...]: ...
 
+    @property
+    def n_rows(self) -> int: ...
 
-def unchanged(engine: Engine, value: T) -> T:
-    return value
+    def reduce(self, engine: Engine, visit: Callable[[Engine, Floats, int], T], merge: Callable[..., T]) -> T:
+        """`merge` of the list of visits. Each part is visited with the position of its first row."""
 
 
+@dataclass(frozen=True)
 class Whole:
     """An array in memory or mapped from disk: a single part."""
 
-    def __init__(self, engine: Engine, values: Floats) -> None:
-        self._engine, self._values = engine, values
-        self.n_rows, self.n_columns = values.shape
+    columns: tuple[Column, ...]
+    codes: Floats
 
-    def reduce(self, visit: Callable[..., T], merge: Any, finish: Callable[..., Any] = unchanged) -> Any:
-        return finish(self._engine, visit(self._engine, self._values, 0))
+    @property
+    def n_rows(self) -> int:
+        return len(self.codes)
+
+    def reduce(self, engine: Engine, visit: Callable[..., T], merge: Any) -> T:
+        return visit(engine, self.codes, 0)
+
+
+class Rows(NamedTuple):
+    positions: Indices  # in the table, increasing
+    codes: Floats
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Random rows, and rows that show variety which those may have missed."""
+    """Some rows of a table, and the schema that they give."""
 
-    rows: Floats
-    rarities: Floats
-
-    @classmethod
-    def of(cls, count: int, total: int, seed: int, engine: Engine, values: Floats, first: int) -> "Sample":
-        """This part's rows among `count` of the table's `total`, which are the same however it is parted."""
-        if count >= total:
-            return cls(np.asarray(values, float), np.empty((0, values.shape[1])))
-        chosen = np.sort(np.random.default_rng([seed, 0]).choice(total, count, replace=False)) - first
-        rows = np.asarray(values[chosen[(chosen >= 0) & (chosen < len(values))]], float)
-        return cls(rows, _rarities(rows, values))
+    schema: Schema
+    codes: Floats  # blank rows included
+    shown: np.ndarray  # (rows,): those that have a cell in a column of the model
+    z: Floats  # the shown rows, standardised
+    wild: Indices  # (cells, 2): the position in the table, and the column
 
     @classmethod
-    def merged(cls, samples: list["Sample"]) -> "Sample":
-        rows = np.vstack([sample.rows for sample in samples])
-        return cls(rows, _rarities(rows, np.vstack([sample.rarities for sample in samples])))
+    def of(cls, engine: Engine, table: Parts, positions: Indices, least_unusual: int = 1) -> "Sample":
+        """The rows at these increasing positions, which are the same however the table is parted.
 
-    @property
-    def values(self) -> Floats:
-        return np.vstack([self.rows, self.rarities]) if len(self.rarities) else self.rows
+        A sparse or nearly constant column is not lost by chance: if fewer than `least_unusual` of its cells
+        differ from its median, rows that do are added.
+        """
+        rows = table.reduce(engine, partial(_taken, positions), _joined)
+        if len(positions) < table.n_rows:
+            ordered = np.sort(rows.codes, axis=0)
+            usual = ordered[(~np.isnan(ordered)).sum(0) // 2, np.arange(ordered.shape[1])]
+            rare = np.flatnonzero(_unusual(rows.codes, usual).sum(0) < least_unusual)
+            if len(rare):
+                found = table.reduce(engine, partial(_rarities, rare, usual), _joined)
+                first = _rarities(rare, usual, engine, found.codes, 0).positions
+                rows = _joined([rows, Rows(found.positions[first], found.codes[first])])
+        schema = Schema.of(table.columns, rows.codes)
+        z = schema.standardise(rows.codes)
+        shown = ~np.isnan(z).all(1)
+        wild = schema.wild_cells(rows.codes, rows.positions)
+        return cls(schema, rows.codes, shown, z if shown.all() else z[shown], wild)
 
 
-def _rarities(rows: Floats, values: Floats) -> Floats:
-    """For each column that is constant or empty in `rows`, the rows of `values` with its extremes."""
-    low, high = np.fmin.reduce(rows, initial=np.inf), np.fmax.reduce(rows, initial=-np.inf)
-    flat, found = np.flatnonzero(low >= high), {}
-    for first, block in inputs.blocks(values) if len(flat) else ():
-        for sign, record in ((-1, low), (1, high)):
-            cells = np.nan_to_num(sign * block[:, flat], nan=-np.inf)
-            for k in np.flatnonzero(cells.max(0) > sign * record[flat]):
-                found[sign, k] = first + cells[:, k].argmax()
-                record[flat[k]] = sign * cells[:, k].max()
-    return np.asarray(values[sorted(set(found.values()))], float)
+def random_rows(total: int, most: int, rng: np.random.Generator) -> Indices:
+    """Up to `most` increasing positions."""
+    return np.sort(rng.choice(total, most, replace=False)) if most < total else np.arange(total)
 
 
-@dataclass(frozen=True)
-class ChunkStatistics:
-    """The evidence of some rows, or None if all were blank, and the row and column of their wild cells."""
+def blocks(codes: Floats) -> Iterator[tuple[int, Floats]]:
+    """Consecutive rows as float64, with the first one's position. A large table is never copied whole."""
+    step = max(BLOCK_CELLS // max(codes.shape[1], 1), 1)
+    return ((first, np.asarray(codes[first : first + step], float)) for first in range(0, len(codes), step))
 
-    evidence: BatchStatistics | None
-    wild: Indices
 
-    @classmethod
-    def of(
-        cls, scaling: Scaling, inverter: Inverter, span: tuple[float, float], seed: int,
-        engine: Engine, values: Floats, first: int,
-    ) -> "ChunkStatistics":  # fmt: skip
-        """Visits the rows within `span`, a range of shares of the part in an order that `seed` shuffles."""
-        rng = np.random.default_rng([seed, first])
-        count = -(-len(values) // RUN)
-        start, stop = (np.array(span) * count + rng.random()).astype(int)
-        rows = (RUN * np.sort(rng.permutation(count)[start:stop])[:, None] + np.arange(RUN)).ravel()
-        rows = rows[rows < len(values)]
-        pieces = [rows[chunk] for chunk in chunks(inverter.net, len(rows))]
+def _taken(positions: Indices, engine: Engine, codes: Floats, first: int) -> Rows:
+    own = positions[(first <= positions) & (positions < first + len(codes))]
+    return Rows(own, np.asarray(codes if len(own) == len(codes) else codes[own - first], float))
 
-        def shard(k: int) -> "ChunkStatistics":
-            seen = cls.merged([])
-            for piece in pieces[k::MOST_SHARDS]:
-                new = cls.and_factors(scaling, inverter, engine, values[piece], first + piece)[0]
-                seen = cls.merged([seen, new])
-            return seen
 
-        return cls.merged(engine.map(shard, range(min(len(pieces), MOST_SHARDS))))
+def _joined(parts: list[Rows]) -> Rows:
+    positions, order = np.unique(np.concatenate([part.positions for part in parts]), return_index=True)
+    return Rows(positions, np.vstack([part.codes for part in parts])[order])
 
-    @classmethod
-    def and_factors(
-        cls, scaling: Scaling, inverter: Inverter, engine: Engine, values: Floats, positions: Indices
-    ) -> tuple["ChunkStatistics", Floats]:
-        """For one chunk of rows, which stand at `positions` in their table."""
-        values = np.asarray(values, float)
-        wild, z = np.argwhere(scaling.wild(values)), scaling.standardise(values)
-        wild[:, 0] = positions[wild[:, 0]]
-        z = z[~np.isnan(z).all(1)]
-        evidence, factors = streaming.observe(engine, inverter, z) if len(z) else (None, inverter.anchors[:0])
-        return cls(evidence, wild), factors
 
-    @classmethod
-    def merged(cls, parts: list["ChunkStatistics"]) -> "ChunkStatistics":
-        wild = np.vstack([np.empty((0, 2), np.intp), *(part.wild for part in parts)])
-        return cls(streaming.pooled([part.evidence for part in parts]), wild)
+def _unusual(codes: Floats, usual: Floats) -> np.ndarray:
+    return ~np.isnan(codes) & (codes != usual)
+
+
+def _rarities(columns: Indices, usual: Floats, engine: Engine, codes: Floats, first: int) -> Rows:
+    """For each of `columns`, the first rows in which it has another value than its usual one."""
+    counts, found = np.zeros(len(columns), int), [np.empty(0, np.intp)]
+    for start, block in blocks(codes):
+        unusual = _unusual(block[:, columns], usual[columns])
+        found.append(start + np.flatnonzero((unusual & (counts + unusual.cumsum(0) <= RARE_CELLS)).any(1)))
+        counts += unusual.sum(0)
+    return _taken(first + np.concatenate(found), engine, codes, first)

@@ -15,16 +15,16 @@ from nlfa.learning.optimiser import FitSettings, Sweep
 from nlfa.learning.search.driver import Options, SearchResult
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.streaming import BatchStatistics, RunningStatistics
-from nlfa.model.engine import Engine
+from nlfa.model.engine import MOST_SHARDS, Engine
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats, Indices
 from nlfa.table.model import TableModel
-from nlfa.table.scaling import Scaling
-from nlfa.table.sources import ChunkStatistics, Parts, Sample
+from nlfa.table.sources import Parts, Sample, random_rows
 
 SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 1 << 23  # a table beyond either is sampled, and then streamed
 SETTLING_ROWS = 4000
 GROWTH = 1.3  # each round of a pass brings the rows seen up by this factor
+RUN = 32  # rows that are read together: long enough for a disk, short enough to mix a sorted table
 TYPICAL_ROWS = 2000  # drawn from the prior, to measure what the factors do when no rows are at hand
 
 
@@ -32,33 +32,30 @@ TYPICAL_ROWS = 2000  # drawn from the prior, to measure what the factors do when
 class Recipe:
     options: Options
     rotation: str | None
-    tol: float
-    max_iter: int
     seed: int
 
 
 @dataclass(frozen=True)
 class FitResult:
-    """Small enough to send between machines. Costs are nats per shown row of standardised data."""
+    """Costs are nats per shown row of standardised data."""
 
-    fitted: TableModel
+    model: TableModel
     memory: RunningStatistics
-    history: dict[str, np.ndarray]  # an array for each field of a Record
+    history: dict[str, np.ndarray]  # an array for each field of a Sweep
     advantage: float  # of this model's cost over the linear model's, on the rows that both were fitted to
     n_rows: int
     shown: float  # the share of rows that are not blank
     stopped: str  # why learning stopped before it converged, or nothing
-    notes: list[str]
+    ceilings: list[str]  # what to say of each that the model reached
     wild: Indices  # (cells, 2)
-
-    def check(self) -> None:
-        if not self.memory.fits(self.fitted.net):
-            raise ValueError("the running sums do not fit the network")
 
     def in_units(self, cost: Floats | float) -> Floats:
         """Nats per row of the user's table."""
-        scaling = self.fitted.scaling
+        scaling = self.model.schema.scaling
         return self.shown * (cost + self.memory.sums.counts @ np.log(scaling.scale[scaling.used]))
+
+
+Evidence = tuple[BatchStatistics | None, Indices]  # of some rows, or None if all are blank; their wild cells
 
 
 def _affordable(rows: int, n_columns: int) -> int:
@@ -70,102 +67,120 @@ def settling_rows(n_columns: int) -> int:
     return _affordable(SETTLING_ROWS, n_columns)
 
 
-def train(
-    table: Parts, recipe: Recipe, on_sweep: Callable[[Sweep], None], on_rows: Callable[[float], None]
-) -> FitResult:
-    """Fits a sample of the rows where it was gathered and then, unless that was all of them, streams all."""
-    count = _affordable(SAMPLE_ROWS, table.n_columns)
+def train(context: FitSettings, table: Parts, recipe: Recipe, on_rows: Callable[[float], None]) -> FitResult:
+    """Fits a sample of the rows and then, unless that was all of them, streams all."""
+    count = _affordable(SAMPLE_ROWS, sum(column.width for column in table.columns))
     share = count / table.n_rows
-    trained: FitResult = table.reduce(
-        partial(Sample.of, count, table.n_rows, recipe.seed),
-        Sample.merged,
-        partial(_fit_sample, recipe, share, on_sweep),
+    sample = Sample.of(
+        context.engine, table, random_rows(table.n_rows, count, np.random.default_rng([recipe.seed, 0]))
     )
-    if share >= 1 and trained.memory.seen == round(trained.shown * table.n_rows):
-        return trained
-    return _streamed(table, trained, recipe, on_rows)
-
-
-def _fit_sample(
-    recipe: Recipe, share: float, on_sweep: Callable[[Sweep], None], engine: Engine, sample: Sample
-) -> FitResult:
-    values, options = sample.values, recipe.options
-    scaling = Scaling.of(values)
-    if not len(scaling.used):
+    if not sample.z.size:
         raise ValueError("Every column is constant or empty, so there is nothing to model.")
-    z = scaling.standardise(values)
-    shown = ~np.isnan(z).all(1)
-    context = FitSettings(engine, recipe.tol, recipe.max_iter, options.n_factors or 0, on_sweep)
-    rng = np.random.default_rng(recipe.seed)
-    found = fitting.fit(context, z if shown.all() else z[shown], options, rng, share)
+    found = fitting.fit(context, sample.z, recipe.options, np.random.default_rng(recipe.seed), share)
     run = found.best
-    fitted = TableModel(
-        scaling, Inverter.of(run.point), find_axes(run.net, run.point.latents.means, recipe.rotation)
+    axes = find_axes(run.net, run.point.latents.means, recipe.rotation)
+    stopped = f"it reached max_iter={context.max_iter} while the cost was still falling"
+    result = FitResult(
+        model=TableModel(sample.schema, Inverter.of(run.point), axes),
+        memory=RunningStatistics.of(run),
+        history=dict(zip(Sweep._fields, map(np.array, zip(*run.history, strict=True)), strict=True)),
+        advantage=found.advantage,
+        n_rows=len(sample.codes),
+        shown=sample.shown.mean(),
+        stopped="" if run.converged else stopped,
+        ceilings=_ceilings(found, recipe.options),
+        wild=sample.wild,
     )
-    history = dict(zip(Sweep._fields, map(np.array, zip(*run.history, strict=True)), strict=True))
-    stopped = f"it reached max_iter={recipe.max_iter} while the cost was still falling"
-    return FitResult(
-        fitted, RunningStatistics.of(run), history, found.advantage, len(values), shown.mean(),
-        "" if run.converged else stopped, _ceilings(found, options), np.argwhere(scaling.wild(values)),
-    )  # fmt: skip
+    if share >= 1 and result.memory.seen == len(sample.z):
+        return result
+    return _streamed(context, table, result, recipe, on_rows)
 
 
 def _streamed(
-    table: Parts, trained: FitResult, recipe: Recipe, on_rows: Callable[[float], None]
+    context: FitSettings, table: Parts, result: FitResult, recipe: Recipe, on_rows: Callable[[float], None]
 ) -> FitResult:
     """One pass over all rows, in rounds of growing size. It counts as the last sweep."""
-    n, start = table.n_rows, trained.memory.seen
+    n, start = table.n_rows, result.memory.seen
     marks = np.geomspace(start, start + n, 2 + int(math.log(1 + n / start, GROWTH)))
-    shares = [0.0, *((marks[1:-1] - start) / n), 1.0]
     history = {
-        name: np.append(past[: recipe.max_iter - 1], past[-1]) for name, past in trained.history.items()
+        name: np.append(past[: context.max_iter - 1], past[-1]) for name, past in result.history.items()
     }
-    trained, wild = replace(trained, history=history), []
-    for span in pairwise(shares):
+    result, wild = replace(result, history=history), []
+    for span in pairwise([0.0, *((marks[1:-1] - start) / n), 1.0]):
         on_rows(span[0])
-        fitted = trained.fitted
-        seen = table.reduce(
-            partial(ChunkStatistics.of, fitted.scaling, fitted.inverter, span, recipe.seed),
-            ChunkStatistics.merged,
+        statistics, cells = table.reduce(
+            context.engine, partial(_visit, result.model, span, recipe.seed), _merged
         )
-        wild.append(seen.wild)
-        if seen.evidence:
-            trained = _adapted(trained, seen.evidence, trained.shown * n)
-    fitted, shown = trained.fitted, (trained.memory.seen - start) / n
-    axes = find_axes(fitted.net, _typical_factors(fitted.net), recipe.rotation)
+        wild.append(cells)
+        if statistics:
+            result = _adapted(result, result.model.inverter, statistics, result.shown * n)
+    model, shown = result.model, (result.memory.seen - start) / n
+    model = replace(model, axes=find_axes(model.net, _typical_factors(model.net), recipe.rotation))
+    memory = replace(result.memory, seen=shown * n)
     return replace(
-        trained, fitted=replace(fitted, axes=axes), n_rows=n, shown=shown,
-        memory=replace(trained.memory, seen=shown * n), wild=np.unique(np.vstack(wild), axis=0),
-    )  # fmt: skip
+        result, model=model, n_rows=n, shown=shown, memory=memory, wild=np.unique(np.vstack(wild), axis=0)
+    )
 
 
-def continued(engine: Engine, trained: FitResult, values: Floats) -> FitResult:
+def continued(engine: Engine, result: FitResult, codes: Floats) -> FitResult:
     """Adapts a model to further rows. Its last record then stands for all that came since the fit."""
-    scaling, wild = trained.fitted.scaling, []
-    for rows in chunks(trained.fitted.net, len(values)):
-        inverter, positions = trained.fitted.inverter, np.arange(rows.start, rows.stop)
-        seen, factors = ChunkStatistics.and_factors(scaling, inverter, engine, values[rows], positions)
-        wild.append(seen.wild)
-        if seen.evidence:
-            trained = replace(trained, fitted=replace(trained.fitted, inverter=inverter.visiting(factors)))
-            trained = _adapted(trained, seen.evidence, trained.memory.seen + len(factors))
-    fitted, n_rows = trained.fitted, trained.n_rows + len(values)
-    fitted = replace(fitted, axes=remeasured(fitted.axes, fitted.net, _typical_factors(fitted.net)))
+    wild = []
+    for rows in chunks(result.model.net, len(codes)):
+        (statistics, cells), factors = _observed(
+            result.model, engine, codes[rows], np.arange(rows.start, rows.stop)
+        )
+        wild.append(cells)
+        if statistics:
+            inverter = result.model.inverter.visiting(factors)
+            result = _adapted(result, inverter, statistics, result.memory.seen + len(factors))
+    model, n_rows = result.model, result.n_rows + len(codes)
+    model = replace(model, axes=remeasured(model.axes, model.net, _typical_factors(model.net)))
     return replace(
-        trained, fitted=fitted, n_rows=n_rows, shown=trained.memory.seen / n_rows, wild=np.vstack(wild)
+        result, model=model, n_rows=n_rows, shown=result.memory.seen / n_rows, wild=np.vstack(wild)
     )
 
 
-def _adapted(trained: FitResult, evidence: BatchStatistics, n_rows: float) -> FitResult:
-    fitted = trained.fitted
-    net, memory, cost = streaming.adapt(fitted.net, trained.memory, evidence, n_rows)
-    history = {**trained.history, "cost": np.append(trained.history["cost"][:-1], cost)}
-    return replace(
-        trained,
-        fitted=replace(fitted, inverter=replace(fitted.inverter, net=net)),
-        memory=memory,
-        history=history,
-    )
+def _visit(
+    model: TableModel, span: tuple[float, float], seed: int, engine: Engine, codes: Floats, first: int
+) -> Evidence:
+    """Visits the rows within `span`, a range of shares of the part in an order that `seed` shuffles."""
+    rng = np.random.default_rng([seed, first])
+    count = -(-len(codes) // RUN)
+    start, stop = (np.array(span) * count + rng.random()).astype(int)
+    rows = (RUN * np.sort(rng.permutation(count)[start:stop])[:, None] + np.arange(RUN)).ravel()
+    rows = rows[rows < len(codes)]
+    pieces = [rows[chunk] for chunk in chunks(model.net, len(rows))]
+
+    def shard(k: int) -> Evidence:
+        total = _merged([])
+        for piece in pieces[k::MOST_SHARDS]:
+            total = _merged([total, _observed(model, engine, codes[piece], first + piece)[0]])
+        return total
+
+    return _merged(engine.map(shard, range(min(len(pieces), MOST_SHARDS))))
+
+
+def _observed(
+    model: TableModel, engine: Engine, codes: Floats, positions: Indices
+) -> tuple[Evidence, Floats]:
+    """For one chunk of rows, which stand at `positions` in their table. Also returns their factors."""
+    codes = np.asarray(codes, float)
+    z = model.schema.standardise(codes)
+    z = z[~np.isnan(z).all(1)]
+    statistics, factors = streaming.observe(engine, model.inverter, z) if len(z) else (None, z)
+    return (statistics, model.schema.wild_cells(codes, positions)), factors
+
+
+def _merged(parts: list[Evidence]) -> Evidence:
+    wild = np.vstack([np.empty((0, 2), np.intp), *(cells for _, cells in parts)])
+    return streaming.pooled([statistics for statistics, _ in parts]), wild
+
+
+def _adapted(result: FitResult, inverter: Inverter, statistics: BatchStatistics, n_rows: float) -> FitResult:
+    net, memory, cost = streaming.adapt(inverter.net, result.memory, statistics, n_rows)
+    history = {**result.history, "cost": np.append(result.history["cost"][:-1], cost)}
+    model = replace(result.model, inverter=replace(inverter, net=net))
+    return replace(result, model=model, memory=memory, history=history)
 
 
 def _typical_factors(net: Network) -> Floats:

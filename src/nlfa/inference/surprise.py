@@ -65,15 +65,10 @@ class Detector:
         step = variances[:, None] * excess * variances / len(z)
         return replace(plain, noise=np.diag(variances) + (1 - shrinkage) * step)
 
-    def check(self) -> None:
-        D = self.inverter.net.D
-        if self.noise.shape not in ((D,), (D, D)):
-            raise ValueError("the monitor's parts do not fit together")
-
     def chunks(self, n_rows: int) -> Iterator[slice]:
         net = self.inverter.net
         size = max(CHUNK_NUMBERS // (self.noise.size + (net.D + net.H) * (1 + net.n_factors)), 1)
-        return (slice(first, first + size) for first in range(0, n_rows, size))
+        return (slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size))
 
     def judge(self, engine: Engine, z: Floats) -> LeaveOneOut:
         return self._verdict(z, self._tangent(engine, z))
@@ -114,12 +109,15 @@ class Detector:
 
     def _tangent(self, engine: Engine, z: Floats) -> Tangent:
         net = self.inverter.net
+        centre, covariance = net.prior_moments()
+        root = np.linalg.cholesky(covariance).T  # makes a clustered prior's factors standard too
         if net.Q == 0:
-            return Tangent(np.tile(net.A[0], (len(z), 1)), np.tile(net.A[1:], (len(z), 1, 1)))
+            offset = net.A[0] + centre @ net.A[1:]
+            return Tangent(np.tile(offset, (len(z), 1)), np.tile(root @ net.A[1:], (len(z), 1, 1)))
         latents = self.inverter.infer(engine, z)[0]
-        factors = latents.means
-        slopes = (net.slopes(factors)[:, None, :] * net.input_weights.T) @ net.A[1:]
-        return Tangent(engine.predict(net, latents)[0] - np.einsum("nq,nqd->nd", factors, slopes), slopes)
+        slopes = (net.slopes(latents.means)[:, None, :] * net.input_weights.T) @ net.A[1:]
+        offset = engine.predict(net, latents)[0] - np.einsum("nq,nqd->nd", latents.means - centre, slopes)
+        return Tangent(offset, root @ slopes)
 
     def _verdict(self, z: Floats, tangent: Tangent) -> LeaveOneOut:
         pulls, diagonal, explained, root = self._solve(z, tangent)

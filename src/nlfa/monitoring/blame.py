@@ -1,49 +1,57 @@
-"""A fitted monitor's answers, for one chunk of rows in the user's columns and units."""
+"""How surprising rows are and which cells are to blame, for one chunk of codes in the user's columns."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from nlfa.inference.surprise import Detector, LeaveOneOut
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
-from nlfa.monitoring.detector import Detector, LeaveOneOut
 from nlfa.monitoring.tail import Tail
-from nlfa.table.scaling import CONSTANT, FARTHEST, Scaling
+from nlfa.table.scaling import CONSTANT, FARTHEST
+from nlfa.table.schema import Schema
 
 SUSPICIOUS = np.log(0.1)  # a row with a lower score is worth the second look that blame needs
 
 
 @dataclass(frozen=True)
-class FittedMonitor:
-    scaling: Scaling
+class Surprise:
+    """A monitor's `tail` is measured on held-out rows. A factor model's is the one that it assumes."""
+
+    schema: Schema
     detector: Detector
     tail: Tail
 
-    def check(self) -> None:
-        if len(self.scaling.used) != self.detector.inverter.net.D:
-            raise ValueError("the monitor's columns do not fit its model")
+    def scores(self, engine: Engine, codes: Floats) -> tuple[Floats, np.ndarray]:
+        """The log chance that a normal row is as far out, and whether the row shows anything to judge."""
+        values = self.schema.values(codes)
+        z, verdict, scores = self._judge(engine, values)
+        departures = self.schema.scaling.departures(values, *self._predictions(verdict)).sum(1)
+        return scores - 0.5 * departures, ~np.isnan(z).all(1) | (departures > 0)
 
-    def scores(self, engine: Engine, values: Floats) -> Floats:
-        _, verdict, scores = self._judge(engine, values)
-        return scores - 0.5 * self.scaling.departures(values, *self._predictions(verdict)).sum(1)
+    def contributions(self, engine: Engine, codes: Floats) -> tuple[Floats]:
+        return (np.add.reduceat(self._explain(engine, codes)[0], self.schema.firsts, axis=1),)
 
-    def contributions(self, engine: Engine, values: Floats) -> Floats:
-        return self._explain(engine, values)[0]
-
-    def expected(self, engine: Engine, values: Floats) -> Floats:
-        return self._explain(engine, values)[1]
+    def expected(self, engine: Engine, codes: Floats) -> tuple[Floats]:
+        """A category's indicators give each other away, so it is predicted with all of them hidden."""
+        expected = self.schema.codes(self._explain(engine, codes)[1])
+        for j in self.schema.categories:
+            hidden = np.where(np.arange(codes.shape[1]) == j, np.nan, codes)
+            expected[:, j] = self.schema.codes(self._explain(engine, hidden)[1])[:, j]
+        return (expected,)
 
     def _judge(self, engine: Engine, values: Floats) -> tuple[Floats, LeaveOneOut, Floats]:
-        z = self.scaling.standardise(values)
+        z = self.schema.scaling.standardise(values)
         verdict = self.detector.judge(engine, z)
         return z, verdict, self.tail.scores(verdict.distances, (~np.isnan(z)).sum(1))
 
     def _predictions(self, verdict: LeaveOneOut) -> tuple[Floats, Floats]:
         std = np.sqrt(self.tail.scale * verdict.variances)
-        return self.scaling.restore(verdict.expected), self.scaling.restore_std(std)
+        return self.schema.scaling.restore(verdict.expected), self.schema.scaling.restore_std(std)
 
-    def _explain(self, engine: Engine, values: Floats) -> tuple[Floats, Floats]:
-        scaling = self.scaling
+    def _explain(self, engine: Engine, codes: Floats) -> tuple[Floats, Floats]:
+        """The blame and the expected value of each number and indicator."""
+        scaling, values = self.schema.scaling, self.schema.values(codes)
         z, verdict, scores = self._judge(engine, values)
         if self.detector.inverter.net.Q and (odd := scores < SUSPICIOUS).any():
             second = self.detector.reconsider(engine, z[odd], LeaveOneOut(*(part[odd] for part in verdict)))

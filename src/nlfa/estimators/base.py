@@ -1,0 +1,298 @@
+"""What the three estimators share: reading tables, fitting all or nothing, applying in chunks, and saving."""
+
+import copy
+import inspect
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nlfa import messages
+from nlfa.estimators import dask, inputs
+from nlfa.estimators.progress import Progress
+from nlfa.estimators.threads import working
+from nlfa.io import limits
+from nlfa.messages import MOST_LISTED, WildCellWarning, listed
+from nlfa.model.engine import Engine
+from nlfa.model.packed import Floats, Indices
+from nlfa.persistence import container
+from nlfa.persistence.section import Section, decoded, encoded
+from nlfa.persistence.table import read_schema, write_schema
+from nlfa.table import frames
+from nlfa.table.columns import OTHER, Column
+from nlfa.table.frames import CodedTable
+from nlfa.table.schema import Schema
+from nlfa.table.sources import Parts, Whole, blocks
+
+
+class TableEstimator(BaseEstimator):
+    """A subclass learns from the `Parts` that `_open` gives, and answers through `_apply`."""
+
+    _kind: ClassVar[str]  # in a model file
+    _saved_attributes: ClassVar[tuple[str, ...]]  # the public ones, without their last underscore
+    # Whether dates and free text pass through, and yes/no and categories of numbers count as levels.
+    _fills_any_column: ClassVar[bool] = False
+
+    _schema_: Schema
+    _labels_: list[str]  # the columns' labels if they are not strings, which scikit-learn ignores
+    notes_: list[str]
+    n_jobs: int | None
+    verbose: int
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_schema_")
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose the kind of table that `transform`, `contributions` and `expected` return.
+
+        Parameters
+        ----------
+        transform : {"default", "pandas", "polars"} or None, default=None
+            None keeps the present choice. Answers for a Dask collection stay lazy whatever it is.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).set_output(transform="pandas")
+        >>> model.fit_transform(X).columns.tolist()
+        ['factor_1', 'factor_2']
+        """
+        if transform is not None:
+            inputs.require_option("transform", transform, "default", "pandas", "polars")
+            self._sklearn_output_config = {"transform": transform}  # where `clone` looks for it
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to a file, atomically. `nlfa.load` reads it.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write or replace.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     nlfa.Monitor(random_state=0).fit(X).save(f"{folder}/monitor.nlfa")
+        """
+        check_is_fitted(self)
+        own = next(kind for kind in type(self).__mro__ if "_kind" in vars(kind))  # not a user's subclass
+        attributes = {name: getattr(self, f"{name}_") for name in self._saved_attributes}
+        tree = {
+            "kind": self._kind,
+            "parameters": {name: encoded(getattr(self, name)) for name in inspect.signature(own).parameters},
+            "output": getattr(self, "_sklearn_output_config", {}).get("transform"),
+            "names": encoded(getattr(self, "feature_names_in_", None)),
+            "labels": self._labels_,
+            "schema": write_schema(self._schema_),
+            "attributes": {name: _stored(name, value) for name, value in attributes.items()},
+        }
+        container.write(path, tree | self._sections())
+
+    def _sections(self) -> container.Tree:
+        """The subclass's own part of a model file."""
+        raise NotImplementedError
+
+    def _restore(self, root: Section) -> None:
+        """Reads what `save` wrote. A subclass goes on to read its `_sections`."""
+        self.set_params(**{name: decoded(node) for name, node in root.value("parameters", dict).items()})
+        self.set_output(transform=root.value("output"))
+        self._schema_, self._labels_ = read_schema(root.section("schema")), root.value("labels", list)
+        self.n_features_in_ = len(self._schema_.columns)
+        if "names" in root:
+            self.feature_names_in_ = np.array(root.value("names", list), object).reshape(self.n_features_in_)
+        attributes = root.section("attributes")
+        for name in self._saved_attributes:
+            value = attributes.value(name, np.ndarray | dict | list | int | float)
+            setattr(self, f"{name}_", value if name == "history" else decoded(value))
+
+    @contextmanager
+    def _fitting(self) -> Iterator[tuple[Engine, Progress]]:
+        """Puts the attributes back if the block fails, so that an old model never meets new names."""
+        before = dict(vars(self))
+        try:
+            with working(self.n_jobs) as engine, Progress(self.verbose) as progress:
+                yield engine, progress
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _note(self, found: list[Warning], known: Sequence[str] = ()) -> None:
+        """Keeps a fit's warnings in `notes_`, and gives those that are not `known`."""
+        self.notes_ = list(map(str, found))
+        messages.warn([warning for warning in found if str(warning) not in known])
+
+    def _open(self, X: Any, least_rows: int) -> Parts:
+        """A table to fit. Its columns' names are recorded, and their kinds found."""
+        lazy = dask.is_lazy(X)
+        table = self._checked(X, reset=True)
+        if lazy:
+            columns = dask.columns_of(X, self._fills_any_column)
+        else:
+            columns = frames.columns_of(table, [frames.tallies(table, self._fills_any_column)])
+        for name, column in zip(self._names(), columns, strict=True):
+            if column.kind == OTHER and not self._fills_any_column:
+                raise ValueError(
+                    f"{name} is not numeric, nor a category with few levels. Drop or convert that column."
+                )
+        read = partial(copy.copy(self)._codes, columns)
+        parts: Parts = dask.Partitions(X, columns, read) if lazy else Whole(columns, read(table, None))
+        _require_rows(parts.n_rows, len(columns), least_rows)
+        return parts
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        """X as an array or a pandas frame, once its columns are recorded or found to be those of the fit."""
+        X = dask.without_rows(X) if dask.is_lazy(X) else X
+        if len(getattr(X, "shape", ())) == 2:
+            if X.shape[1] > limits.MAX_COLUMNS:
+                raise ValueError(f"X has {X.shape[1]:,} columns; the limit is {limits.MAX_COLUMNS:,}.")
+            if isinstance(X, np.ndarray) and X.dtype not in (np.float64, np.float32):
+                inputs.require_memory(8 * X.size, "As floating-point numbers, X")
+        table = head = frames.opened(X)
+        labels = []
+        if isinstance(table, pd.DataFrame):
+            names = [
+                str(label) if isinstance(label, str) else label for label in table.columns
+            ]  # not np.str_
+            head = pd.DataFrame(
+                np.empty((0, len(names))), columns=pd.Index(names, object, tupleize_cols=False)
+            )
+            labels = [] if any(isinstance(name, str) for name in names) else list(map(str, names))
+        if reset:
+            self._labels_ = labels
+        elif labels != self._labels_ and sorted(labels) == sorted(self._labels_):
+            raise ValueError(f"X's columns must be in the same order as in fit: {listed(self._labels_)}.")
+        validate_data(self, head, reset=reset, skip_check_array=True)
+        return table
+
+    def _marker(self) -> float:
+        """The number that marks a hole."""
+        return np.nan
+
+    def _names(self) -> list[str]:
+        """How messages name the columns."""
+        if hasattr(self, "feature_names_in_"):
+            return [f"'{name}'" for name in self.feature_names_in_]
+        return [f"column {j}" for j in self._labels_ or range(self.n_features_in_)]
+
+    def _coded(self, columns: tuple[Column, ...], table: Any, partition: int | None) -> CodedTable:
+        coded = frames.coded(table, columns, self._names(), self._marker())
+        dask.warn(coded.warnings)
+        return replace(coded, partition=partition)
+
+    def _codes(self, columns: tuple[Column, ...], table: Any, partition: int | None) -> Floats:
+        return self._coded(columns, table, partition).codes
+
+    def _read(self, X: Any) -> CodedTable:
+        """Further rows in memory, with the columns of the fit."""
+        table = self._checked(X, reset=False)
+        _require_rows(*table.shape, least=1)
+        return replace(self._coded(self._schema_.columns, table, None), original=X)
+
+    def _apply(
+        self, method: Callable[..., Any], X: Any, *arguments: Any, names: Any = None
+    ) -> tuple[Any, ...]:
+        """The answers of `method(self, table, *arguments)`, or for a Dask collection the same lazily.
+
+        `names` are those of a lazy frame's columns, if they are not X's.
+        """
+        check_is_fitted(self)
+        if not dask.is_lazy(X):
+            return tuple(method(self, self._read(X), *arguments))
+        self._checked(X, reset=False)
+        frozen = copy.copy(self)  # a later fit must not change these answers
+        frozen.n_jobs, frozen.verbose = 1, 0
+        return dask.answers(partial(frozen._on_partition, method, arguments), X, names)
+
+    def _on_partition(self, method: Callable[..., Any], arguments: tuple, rows: Any, number: int) -> Any:
+        return method(self, self._coded(self._schema_.columns, rows, number), *arguments)
+
+    def _each(self, job: Callable[[Engine, Any], None], chunks: Iterable[Any]) -> None:
+        """Does `job(engine, chunk)` for all chunks, on the threads that `n_jobs` allows."""
+        chunks = list(chunks)
+        started = iter(range(len(chunks)))
+        with working(self.n_jobs) as engine, Progress(self.verbose, patience=1.0) as progress:
+
+            def run(chunk: Any) -> None:
+                progress("Inferring rows", next(started) / len(chunks))
+                job(engine, chunk)
+
+            engine.map(run, chunks)
+
+    def _stacked(
+        self, answer: Callable[..., tuple], codes: Floats, chunks: Iterable[slice]
+    ) -> tuple[Any, ...]:
+        """The arrays that `answer(engine, codes)` gives for each chunk of rows, put together."""
+        if not len(codes):  # a blank row shows the answers' shapes
+            blank = np.full((1, codes.shape[1]), np.nan)
+            return tuple(part[:0] for part in self._stacked(answer, blank, [slice(1)]))
+        results: list[np.ndarray] = []
+        allocating = threading.Lock()
+
+        def store(engine: Engine, rows: slice) -> None:
+            parts = answer(engine, np.asarray(codes[rows], float))
+            with allocating:
+                results[:] = results or [np.empty((len(codes), *p.shape[1:]), p.dtype) for p in parts]
+            for result, part in zip(results, parts, strict=True):
+                result[rows] = part
+
+        self._each(store, chunks)
+        return tuple(results)
+
+    def _about_wild_cells(self, cells: Indices, count: int, in_fit: bool, where: str = "") -> list[Warning]:
+        names = self._names()
+        first = [(row, names[j] + where) for row, j in cells[:MOST_LISTED].tolist()]
+        return [WildCellWarning(first, count, in_fit)] if count else []
+
+    def _warn_of_wild_cells(self, table: CodedTable) -> None:
+        first_few, count = np.empty((0, 2), np.intp), 0
+        for first, block in blocks(table.codes):
+            wild = self._schema_.wild_cells(block, first + np.arange(len(block)))
+            first_few = np.vstack([first_few, wild[:MOST_LISTED]])
+            count += len(wild)
+        where = "" if table.partition is None else f" in partition {table.partition}"
+        dask.warn(self._about_wild_cells(first_few, count, False, where))
+
+    def _output(self) -> str:
+        """The choice of `set_output`, or else scikit-learn's global one."""
+        return getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
+
+    def _as_chosen(self, result: Any, X: Any, names: Any) -> Any:
+        """An answer for X, as the kind of table that `set_output` asks for."""
+        if self._output() == "default" or dask.is_lazy(X):
+            return result
+        return frames.converted(
+            result, self._output(), names, X.index if isinstance(X, pd.DataFrame) else None
+        )
+
+
+def _require_rows(n_rows: int, n_columns: int, least: int) -> None:
+    """Refuses a table that is too small, in scikit-learn's words."""
+    check_array(np.broadcast_to(0.0, (n_rows, n_columns)), ensure_min_samples=least, ensure_all_finite=False)
+
+
+def _stored(name: str, value: Any) -> Any:
+    return value if isinstance(value, np.ndarray) or name == "history" else encoded(value)

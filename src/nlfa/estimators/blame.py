@@ -1,0 +1,79 @@
+"""The methods by which a factor model and a monitor explain a surprising row."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from nlfa.estimators.base import TableEstimator
+from nlfa.monitoring.blame import Surprise
+from nlfa.table import frames
+from nlfa.table.frames import CodedTable
+
+
+class BlamingEstimator(TableEstimator):
+    def contributions(self, X: Any) -> Any:
+        """Each cell's blame: its squared distance from what the rest of its row implies.
+
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+
+        Returns
+        -------
+        blame : ndarray of shape (rows, n_features_in_)
+            In variances: about 1 for a normal number, and 0 for a hole. A category gets the sum over its
+            levels' indicators. `set_output` can ask for a data frame.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> int(nlfa.Monitor(random_state=0).fit(X).contributions([[5.1, 3.5, 1.4, 2.4]]).argmax())
+        3
+        """
+        return self._by_cell(Surprise.contributions, X)
+
+    def expected(self, X: Any) -> Any:
+        """Each cell's expected value given the other cells of its row, holes included.
+
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+
+        Returns
+        -------
+        expected : ndarray or data frame of shape (rows, n_features_in_)
+            A data frame if `set_output` asks for one, or if there are categories: they get their likeliest
+            level.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> bool(nlfa.Monitor(random_state=0).fit(X).expected([[5.1, 3.5, 1.4, 2.4]])[0, 3] < 1)
+        True
+        """
+        return self._by_cell(Surprise.expected, X)
+
+    def _surprise(self) -> Surprise:
+        raise NotImplementedError
+
+    def _judged(self, table: CodedTable, method: Callable[..., tuple]) -> tuple[Any, ...]:
+        surprise = self._surprise()
+        return self._stacked(
+            partial(method, surprise), table.codes, surprise.detector.chunks(len(table.codes))
+        )
+
+    def _by_cell(self, method: Callable[..., tuple], X: Any) -> Any:
+        result = self._apply(BlamingEstimator._cells, X, method)[0]
+        unnamed = [f"x{j}" for j in range(self.n_features_in_)]
+        return self._as_chosen(
+            result, X, None if hasattr(X, "columns") else getattr(self, "feature_names_in_", unnamed)
+        )
+
+    def _cells(self, table: CodedTable, method: Callable[..., tuple]) -> tuple[Any]:
+        result = self._judged(table, method)[0]
+        words = method is Surprise.expected and not self._schema_.is_number.all()
+        if words:
+            result = frames.decoded(table.columns, result)
+        return (table.like(result) if words or self._output() != "default" else result,)

@@ -1,0 +1,138 @@
+"""What a network predicts for the cells of standardised rows.
+
+A row's factors may have several posterior modes, reached from different starts k, with costs C_k. Then
+
+    share_k    is proportional to exp(-C_k / temperature)
+    mean       = sum_k share_k E_k[f(s)]
+    variance   = sum_k share_k (Var_k[f(s)] + noise_k + (E_k[f(s)] - mean)^2)
+
+where f is the network and E_k is over the factors' and the weights' posterior.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from nlfa.inference.rows import STARTS, STEPS, TOLERANCE, Inverter
+from nlfa.model import packed
+from nlfa.model.engine import Engine
+from nlfa.model.network import Network
+from nlfa.model.packed import Floats
+from nlfa.model.rows import Latents
+
+
+@dataclass(frozen=True)
+class PredictionSettings:
+    starts: int
+    steps: int
+    tolerance: float  # nats
+    temperature: float  # with 0 the best start alone counts
+    expected_noise: bool  # else the noise is as in learning, floor included, and is calibrated afterwards
+
+
+BEST_START = PredictionSettings(STARTS, STEPS, TOLERANCE, temperature=0.0, expected_noise=True)
+# A row with holes often has several explanations. Many rough ones predict better than the best, polished,
+# and their costs overstate how much better one is than another.
+MIXED_STARTS = PredictionSettings(starts=6, steps=7, tolerance=3e-3, temperature=2.0, expected_noise=False)
+
+
+@dataclass(frozen=True)
+class CellPrediction:
+    """For a fresh measurement of every cell of some rows."""
+
+    net: Network
+    latents: Latents  # rows * starts of them
+    shares: Floats  # (rows, starts)
+    noise: Floats  # (rows * starts, columns) variances
+    mean: Floats  # (rows, columns)
+    variance: Floats  # noise included
+    blank: np.ndarray  # (rows,): those that show nothing
+
+    @classmethod
+    def of(
+        cls, engine: Engine, inverter: Inverter, z: Floats, settings: PredictionSettings
+    ) -> "CellPrediction":
+        if not settings.temperature:
+            latents = inverter.infer(engine, z, settings.starts, settings.tolerance)[0]
+            return cls.at(engine, inverter.net, z, latents, settings)
+        starts = settings.starts if inverter.net.Q else len(inverter.anchors)  # one for each cluster
+        latents, costs = inverter.explore(engine, z, starts, settings.steps, settings.tolerance)
+        return cls.at(engine, inverter.net, z, latents, settings, softmax(-costs / settings.temperature, 1))
+
+    @classmethod
+    def at(
+        cls,
+        engine: Engine,
+        net: Network,
+        z: Floats,
+        latents: Latents,
+        settings: PredictionSettings,
+        shares: Floats | None = None,
+    ) -> "CellPrediction":
+        """From posteriors that are at hand: one for each row, or several with their `shares`."""
+        shares = np.ones((len(z), 1)) if shares is None else shares
+        counts = (~np.isnan(z)).sum(1)
+        noise = _row_noise(net, latents, np.repeat(counts, shares.shape[1]), settings)
+        means, variances = engine.predict(net, latents, variance=True)
+        by_start = [part.reshape(*shares.shape, net.D).swapaxes(0, 1) for part in (means, variances + noise)]
+        mean, variance = pooled(shares.T[:, :, None], *by_start)
+        # A blank row's posterior is exactly the prior, of which a few Gaussians cover only patches.
+        mean[counts == 0], variance[counts == 0] = 0, 1
+        return cls(net, latents, shares, noise, mean, variance, counts == 0)
+
+    def draw(self, weights: Floats, rng: np.random.Generator) -> Floats:
+        """One joint draw of each row, under these output weights."""
+        n, starts = self.shares.shape
+        chosen = starts * np.arange(n) + drawn_choices(self.shares, rng)
+        latents = self.latents.rows(chosen)
+        factors = latents.means + (latents.spreads @ rng.normal(size=(*latents.means.shape, 1)))[:, :, 0]
+        factors[self.blank] = self.net.draw_factors(int(self.blank.sum()), rng)
+        return _measured(self.net.hidden(factors) @ weights[1:] + weights[0], self.noise[chosen], rng)
+
+
+def noise_variance(net: Network) -> Floats:
+    """Each column's expected noise. Most of the floor is taken off again: it only steers learning."""
+    learned = np.exp(2 * (net.noise.mean + net.noise.variance)) * (net.dof / (net.dof - 2) if net.dof else 1)
+    return np.maximum(learned - net.floor, 0.1 * net.floor)
+
+
+def sample(net: Network, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """New rows from the prior, without noise and with it. The noise includes the output weights' doubt."""
+    factors = net.draw_factors(count, rng)
+    covariances = net.A_covariance * packed.multiplicity(1 + net.H)[:, None]
+    doubt = packed.outer(np.vstack([np.ones(count), net.hidden(factors).T])).T @ covariances
+    noise = noise_variance(net) * ((net.dof - 2) / rng.chisquare(net.dof, (count, 1)) if net.dof else 1)
+    signal = net.outputs(factors)
+    return signal, _measured(signal, noise + np.maximum(doubt, 0), rng)
+
+
+def drawn_weights(net: Network, rng: np.random.Generator) -> Floats:
+    """A draw from q(A). All rows of one completed table share it, as multiple imputation requires."""
+    sizes, axes = np.linalg.eigh(packed.unpack(net.A_covariance).transpose(2, 0, 1))
+    steps = np.sqrt(np.maximum(sizes, 0)) * rng.normal(size=sizes.shape)
+    return net.A + np.einsum("dij,dj->id", axes, steps)
+
+
+def drawn_choices(probabilities: Floats, rng: np.random.Generator) -> np.ndarray:
+    """For each row of `probabilities`, a column drawn by them."""
+    return (probabilities.cumsum(1)[:, :-1] < rng.random((len(probabilities), 1))).sum(1)
+
+
+def pooled(weights: Floats, means: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    """The mean and variance of a mixture whose parts lie along the first axis."""
+    mean = (weights * means).sum(0)
+    return mean, (weights * (variances + (means - mean) ** 2)).sum(0)
+
+
+def _row_noise(net: Network, latents: Latents, counts: Floats, settings: PredictionSettings) -> Floats:
+    """With Student-t noise, a row's `counts` observed cells tell how noisy its other cells are."""
+    if not settings.expected_noise:
+        return np.exp(2 * net.noise.mean) / latents.weights[:, None]
+    dof = net.dof
+    ratios = (dof - 2) / dof * (dof + latents.misfits) / (dof + counts - 2) if dof else np.ones(latents.n)
+    return ratios[:, None] * noise_variance(net)
+
+
+def _measured(signal: Floats, variance: Floats, rng: np.random.Generator) -> Floats:
+    return signal + np.sqrt(variance) * rng.normal(size=signal.shape)

@@ -1,0 +1,84 @@
+"""Warnings and errors as classes with fields, so that a program never has to parse their text."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+MOST_LISTED = 10
+_ABOUT_COLUMNS = {
+    "empty": "Empty columns stay empty",
+    "zero_filled": "Empty columns are filled with 0",
+    "constant": "Constant columns were set aside",
+    "copy": "Columns that are a copy of another were merged with it",
+    "noise_free": "Columns that are almost noise-free, as if computed from others",
+    "unfilled": "Dates and many-valued text pass through unfilled",
+    "moved": "Columns that were constant or empty now vary, but stay aside until a new fit",
+    "unseen": "Levels that the fit never saw count as missing",
+    "respelt": "Levels that differ only in case, spacing or the encoding of accents count as one",
+}
+
+
+def listed(items: Sequence[str], total: int | None = None, most: int = MOST_LISTED) -> str:
+    """The first `most` of `items`, and how many more there are out of `total`."""
+    more = (len(items) if total is None else total) - min(len(items), most)
+    return ", ".join(items[:most]) + (f" and {more:,} more" if more else "")
+
+
+@dataclass(eq=False)
+class ColumnWarning(UserWarning):
+    """Some columns get special treatment. `reason` is a word such as "empty", "constant" or "copy"."""
+
+    reason: str
+    columns: list[str]
+
+    def __str__(self) -> str:
+        return f"{_ABOUT_COLUMNS[self.reason]}: {listed(self.columns)}."
+
+
+def about_columns(**columns: list[str]) -> list[Warning]:
+    """A `ColumnWarning` for each reason that some columns give."""
+    return [ColumnWarning(reason, names) for reason, names in columns.items() if names]
+
+
+@dataclass(eq=False)
+class WildCellWarning(UserWarning):
+    """Cells lie too far out to be used. `cells` holds the row and the column's name of the first few."""
+
+    cells: list[tuple[int, str]]
+    count: int
+    in_fit: bool
+
+    def describe(self, place: Callable[[int], str] | None = None) -> str:
+        """The warning's text. `place` names a row, given its position."""
+        cells = [f"{place(row) if place else f'row {row}'} of {column}" for row, column in self.cells]
+        fate = "set aside for the fit" if self.in_fit else "treated as holes"
+        return f"Wild cells were {fate}{'' if place else ' (counting from 0)'}: {listed(cells, self.count)}."
+
+    def __str__(self) -> str:
+        return self.describe()
+
+
+class FitWarning(UserWarning):
+    """Concerns the fit as a whole: it found no factors, reached a ceiling, or had too few rows."""
+
+
+@dataclass(eq=False)
+class ParameterError(ValueError):
+    """A parameter has a value that cannot be used."""
+
+    name: str
+    expected: str
+    value: object
+
+    def __str__(self) -> str:
+        return f"{self.name} must be {self.expected}; got {self.value!r}."
+
+
+def warn(found: Sequence[Warning]) -> None:
+    """Gives each warning, from the line that called the library."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("nlfa."):
+        frame, level = frame.f_back, level + 1
+    for warning in found:
+        warnings.warn(warning, stacklevel=level)

@@ -1,0 +1,85 @@
+"""A factor model's own sections: `axes`, `stream` and `fit`."""
+
+from nlfa.learning.axes import Axes
+from nlfa.learning.streaming import RunningStatistics
+from nlfa.model.cost import SufficientStatistics
+from nlfa.model.packed import Indices
+from nlfa.persistence.container import Tree
+from nlfa.persistence.section import Section
+from nlfa.persistence.table import read_inverter, write_inverter
+from nlfa.table.model import TableModel
+from nlfa.table.schema import Schema
+from nlfa.table.training import FitResult
+
+HISTORY = {"phase": int, "cost": float, "n_components": int, "n_hidden": int, "first_layer_share": float}
+
+
+def write_factor_model(result: FitResult) -> Tree:
+    axes, memory = result.model.axes, result.memory
+    return write_inverter(result.model.inverter) | {
+        "axes": {
+            "origin": axes.origin,
+            "map": axes.turn,
+            "loadings": axes.loadings,
+            "strengths": axes.strengths,
+        },
+        "stream": {
+            "weight": memory.sums.n_rows,
+            "observed": memory.sums.counts,
+            "cell_squares": memory.sums.xx,
+            "hidden_by_cell": memory.sums.hx,
+            "hidden_by_hidden": memory.sums.hh,
+            "factor_moments": memory.sums.moments,
+            "row_cost": memory.sums.row_cost,
+            "slope_by_slope": memory.slopes,
+            "rows_seen": memory.seen,
+            "rows_represented": memory.stands_for,
+        },
+        "fit": {
+            "history": result.history,
+            "gain_over_linear": result.advantage,
+            "n_rows": result.n_rows,
+            "share_not_blank": result.shown,
+            "stop_reason": result.stopped,
+            "ceilings": result.ceilings,
+        },
+    }
+
+
+def read_factor_model(root: Section, schema: Schema, wild: Indices) -> FitResult:
+    inverter, fit = read_inverter(root, schema), root.section("fit")
+    memory, history = _read_stream(root.section("stream")), fit.section("history")
+    if not memory.fits(inverter.net):
+        raise ValueError("the running sums do not fit the network")
+    return FitResult(
+        model=TableModel(
+            schema, inverter, _read_axes(root.section("axes"), inverter.net.n_factors, inverter.net.D)
+        ),
+        memory=memory,
+        history={name: history.array(name, None, dtype=dtype) for name, dtype in HISTORY.items()},
+        advantage=fit.number("gain_over_linear"),
+        n_rows=fit.number("n_rows"),
+        shown=fit.number("share_not_blank"),
+        stopped=fit.value("stop_reason", str),
+        ceilings=fit.value("ceilings", list),
+        wild=wild,
+    )
+
+
+def _read_axes(section: Section, n: int, n_columns: int) -> Axes:
+    origin, turn = section.array("origin", n), section.array("map", n, n)
+    return Axes(origin, turn, section.array("loadings", n, n_columns), section.array("strengths", n))
+
+
+def _read_stream(section: Section) -> RunningStatistics:
+    sums = SufficientStatistics(
+        n_rows=section.number("weight"),
+        counts=section.array("observed"),
+        xx=section.array("cell_squares"),
+        hx=section.array("hidden_by_cell"),
+        hh=section.array("hidden_by_hidden"),
+        moments=section.array("factor_moments"),
+        row_cost=section.number("row_cost"),
+    )
+    slopes = section.array("slope_by_slope")
+    return RunningStatistics(sums, slopes, section.number("rows_seen"), section.number("rows_represented"))

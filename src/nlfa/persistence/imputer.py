@@ -1,0 +1,67 @@
+"""An imputer's own sections: `filling` and, unless no column varies, `ensemble`."""
+
+from nlfa.imputation.calibration import Calibration
+from nlfa.imputation.filling import FittedImputer
+from nlfa.imputation.neighbours import Examples
+from nlfa.imputation.predictor import Predictor
+from nlfa.imputation.refinement import Refiner
+from nlfa.imputation.regression import Regression
+from nlfa.persistence.container import Tree
+from nlfa.persistence.section import Section
+from nlfa.persistence.table import read_inverter, write_inverter
+from nlfa.table.schema import Schema
+
+
+def write_imputer(imputer: FittedImputer) -> Tree:
+    return {
+        "filling": {"sharpness": imputer.sharpness, "low": imputer.low, "high": imputer.high},
+        "ensemble": imputer.predictor and _write_ensemble(imputer.predictor),
+    }
+
+
+def read_imputer(root: Section, schema: Schema) -> FittedImputer:
+    filling, n = root.section("filling"), len(schema.columns)
+    predictor = _read_ensemble(root.section("ensemble"), schema) if len(schema.scaling.used) else None
+    low, high = filling.array("low", n), filling.array("high", n)
+    return FittedImputer(schema, predictor, filling.array("sharpness", n), low, high)
+
+
+def _write_ensemble(predictor: Predictor) -> Tree:
+    refiner = predictor.refiner
+    return {
+        "members": {str(k): write_inverter(member) for k, member in enumerate(predictor.members)},
+        "member_weights": predictor.weights,
+        "example_means": refiner.examples.values,
+        "example_variances": refiner.examples.variances,
+        "regressions": {str(j): _write_regression(one) for j, one in refiner.regressions.items()},
+        "neighbours_vote": refiner.voting,
+        "blend": predictor.blend,
+        "std_factors": predictor.calibration.widths,
+        "held_out_errors": predictor.calibration.scores,
+    }
+
+
+def _read_ensemble(section: Section, schema: Schema) -> Predictor:
+    n = len(schema.scaling.used)
+    members = tuple(read_inverter(part, schema) for part in section.numbered("members").values())
+    means = section.array("example_means", None, n)
+    examples = Examples(means, section.array("example_variances", *means.shape))
+    regressions = {j: _read_regression(part) for j, part in section.numbered("regressions").items()}
+    return Predictor(
+        members=members,
+        weights=section.array("member_weights", len(members)),
+        refiner=Refiner(examples, regressions, section.array("neighbours_vote", n, dtype=bool)),
+        blend=section.array("blend", 3, n),
+        calibration=Calibration(section.array("std_factors", n), section.array("held_out_errors", None)),
+    )
+
+
+def _write_regression(one: Regression) -> Tree:
+    kernel = {"metric": one.metric, "weights": one.weights}
+    return {"examples": one.rows, "inputs": one.inputs, "slopes": one.slopes, **kernel}
+
+
+def _read_regression(section: Section) -> Regression:
+    rows, inputs = section.array("examples", None, dtype=int), section.array("inputs", None, dtype=int)
+    slopes, metric = section.array("slopes", len(inputs)), section.array("metric", len(inputs), len(inputs))
+    return Regression(rows, inputs, slopes, metric, section.array("weights", len(rows)))

@@ -1,0 +1,108 @@
+"""From the user's columns to the model's, and back. Every estimator's rows take this one way:
+
+    table    an array or a data frame; see `nlfa.table.frames`
+    codes    (rows, user's columns): a number, or a level's position
+    values   (rows, numbers and indicators), in the user's units
+    z        (rows, model's columns): standardised, without constant, empty and copied columns
+
+NaN marks a hole at each step.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nlfa.messages import about_columns
+from nlfa.model.packed import Floats, Indices
+from nlfa.table.columns import LEVELS, NUMBER, Column
+from nlfa.table.scaling import CONSTANT, EMPTY, Scaling
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+    scaling: Scaling  # between values and z
+
+    @classmethod
+    def of(cls, columns: tuple[Column, ...], codes: Floats) -> "Schema":
+        return cls(columns, Scaling.of(_values(columns, codes)))
+
+    @cached_property
+    def owners(self) -> Indices:
+        """For each number or indicator, the user's column."""
+        return np.repeat(np.arange(len(self.columns)), [column.width for column in self.columns])
+
+    @cached_property
+    def firsts(self) -> Indices:
+        """For each of the user's columns, the place of its number or of its commonest level's indicator."""
+        return np.searchsorted(self.owners, np.arange(len(self.columns)))
+
+    @cached_property
+    def model_owners(self) -> Indices:
+        """For each column of z, the user's column. Of several copies, that is the first."""
+        return self.owners[self.scaling.used]
+
+    @cached_property
+    def is_indicator(self) -> np.ndarray:
+        """For each column of z, whether it is a level's indicator."""
+        return np.array([self.columns[j].kind == LEVELS for j in self.model_owners], bool)
+
+    @cached_property
+    def is_number(self) -> np.ndarray:
+        """For each of the user's columns, whether it holds numbers."""
+        return np.array([column.kind == NUMBER for column in self.columns])
+
+    @cached_property
+    def categories(self) -> list[int]:
+        """The user's columns that have levels."""
+        return [j for j, column in enumerate(self.columns) if column.levels]
+
+    def values(self, codes: Floats) -> Floats:
+        return codes if self.is_number.all() else _values(self.columns, codes)
+
+    def standardise(self, codes: Floats) -> Floats:
+        return self.scaling.standardise(self.values(codes))
+
+    def numbers(self, values: Floats) -> Floats:
+        """Codes for the numeric columns, and NaN for the others."""
+        codes = np.full((len(values), len(self.columns)), np.nan)
+        codes[:, self.is_number] = values[:, self.firsts[self.is_number]]
+        return codes
+
+    def probabilities(self, values: Floats, j: int, sharpness: float = 1.0) -> Floats:
+        """Of the levels of the user's column j, given predicted values: (rows, levels)."""
+        return self.columns[j].probabilities(values[:, self.owners == j], sharpness)
+
+    def codes(self, values: Floats) -> Floats:
+        """The numbers, and each category's likeliest level."""
+        codes = self.numbers(values)
+        for j in self.categories:
+            codes[:, j] = self.probabilities(values, j).argmax(1)
+        return codes
+
+    def wild_cells(self, codes: Floats, positions: Indices) -> Indices:
+        """The position and the user's column of each cell that is too far out to be used: (cells, 2)."""
+        rows, places = np.nonzero(self.scaling.wild(self.values(codes)))
+        return np.column_stack([positions[rows], self.owners[places]])
+
+    def value_names(self, names: list[str]) -> list[str]:
+        """A name for each number or indicator, given those of the user's columns."""
+        return [
+            f"{name} = {column.levels[k]!r}" if len(column.levels) > 1 else name
+            for name, column in zip(names, self.columns, strict=True)
+            for k in range(column.width)
+        ]
+
+    def warnings(self, names: list[str], empty: str = "empty") -> list[Warning]:
+        """What was set aside. `empty` is the reason to give for empty columns."""
+        names, source, used = self.value_names(names), self.scaling.source, self.scaling.used
+        return about_columns(
+            **{empty: [names[j] for j in np.flatnonzero(source == EMPTY)]},
+            constant=[names[j] for j in np.flatnonzero(source == CONSTANT)],
+            copy=[f"{names[j]} (of {names[used[source[j]]]})" for j in self.scaling.copies],
+        )
+
+
+def _values(columns: tuple[Column, ...], codes: Floats) -> Floats:
+    return np.hstack([column.indicators(cells) for column, cells in zip(columns, codes.T, strict=True)])
