@@ -9,8 +9,8 @@ from benchmarks import problems
 from nlfa.learning import embeddings, phases
 from nlfa.learning.optimiser import FitSettings, Optimiser, Schedule
 from nlfa.learning.search.settings import SETTINGS
+from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
-from nlfa.model.rows import Cells
 
 SWEEPS, MARKS = 600, (50, 100, 200, 600)
 FACTORS, UNITS = 12, 44

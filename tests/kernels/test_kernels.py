@@ -14,12 +14,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from states import KINDS, State, covariances, random_state
 
-from nlfa.kernels import functions, passes
+from nlfa.kernels import arguments, functions
 from nlfa.kernels.simd.lanes import LANES
 from nlfa.kernels.simd.matrix import chunks
 from nlfa.model import packed
+from nlfa.model.cells import Cells
 from nlfa.model.engine import REACH, Engine
-from nlfa.model.rows import Cells, Latents
+from nlfa.model.rows import Latents
 
 
 def close(actual, expected):
@@ -52,7 +53,7 @@ def check_passes(state, rate=0.4, stride=0.3):
     assert not (took & (growth > 0.5)).any()
     close(S, np.where(took[:, None, None], careful.S, plain.S))
     close(m, np.where(took[:, None], careful.m, plain.m))
-    close(latents.scalar(passes.LOG_VOLUME), 0.5 * np.linalg.slogdet(S)[1])
+    close(latents.scalar(arguments.LOG_VOLUME), 0.5 * np.linalg.slogdet(S)[1])
 
     close(Engine().predict(net, state.latents, variance=True), oracle.predictions(model, *rows[1:]))
     return took
@@ -186,18 +187,20 @@ def test_many_gaussians_are_solved_at_once(n, count, common):
     rng = np.random.default_rng(n)
     gram, prior = covariances(rng, 1 if common else count, n, 1.0), covariances(rng, 1, n, 0.3)[0]
     scales, pull = rng.uniform(1, 2, count), rng.normal(size=(n, count))
-    means, seconds, summary = packed.gaussians(packed.pack(gram.T), scales, packed.pack(prior), pull)
+    means, seconds, variances, volumes, traces = packed.gaussians(
+        packed.pack(gram.T), scales, packed.pack(prior), pull
+    )
     covariance = np.linalg.inv(scales[:, None, None] * gram + prior)
     close(means.T, (covariance @ pull.T[:, :, None])[:, :, 0])
     close(oracle.unpacked(seconds), covariance + oracle.outer(means.T))
-    close(summary[:n].T, np.diagonal(covariance, axis1=1, axis2=2))
-    close(summary[n], 0.5 * np.linalg.slogdet(covariance)[1])
-    close(summary[n + 1], (oracle.unpacked(seconds) * gram).sum((1, 2)))
+    close(variances.T, np.diagonal(covariance, axis1=1, axis2=2))
+    close(volumes, 0.5 * np.linalg.slogdet(covariance)[1])
+    close(traces, (oracle.unpacked(seconds) * gram).sum((1, 2)))
 
 
 def test_an_indefinite_precision_has_no_volume():
     gram = np.array([[1.0, 1.0], [0.0, 2.0], [1.0, 1.0]])
-    volumes = packed.gaussians(gram, np.ones(2), np.zeros(3), np.zeros((2, 2)))[2][2]
+    volumes = packed.gaussians(gram, np.ones(2), np.zeros(3), np.zeros((2, 2))).log_volumes
     assert_array_equal(volumes, [0, np.nan])
 
 

@@ -10,8 +10,8 @@ from nlfa.learning.optimiser import FitSettings, Optimiser
 from nlfa.learning.search import moves, starts
 from nlfa.learning.search.driver import Options, search
 from nlfa.learning.search.settings import SETTINGS
+from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
-from nlfa.model.rows import Cells
 
 CONTEXT = FitSettings(Engine(), 1e-4, 2000)
 

@@ -12,8 +12,9 @@ from states import KINDS, PHASES, State, random_state
 from nlfa.learning import structure
 from nlfa.learning.structure import VariationalState
 from nlfa.model import cost, packed
+from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
-from nlfa.model.rows import Cells, Latents
+from nlfa.model.rows import Latents
 
 
 def shares_of(state):

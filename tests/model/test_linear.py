@@ -28,7 +28,7 @@ def exact_posterior(row, loadings, mean, noise):
 def test_with_known_weights_inference_is_exact(K, holes):
     state = random_state(H=K, Q=0, K=K, holes=holes)
     net = state.net
-    noise = LogStdPosterior(net.noise.mean, np.zeros(net.D), net.noise.family)
+    noise = LogStdPosterior(net.noise.mean, np.zeros(net.D), net.noise.hyperprior)
     net = net.changed(AA=packed.outer(net.A), noise=noise, floor=np.zeros(net.D))
     exact = [exact_posterior(row, net.A[1:], net.A[0], np.exp(noise.mean)) for row in state.data.values]
     means, covariances, densities = map(np.array, zip(*exact, strict=True))

@@ -9,6 +9,7 @@ from states import random_state
 
 from nlfa.model import packed, student
 from nlfa.model.hyperpriors import NARROWEST, Hyperprior, LogStdPosterior
+from nlfa.model.priors import IndependentPrior
 from nlfa.model.priors.mixture import MEAN_WEIGHT, TYPICAL_VARIANCE, MixturePrior
 
 
@@ -25,7 +26,7 @@ def test_scales_reach_the_minimum_from_any_start(start):
 
     def total(flat):
         mean, variance = flat[:7], np.exp(flat[7:])
-        family = Hyperprior(np.array([mean[5], variance[5], mean[6], variance[6]]))
+        family = Hyperprior(mean[5], variance[5], mean[6], variance[6])
         mean, variance = mean[:5], variance[:5]
         values = counts * (mean + 0.5 * oracle.LOG_2PI) + 0.5 * squares * np.exp(2 * variance - 2 * mean)
         own = oracle.family_cost(family, mean, variance) - oracle.entropy(np.diag(variance))
@@ -49,7 +50,7 @@ def test_a_scale_with_little_data_borrows_from_its_family():
         LogStdPosterior.at(np.ones(21)), counts, counts * np.append(np.full(20, 0.1), 1e-4) ** 2
     )
     assert 0.08 < np.exp(scales.mean[-1]) < 0.1
-    assert_allclose(np.exp(scales.family.state[2]), NARROWEST)
+    assert_allclose(np.exp(scales.hyperprior.log_std), NARROWEST)
 
 
 def test_a_ceiling_holds():
@@ -60,11 +61,11 @@ def test_a_ceiling_holds():
 @pytest.mark.parametrize("squares", [0.0, 1e-300, 1e20])
 def test_extreme_sums_leave_the_scales_finite(squares):
     scales, cost = settled(LogStdPosterior.at(np.ones(2)), 10.0, np.array([squares, 1.0]))
-    assert np.isfinite([cost, *scales.precision, *scales.family.state]).all()
+    assert np.isfinite([cost, *scales.precision, *vars(scales.hyperprior).values()]).all()
 
 
 def test_a_family_learns_its_members_mean_and_spread():
-    members, family = np.random.default_rng(0).normal(3, 2, 5000), Hyperprior.around()
+    members, family = np.random.default_rng(0).normal(3, 2, 5000), Hyperprior()
     for _ in range(10):
         family, _ = family.updated(members, np.zeros(5000))
     assert_allclose([family.centre, family.precision**-0.5], [members.mean(), members.std()], rtol=1e-3)
@@ -114,17 +115,15 @@ def chained_cost(points, labels, components):
 def test_a_mixtures_cost_is_its_exact_evidence():
     rng = np.random.default_rng(0)
     points, labels = rng.normal(size=(25, 3)), rng.integers(3, size=(3, 25))  # the fourth stays empty
-    assert_allclose(
-        MixturePrior(certain(points, labels[0], 4), False).cost(), chained_cost(points, labels[0], 4)
-    )
-    independent = MixturePrior(np.vstack([certain(points, own, 4) for own in labels]), True)
+    assert_allclose(MixturePrior(certain(points, labels[0], 4)).cost(), chained_cost(points, labels[0], 4))
+    independent = IndependentPrior(np.vstack([certain(points, own, 4) for own in labels]))
     assert_allclose(independent.cost(), sum(chained_cost(points[:, [k]], labels[k], 4) for k in range(3)))
 
 
 @pytest.mark.parametrize("prior", ["mixture", "independent"])
 def test_draws_have_the_mixtures_moments(prior):
-    mixture = random_state(H=3, Q=3, K=0, prior=prior).net.mixture
-    draws, (mean, covariance) = mixture.draw(100_000, np.random.default_rng(0)), mixture.spread()
+    mixture = random_state(H=3, Q=3, K=0, prior=prior).net.prior
+    draws, (mean, covariance) = mixture.draw(3, 100_000, np.random.default_rng(0)), mixture.spread(3)
     assert_allclose(draws.mean(0), mean, atol=0.015)
     assert_allclose(np.cov(draws.T), covariance, atol=0.025)
 

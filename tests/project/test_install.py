@@ -21,7 +21,7 @@ assert not compiled.buffer
 RUN_A_KERNEL = """
 import numpy as np, nlfa
 from nlfa.model.hyperpriors import Hyperprior
-print(nlfa.__file__, Hyperprior.around().updated(np.arange(3.0), np.ones(3))[1])
+print(nlfa.__file__, Hyperprior().updated(np.arange(3.0), np.ones(3))[1])
 """
 
 

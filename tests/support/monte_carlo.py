@@ -1,5 +1,7 @@
 """The cost by its definition: draw everything from q, and average log q - log p. No moment is used."""
 
+from dataclasses import astuple
+
 import numpy as np
 import oracle
 from scipy import stats
@@ -30,14 +32,14 @@ class Draws:
         self.add(seen * (0.5 * (((values - mean) / std) ** 2 + oracle.LOG_2PI) + np.log(std)))
 
     def family(self, family, members):
-        top = self.scalars(family.state[::2], family.state[1::2])
+        top = self.scalars(*np.array(astuple(family)).reshape(2, 2).T)
         self.explain(top, 0, np.sqrt(TOP_VARIANCE))
         self.explain(members, top[:, :1], np.exp(top[:, 1:]))
 
     def stds(self, scales):
         logs = self.scalars(scales.mean, scales.variance)
         if len(scales.mean):
-            self.family(scales.family, logs)
+            self.family(scales.hyperprior, logs)
         return np.exp(logs)[:, None, :]
 
     def mixture(self, mixture, s, shares):
@@ -87,8 +89,8 @@ def sampled_cost(net, x, m, S, weights, shares, count=4000):
     q.family(net.A_biases, A @ np.append(1, net.centres))
     if net.Q:
         q.family(net.B_biases, B[:, :, 0])
-    if net.mixture:
-        q.mixture(net.mixture, s, shares)
+    if not net.prior.isotropic:
+        q.mixture(net.prior, s, shares)
     else:
         q.explain(s[:, :, :pinned], 0, 1)
         q.explain(s[:, :, pinned:], 0, q.stds(net.s1_scales))

@@ -5,7 +5,7 @@ the latents (s2, s1) have means `m` (N, L) and covariances `S` (N, L, L). `row_p
 `Engine.forward` followed by `Engine.backward`.
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -49,7 +49,7 @@ def clusters(mixture):
     """For each group of factors, each component's Dirichlet and Normal-Wishart posterior."""
     groups = []
     for index, sums in enumerate(np.split(unpacked(mixture.moments.T), mixture.groups)):
-        own = np.array([index]) if mixture.independent else np.arange(mixture.n_factors)
+        own = np.array([index]) if mixture.fixes_axes else np.arange(mixture.n_factors)
         d, components = len(own), []
         for moments in sums:
             rows, first, second = moments[0, 0], moments[0, 1 + own], moments[np.ix_(1 + own, 1 + own)]
@@ -83,8 +83,8 @@ class Model:
 
     @classmethod
     def of(cls, net):
-        if net.mixture:
-            prior = [(own, [_component(c, group) for c in group]) for own, group in clusters(net.mixture)]
+        if not net.prior.isotropic:
+            prior = [(own, [_component(c, group) for c in group]) for own, group in clusters(net.prior)]
         else:
             L, s1 = net.Q + net.K, net.s1_scales
             precision = np.diag(np.append(np.ones(L - len(s1.mean)), np.exp(2 * s1.variance - 2 * s1.mean)))
@@ -252,10 +252,11 @@ def _surprise(mean, variance, centre, log_std):
 
 
 def family_cost(family, mean, variance):
-    means, variances = family.state[::2], family.state[1::2]
+    centre, log_std = np.array(astuple(family)).reshape(2, 2)
+    means, variances = np.array([centre, log_std]).T
     top = _surprise(means, variances, (0, 0), (0.5 * np.log(TOP_VARIANCE), 0))
     own = top - entropy(variances[:, None, None]).sum()
-    return own + _surprise(mean, variance, family.state[:2], family.state[2:])
+    return own + _surprise(mean, variance, centre, log_std)
 
 
 def _mixture_cost(mixture):
@@ -285,9 +286,9 @@ def shared_cost(net):
         cost -= entropy(covariance).sum()
     for scales in (net.noise, net.A_scales, net.B_scales, net.s1_scales):
         if len(scales.mean):
-            cost += family_cost(scales.family, scales.mean, scales.variance)
+            cost += family_cost(scales.hyperprior, scales.mean, scales.variance)
             cost -= entropy(scales.variance[:, None, None]).sum()
-    return cost + (_mixture_cost(net.mixture) if net.mixture else 0.0)
+    return cost + (_mixture_cost(net.prior) if not net.prior.isotropic else 0.0)
 
 
 def cost(net, x, m, S, weights=None, shares=None):

@@ -6,11 +6,12 @@ import numpy as np
 import oracle
 
 from nlfa.model import cost, packed
+from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
 from nlfa.model.hyperpriors import Hyperprior, LogStdPosterior
 from nlfa.model.network import Network
-from nlfa.model.priors.mixture import MixturePrior
-from nlfa.model.rows import Cells, Latents
+from nlfa.model.priors import FactorPrior, StandardNormal
+from nlfa.model.rows import Latents
 
 PHASES = {"phase 1": dict(H=3, Q=0, K=3), "phase 2": dict(H=5, Q=2, K=3), "phase 3": dict(H=5, Q=3, K=0)}
 KINDS = {
@@ -74,7 +75,7 @@ def random_state(H, Q, K, N=13, D=6, holes=0.0, dof=0.0, prior=None, components=
     rng, L, units = np.random.default_rng(seed), Q + K, H if Q else 0
 
     def family():
-        return Hyperprior(rng.uniform([-1, 0.01, -1, 0.01], [1, 0.1, 0, 0.1]))
+        return Hyperprior(*rng.uniform([-1, 0.01, -1, 0.01], [1, 0.1, 0, 0.1]))
 
     def scales(n, centre=0.0):
         return LogStdPosterior(rng.normal(centre, 0.2, n), rng.uniform(0.01, 0.05, n), family())
@@ -83,16 +84,16 @@ def random_state(H, Q, K, N=13, D=6, holes=0.0, dof=0.0, prior=None, components=
         return np.ascontiguousarray(packed.pack(matrices.transpose(1, 2, 0)))
 
     m, S = rng.normal(size=(N, L)), covariances(rng, N, L, 0.3)
-    A, mixture = rng.normal(size=(1 + H, D)) / np.sqrt(1 + H), None
+    A, mixture = rng.normal(size=(1 + H, D)) / np.sqrt(1 + H), StandardNormal()
     if prior:
         groups = L if prior == "independent" else 1
         shares = rng.dirichlet(np.full(components, 0.3), (N, groups)).reshape(N, -1)
-        mixture = MixturePrior(shares.T @ pack(oracle.with_one(m, S)[1]).T, prior == "independent")
+        mixture = FactorPrior.variants[prior](shares.T @ pack(oracle.with_one(m, S)[1]).T)
     net = Network(
         A=A, AA=pack(oracle.outer(A.T) + covariances(rng, D, 1 + H, 0.05)), centres=rng.normal(size=H),
         B=rng.normal(size=(units, 1 + Q)), B_precision=pack(covariances(rng, units, 1 + Q, 15.0)),
         noise=scales(D, -1.0), A_scales=scales(H), B_scales=scales(Q), s1_scales=scales(K if Q else 0),
-        A_biases=family(), B_biases=family(), floor=rng.uniform(0, 0.01, D), dof=dof, mixture=mixture,
+        A_biases=family(), B_biases=family(), floor=rng.uniform(0, 0.01, D), dof=dof, prior=mixture,
     )  # fmt: skip
     x = oracle.predictions(oracle.Model.of(net), m, S)[0] + rng.normal(0, 0.3, (N, D))
     x[rng.random(x.shape) < holes] = np.nan

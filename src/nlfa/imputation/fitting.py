@@ -11,10 +11,11 @@ from nlfa.imputation.neighbours import Examples
 from nlfa.imputation.predictor import Predictor, pooled_members
 from nlfa.imputation.refinement import Refiner
 from nlfa.inference.cells import MIXED_STARTS, CellPrediction, pooled
+from nlfa.inference.rows import Inverter
 from nlfa.learning.optimiser import FitSettings, Optimiser
+from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
-from nlfa.model.rows import Cells
 
 CHUNK_CELLS = 1 << 16  # bounds the memory that a batch of rows needs
 
@@ -43,7 +44,7 @@ class Fold:
         means, variances = np.empty((2, len(team), *posed.shape))
 
         def answer(k: int) -> None:
-            member = members.frozen(team[k])
+            member = Inverter.of(team[k].point)
             for rows in batches(*posed.shape):
                 prediction = CellPrediction.of(engine, member, posed[rows], MIXED_STARTS)
                 means[k, rows], variances[k, rows] = prediction.mean, prediction.variance
@@ -97,7 +98,7 @@ def fit(
     team = engine.map(lambda run: members.completed(run, data), kept)
     weights = np.tile(weights[weights > 0], len(folds)) / len(folds)
     refiner = Refiner.of(engine, _examples(team, weights), groups, blend > 0)
-    predictor = Predictor(tuple(map(members.frozen, team)), weights, refiner, blend, calibration)
+    predictor = Predictor(tuple(Inverter.of(run.point) for run in team), weights, refiner, blend, calibration)
     return predictor, Answers(rows, answers)
 
 

@@ -11,16 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from nlfa.inference.rows import Inverter
 from nlfa.learning import embeddings, mixture_starts, phases
 from nlfa.learning.optimiser import FitSettings, Optimiser, Schedule
 from nlfa.learning.search import driver as search
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.structure import VariationalState
 from nlfa.model import student
+from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
-from nlfa.model.rows import Cells
 
 TOLERANCE, MOST_SWEEPS = 1e-4, 200
 LINEAR_FACTORS = 40
@@ -100,14 +99,6 @@ def completed(run: Optimiser, data: Cells) -> Optimiser:
     start = VariationalState.at_rest(run.net, run.point.latents)
     return Optimiser(run.context, data, start, UNPRUNED).advance(
         RETURN_SWEEPS if run.net.Q else LINEAR_STRIDE
-    )
-
-
-def frozen(run: Optimiser) -> Inverter:
-    """A linear model with clusters has one posterior mode in each, so their centres are its starts."""
-    inverter, net = Inverter.of(run.point), run.net
-    return (
-        replace(inverter, anchors=net.mixture.components()[1][0]) if net.mixture and not net.Q else inverter
     )
 
 

@@ -9,10 +9,11 @@ from scipy.spatial.distance import cdist
 
 from nlfa.kernels.simd.lanes import LANES
 from nlfa.learning.structure import VariationalState
+from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats, Indices
-from nlfa.model.rows import Cells, Latents
+from nlfa.model.rows import Latents
 
 MOST_ANCHORS = 256
 STARTS = 3  # the cost has several minima where the table is curled or the row has holes
@@ -38,8 +39,8 @@ class Inverter:
     def of(cls, point: VariationalState) -> "Inverter":
         means, spreads = point.latents.means, point.latents.spreads
         spread = np.linalg.cholesky(np.tensordot(spreads, spreads, ((0, 2), (0, 2))) / len(means))
-        if point.net.Q == 0:  # one step solves a linear model, from anywhere
-            return cls(point.net, np.zeros((1, means.shape[1])), spread)
+        if point.net.Q == 0:  # a linear model has one posterior mode for each of its prior's
+            return cls(point.net, point.net.prior.modes(point.net.K), spread)
         return cls(point.net, means[_spread_out(means, MOST_ANCHORS)], spread)
 
     def visiting(self, factors: Floats) -> "Inverter":

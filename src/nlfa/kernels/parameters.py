@@ -1,15 +1,13 @@
 """Updates of the posteriors that all rows share: rows of weights, and log standard deviations."""
 
 import math
-from typing import Any, TypeAlias
 
 from nlfa.kernels.algebra import SET, cholesky, multiply, pack
+from nlfa.kernels.arguments import Array
 from nlfa.kernels.functions import log_diagonal
 from nlfa.kernels.jit import entry, inner
 from nlfa.kernels.simd.lanes import splat, where
 from nlfa.kernels.simd.matrix import chunks, shared, take
-
-Array: TypeAlias = Any
 
 TOP_VARIANCE = 100.0**2  # of the top-level priors: flat in effect, yet proper, so that costs compare
 LOG_STD_LIMIT = 30.0  # keeps exp(2 v) far from overflow
@@ -97,37 +95,37 @@ def _top_cost(m: float, s: float) -> float:
     return 0.5 * ((m * m + s) / TOP_VARIANCE + math.log(2 * math.pi * TOP_VARIANCE))
 
 
-@inner
-def _family(family: Array, means: Array, variances: Array, narrowest: float) -> float:
-    n, precision = len(means), math.exp(2 * family[3] - 2 * family[2])
-    spread, centre = 1 / (n * precision + 1 / TOP_VARIANCE), 0.0
+@entry
+def update_hyperprior(
+    log_std: float, log_std_variance: float, means: Array, variances: Array, narrowest: float
+) -> tuple[float, float, float, float, float]:
+    """Updates q(centre) and then q(log std) for Gaussians with these `means` and `variances`.
+
+    Returns the mean and variance of the first, those of the second, and the cost.
+    """
+    n, precision = len(means), math.exp(2 * log_std_variance - 2 * log_std)
+    centre, centre_variance = 0.0, 1 / (n * precision + 1 / TOP_VARIANCE)
     for i in range(n):
-        centre += spread * precision * means[i]
-    squares = n * spread
+        centre += centre_variance * precision * means[i]
+    squares = n * centre_variance
     for i in range(n):
         squares += (means[i] - centre) ** 2 + variances[i]
-    m, s, cost = _log_std(
-        family[2], family[3], float(n), squares, 0.0, 1 / TOP_VARIANCE, math.log(narrowest), LOG_STD_LIMIT
+    least = math.log(narrowest)
+    log_std, log_std_variance, cost = _log_std(
+        log_std, log_std_variance, float(n), squares, 0.0, 1 / TOP_VARIANCE, least, LOG_STD_LIMIT
     )
-    family[0], family[1], family[2], family[3] = centre, spread, m, s
-    return cost + _top_cost(m, s) + _top_cost(centre, spread) - 0.5 * math.log(2 * math.pi * math.e * spread)
+    cost = cost + _top_cost(log_std, log_std_variance) + _top_cost(centre, centre_variance)
+    cost -= 0.5 * math.log(2 * math.pi * math.e * centre_variance)
+    return centre, centre_variance, log_std, log_std_variance, cost
 
 
 @entry
-def update_family(family: Array, means: Array, variances: Array, narrowest: float) -> float:
-    """Updates the shared mean and log standard deviation of some Gaussians, in place. Returns the cost."""
-    return _family(family, means, variances, narrowest)
-
-
-@entry
-def update_scales(
-    m: Array, s: Array, family: Array, counts: Array, squares: Array, ceiling: float, narrowest: float
+def update_log_stds(
+    m: Array, s: Array, counts: Array, squares: Array, centre: float, pull: float, ceiling: float
 ) -> float:
-    """Updates a family of log standard deviations and then its prior, in place. Returns the cost."""
-    pull, cost = math.exp(2 * family[3] - 2 * family[2]), 0.0
+    """`_log_std` for each of a family of log standard deviations, in place. Returns the cost."""
+    cost = 0.0
     for i in range(len(m)):
-        m[i], s[i], own = _log_std(
-            m[i], s[i], counts[i], squares[i], family[0], pull, -LOG_STD_LIMIT, ceiling
-        )
+        m[i], s[i], own = _log_std(m[i], s[i], counts[i], squares[i], centre, pull, -LOG_STD_LIMIT, ceiling)
         cost += own
-    return cost + _family(family, m, s, narrowest)
+    return cost

@@ -2,7 +2,9 @@
 
 A row's posterior is its root R = [[1, 0], [m, F]]: the latents (1, s2, s1) are R (1, e) with e standard
 normal, so their mean is m and their covariance S = F F'. The hidden layer (1, h) has a root Z of the
-same kind, plus each unit's spare variance.
+same kind, plus each unit's residual variance.
+
+Known inputs u stand before the latents. Their rows of R are (u, 0), so R then has more rows than columns.
 """
 
 from nlfa.kernels.algebra import (
@@ -47,7 +49,7 @@ def latent_moments(ss: Mat, root: Mat, free: Mat) -> None:
 
 
 @inner
-def prior_cost(shares: Mat, ss: Mat, quadratics: Mat, groups: int) -> Vec:
+def prior_cost(shares: Mat, ss: Mat, quadratics: Mat, groups: int, own_prior: Mat) -> Vec:
     """E[-log p(s)] for independent groups of Gaussian mixtures, and each component's responsibility."""
     multiply(shares, quadratics, ss, SET)
     size, cost = quadratics.rows // groups, splat(0.0)
@@ -61,6 +63,8 @@ def prior_cost(shares: Mat, ss: Mat, quadratics: Mat, groups: int) -> Vec:
         for k in range(first, first + size):
             shares[k] = shares[k] / mass
         cost += least - log(mass)
+    for p in range(own_prior.rows):
+        cost += own_prior[p] * ss[p]
     return cost
 
 
@@ -98,36 +102,36 @@ def hidden_root(Z: Mat, unit: Mat, inputs: Mat, root: Mat, Q: int) -> None:
 
 
 @inner
-def data_terms(G: Mat, r: Mat, x: Mat, seen: Mat, A: Mat, AA: Mat, G_shared: Mat, tau: Mat, free: Mat) -> Vec:
-    """Writes a row's weighted squared error as h' G h - 2 r' h + c, and returns c.
+def data_terms(G: Mat, r: Mat, x: Mat, weights: Mat, A: Mat, AA: Mat, gram: Mat, tau: Mat, free: Mat) -> Vec:
+    """Writes a row's weighted squared error from its targets x as h' G h - 2 r' h + c, and returns c.
 
-    A tile without holes has no `seen`; its G is shared, and only the diagonal is copied.
+    Without `weights`, G is the shared `gram`, and only the diagonal is copied.
     """
     weighted, free = take(free, x.rows, 1)
     constant = splat(0.0)
     for d in range(x.rows):
-        weighted[d] = x[d] * tau[d]
+        weighted[d] = x[d] * tau[d] * weights[d] if weights.rows else x[d] * tau[d]
         constant += weighted[d] * x[d]
     multiply(r, A, weighted, SET)
-    if seen.rows:
+    if weights.rows:
         packed, free = take(free, AA.rows, 1)
         for d in range(x.rows):
-            weighted[d] = seen[d] * tau[d]
+            weighted[d] = weights[d] * tau[d]
         multiply(packed, AA, weighted, SET)
         unpack(G, packed)
     else:
         for h in range(G.rows):
-            G[h, h] = G_shared[h, h]
+            G[h, h] = gram[h, h]
     return constant
 
 
 @inner
-def misfit(dZ: Mat, Z: Mat, unit: Mat, G: Mat, G_shared: Mat, holes: bool, r: Mat, constant: Vec) -> Vec:
+def misfit(dZ: Mat, Z: Mat, unit: Mat, G: Mat, gram: Mat, weighted: bool, r: Mat, constant: Vec) -> Vec:
     """The expected weighted squared error. `dZ` gets half of its derivative by Z."""
-    if holes:
+    if weighted:
         multiply(dZ, G, Z, SET)
     else:
-        multiply(dZ, G_shared, Z, SET)
+        multiply(dZ, gram, Z, SET)
     result = constant
     for h in range(Z.rows):
         dZ[h, 0] -= r[h]
@@ -159,12 +163,15 @@ def through_units(dZ: Mat, dv: Mat, droot: Mat, unit: Mat, inputs: Mat, G: Mat, 
 
 @inner
 def to_latents(
-    droot: Mat, root: Mat, dinputs: Mat, dv: Mat, shares: Mat, B: Mat, VB: Mat, quadratics: Mat, free: Mat
-) -> None:
+    droot: Mat, root: Mat, dinputs: Mat, dv: Mat, shares: Mat,
+    B: Mat, VB: Mat, quadratics: Mat, own_prior: Mat, free: Mat,
+) -> None:  # fmt: skip
     """Completes the derivative of E[-log p] by the root."""
     dss, free = take(free, quadratics.cols, 1)
     full, free = take(free, root.rows, root.rows)
     multiply(dss, quadratics.T, shares, SET)
+    for p in range(own_prior.rows):
+        dss[p] += own_prior[p]
     multiply(dss[: VB.cols, :], VB.T, dv, ADD)
     unpack(full, dss)
     for i in range(full.rows):
@@ -179,11 +186,12 @@ def natural_step(new: Mat, root: Mat, droot: Mat, rate: Vec, reach: float, free:
 
     `new` gets the new F, and in place of m the natural gradient, shortened to at most `reach`.
     """
-    L = root.rows - 1
+    L = root.cols - 1
+    known = root.rows - L  # the constant 1, and the known inputs
     whitened, free = take(free, L, 1 + L)
     precision, free = take(free, L, L)
     factor, free = take(free, L, L)
-    multiply(whitened, root[1:, 1:].T, droot[1:, :], SET)
+    multiply(whitened, root[known:, 1:].T, droot[known:, :], SET)
     change = whitened[:, 1:]
     scale(precision, change, rate)
     for i in range(L):
@@ -200,12 +208,12 @@ def natural_step(new: Mat, root: Mat, droot: Mat, rate: Vec, reach: float, free:
         cholesky(factor, precision, splat(0.0))
     gradient = whitened[:, :1]
     divide(gradient.T, gradient.T, factor)
-    divide(new[1:, 1:], root[1:, 1:], factor)
-    multiply(new[1:, :1], new[1:, 1:], gradient, SET)
+    clear(new[:known, :])
+    divide(new[known:, 1:], root[known:, 1:], factor)
+    multiply(new[known:, :1], new[known:, 1:], gradient, SET)
     length = splat(0.0)
-    for i in range(1, 1 + L):
+    for i in range(known, root.rows):
         length += new[i] * new[i]
-    scale(new[1:, :1], new[1:, :1], -1.0 / max(sqrt(length) / reach, 1.0))
-    clear(new[:1, :])
+    scale(new[known:, :1], new[known:, :1], -1.0 / max(sqrt(length) / reach, 1.0))
     new[0, 0] = 1.0
     return log_diagonal(factor)

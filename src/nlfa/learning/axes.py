@@ -58,7 +58,7 @@ def find_axes(net: Network, factors: Floats, rotation: str | None) -> Axes:
     back = np.linalg.cholesky(covariance)
     if net.n_factors == 0:
         return Axes(origin, back, loadings, np.empty(0))
-    if not (net.mixture and net.mixture.independent):
+    if not net.prior.fixes_axes:
         back = back @ np.linalg.eigh(back.T @ power @ back)[1]
     if rotation == "varimax":
         back = back @ varimax(loadings.T @ back)

@@ -10,9 +10,10 @@ from nlfa.learning.optimiser import FitSettings, Optimiser
 from nlfa.learning.search import moves
 from nlfa.learning.search.driver import Options, SearchResult, search
 from nlfa.learning.structure import VariationalState
+from nlfa.model.cells import Cells
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
-from nlfa.model.rows import Cells, Latents
+from nlfa.model.rows import Latents
 
 SEARCH_ROWS = 2000  # enough to show the structure; more rows then sharpen the weights
 FINEST = 0.1  # times `tol`; bounds the time that the sample of a very long table may take

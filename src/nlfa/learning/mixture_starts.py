@@ -11,7 +11,7 @@ from nlfa.learning import structure
 from nlfa.learning.structure import VariationalState
 from nlfa.model import packed
 from nlfa.model.packed import Floats
-from nlfa.model.priors.mixture import MixturePrior
+from nlfa.model.priors import IndependentPrior, MixturePrior
 
 MOST_CLUSTERS = 12
 ROWS_PER_CLUSTER = 25  # fewer rows than this cannot pay for a cluster's mean and covariance
@@ -25,9 +25,9 @@ def _row_moments(point: VariationalState) -> Floats:
     return packed.pack(seconds.transpose(1, 2, 0)).T
 
 
-def _with_mixture(point: VariationalState, shares: Floats, independent: bool) -> VariationalState:
-    mixture = MixturePrior(shares.T @ _row_moments(point), independent)
-    return VariationalState.at_rest(point.net.changed(mixture=mixture), point.latents)
+def _with_mixture(point: VariationalState, shares: Floats, kind: type[MixturePrior]) -> VariationalState:
+    prior = kind(shares.T @ _row_moments(point))
+    return VariationalState.at_rest(point.net.changed(prior=prior), point.latents)
 
 
 def clustered(point: VariationalState, rng: np.random.Generator) -> VariationalState:
@@ -36,7 +36,7 @@ def clustered(point: VariationalState, rng: np.random.Generator) -> VariationalS
     count = int(np.clip(len(means) // ROWS_PER_CLUSTER, 1, MOST_CLUSTERS))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # repeated rows are harmless
         labels = KMeans(count, n_init=1, max_iter=20, random_state=rng.integers(2**31)).fit_predict(means)
-    return _with_mixture(point, np.eye(count)[labels], independent=False)
+    return _with_mixture(point, np.eye(count)[labels], MixturePrior)
 
 
 def separated(point: VariationalState, rng: np.random.Generator) -> VariationalState:
@@ -52,7 +52,7 @@ def separated(point: VariationalState, rng: np.random.Generator) -> VariationalS
             back[1:, 1:] = FastICA(whiten=False, random_state=rng.integers(2**31)).fit(white).components_.T
     point = structure.transformed(point, back)
     return _with_mixture(
-        point, np.hstack([_first_shares(s) for s in point.latents.means.T]), independent=True
+        point, np.hstack([_first_shares(s) for s in point.latents.means.T]), IndependentPrior
     )
 
 

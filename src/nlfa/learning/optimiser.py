@@ -1,6 +1,6 @@
 """One run of learning: natural-gradient sweeps with momentum, and the schedule that hands s1 over to s2."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,11 +10,11 @@ from nlfa.kernels.parameters import LOG_STD_LIMIT
 from nlfa.learning import structure
 from nlfa.learning.structure import VariationalState
 from nlfa.model import cost, packed, student
+from nlfa.model.cells import Cells
 from nlfa.model.cost import SufficientStatistics
 from nlfa.model.engine import Engine
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
-from nlfa.model.rows import Cells
 
 FIRST_RATE, TOP_RATE = 0.5, 0.6  # Nesterov steps on coupled blocks diverge not far above this
 LEAST_RATE = 1e-3  # when even such a step raises the cost, no downhill direction is left
@@ -64,7 +64,7 @@ class FitSettings:
 
 def weight_direction(net: Network, gradient: Floats, slopes: Floats, sums: SufficientStatistics) -> Floats:
     """B's natural gradient under the Kronecker-factored curvature (units x inputs) + prior."""
-    inputs = sums.latents(net.groups)[: 1 + net.Q, : 1 + net.Q]
+    inputs = sums.latents(net.prior.groups)[: 1 + net.Q, : 1 + net.Q]
     G = packed.unpack(net.AA @ (net.noise.precision * sums.counts)) / sums.n_rows
     mean, precision = net.B_prior
     scale = precision**-0.5
@@ -88,21 +88,42 @@ def step_B_precision(net: Network, target: Floats, rate: float) -> Network:
     return stepped
 
 
+class Evaluation(NamedTuple):
+    """A posterior after the updates that need no backward pass."""
+
+    point: VariationalState
+    cells: Cells
+    sums: SufficientStatistics
+    cost: float  # nats per row
+
+
 class Optimiser:
-    """Evolves a posterior. `point`, `sums` and `cost` (nats per row) describe the last accepted sweep."""
+    """Evolves a posterior. `point`, `data`, `sums` and `cost` describe the last accepted sweep."""
 
     sums: SufficientStatistics
 
     def __init__(
-        self, context: FitSettings, data: Cells, start: VariationalState, schedule: Schedule | None = None,
-        history: tuple[Sweep, ...] | list[Sweep] = (),
-    ) -> None:  # fmt: skip
-        self.context, self.data, self.schedule = context, data, schedule or Schedule()
+        self,
+        context: FitSettings,
+        data: Cells,
+        start: VariationalState,
+        schedule: Schedule | None = None,
+        history: Sequence[Sweep] = (),
+    ) -> None:
+        self.context = context
+        self.data = data.under(start.net)
+        self.schedule = schedule or Schedule()
         self.point = self._next = start
-        self.history, self.offered = list(history), start.net.n_factors
-        self.cost, self.sweeps, self.stalled = np.inf, 0, False
-        self._rate, self._streak, self._comparable = FIRST_RATE, 0, False
-        self._noise, self._s1_ceiling = start.net.noise.mean, start.net.s1_scales.family.centre
+        self.history = list(history)
+        self.offered = start.net.n_factors
+        self.cost = np.inf
+        self.sweeps = 0
+        self.stalled = False
+        self._rate = FIRST_RATE
+        self._streak = 0  # sweeps since a step was taken back
+        self._comparable = False  # whether the next cost may be held against this one
+        self._noise = start.net.noise.mean
+        self._s1_ceiling = start.net.s1_scales.hyperprior.centre
 
     @property
     def net(self) -> Network:
@@ -134,54 +155,66 @@ class Optimiser:
         return self
 
     def sweep(self) -> None:
-        point, sums, value = self._evaluate(self._next)
+        found = self._evaluate(self._next)
         slack = np.inf if self.sweeps <= self.schedule.length or not self._comparable else SLACK
-        if not (np.isfinite(value) and value <= self.cost + slack):
-            if self.sweeps == 0:
-                raise FloatingPointError("the cost is not finite at the start of learning")
-            self._rate /= 2 if self._streak <= 2 else 1
-            self._streak, self.stalled = 0, self._rate < LEAST_RATE
-            point, sums, value = self._evaluate(VariationalState.at_rest(self.net, self.point.latents))
-            if not np.isfinite(value):
-                raise FloatingPointError("the cost stopped being finite during learning")
-        else:
+        if np.isfinite(found.cost) and found.cost <= self.cost + slack:
             self._rate = min(1.03 * self._rate, TOP_RATE)
-        self.point, self.sums, self.cost = point, sums, value
+        elif self.sweeps == 0:
+            raise FloatingPointError("the cost is not finite at the start of learning")
+        else:
+            self._rate /= 2 if self._streak <= 2 else 1
+            self._streak = 0
+            self.stalled = self._rate < LEAST_RATE
+            found = self._evaluate(VariationalState.at_rest(self.net, self.point.latents))
+            if not np.isfinite(found.cost):
+                raise FloatingPointError("the cost stopped being finite during learning")
+        self.point, self.data, self.sums, self.cost = found
         self.history.append(self._record())
         self.context.on_sweep(self.history[-1])
         self.sweeps += 1
-        stepped = self._step()
+        stepped = self._step() if self.net.Q else self._linear_step()
         self._next = self._tidy(stepped)
         self._comparable = self._next.latents.roots.shape == stepped.latents.roots.shape
         self._comparable &= self._next.net.dof == self.net.dof
 
-    def _evaluate(self, point: VariationalState) -> tuple[VariationalState, SufficientStatistics, float]:
-        old, plan = point.net, self.schedule
+    @np.errstate(all="ignore")
+    def _evaluate(self, point: VariationalState) -> Evaluation:
+        old, plan, engine = point.net, self.schedule, self.context.engine
         ceiling = LOG_STD_LIMIT
         if plan.handover:
             ceiling = np.interp(self.sweeps, [0, plan.handover], [self._s1_ceiling, np.log(S1_LAST_STD)])
-        with np.errstate(all="ignore"):
-            sums = self.context.engine.forward(old, self.data, point.latents)
-            net, value = cost.update(old, sums, ceiling)
+        cells = self.data.under(old)
+        sums = engine.forward(old, cells, point.latents)
+        net, value = cost.update(old, sums, ceiling)
+        if not net.conjugate:
+            value -= cells.site_cost(net, point.latents.weights)
         if self.sweeps < plan.noise:
             net = net.changed(noise=old.noise)
         if self.sweeps < plan.scales:
             net = net.changed(A_scales=old.A_scales, B_scales=old.B_scales, B_biases=old.B_biases)
-        return replace(point, net=net), sums, value / self.data.n
+        if not net.conjugate:  # the sites were for the last sweep's outputs, and so was their cost
+            cells = engine.refreshed(net, cells, point.latents)
+            value += cells.site_cost(net, point.latents.weights)
+        return Evaluation(replace(point, net=net), cells, sums, value / cells.n)
+
+    def _momentum(self) -> float:
+        self._streak += 1
+        return min((self._streak - 1) / (self._streak + 2), TOP_MOMENTUM)
+
+    def _linear_step(self) -> VariationalState:
+        """One full step solves each row. The noise is what creeps, so it gets the momentum."""
+        net, momentum = self.net, self._momentum()
+        before, self._noise = self._noise, net.noise.mean
+        ahead = self._noise + np.clip(momentum * (self._noise - before), -0.3, 0.3) * ~self.data.site_columns
+        net = net.changed(noise=replace(net.noise, mean=ahead))
+        rate = 1.0 if net.conjugate else min(self._rate / FIRST_RATE, 1.0)  # sites hold only nearby
+        latents = self.context.engine.backward(net, self.data, self.point.latents, rate, rate, 0.0)[0]
+        return VariationalState(net, latents, self.point.speed)
 
     def _step(self) -> VariationalState:
-        net, engine = self.net, self.context.engine
-        rate, momentum = self._rate, min(self._streak / (self._streak + 3), TOP_MOMENTUM)
-        self._streak += 1
-        if net.Q == 0:  # one full step solves each row; the noise is what creeps, so it gets the momentum
-            before, self._noise = self._noise, net.noise.mean
-            ahead = self._noise + np.clip(momentum * (self._noise - before), -0.3, 0.3)
-            net = net.changed(noise=replace(net.noise, mean=ahead))
-            return VariationalState(
-                net, engine.backward(net, self.data, self.point.latents, 1.0, 1.0, 0.0)[0], self.point.speed
-            )
+        net, rate, momentum = self.net, self._rate, self._momentum()
         stride = rate if self.sweeps > self.schedule.factors else 0.0
-        latents, gradients = engine.backward(
+        latents, gradients = self.context.engine.backward(
             net, self.data, self.point.latents, min(rate, 0.5), stride, momentum
         )
         step = rate * weight_direction(net, gradients.B, gradients.slopes, self.sums)
@@ -190,28 +223,27 @@ class Optimiser:
         return VariationalState(net.changed(B=net.B + momentum * speed + step), latents, speed)
 
     def moments(self) -> Floats:
-        return self.sums.latents(self.net.groups)
+        return self.sums.latents(self.net.prior.groups)
 
     def _tidy(self, point: VariationalState) -> VariationalState:
+        """Every few sweeps: the updates that are too slow for each, whitening and pruning."""
         net, plan = point.net, self.schedule
         if net.phase == 2 and 0 < plan.handover <= self.sweeps:
             return structure.with_latents(point, np.arange(net.Q))
-        separating = net.mixture is not None and net.mixture.independent
-        every = TIDY_EVERY if net.Q and not separating else TIDY_OFTEN
+        every = TIDY_EVERY if net.Q and not net.prior.fixes_axes else TIDY_OFTEN
         if self.sweeps < plan.scales or self.sweeps % every or (net.Q and self._streak == 1):
             return point
         if net.dof:
-            point = replace(
-                point, net=net.changed(dof=student.best_dof(point.latents.misfits, self.data.row_counts))
-            )
+            dof = student.best_dof(point.latents.misfits, self.data.row_weights)
+            point = replace(point, net=net.changed(dof=dof))
         if net.phase == 3 and self.sweeps >= plan.units:
             point = structure.without_spare_units(point, net.Q)
-        if net.mixture and net.mixture.independent:
-            return structure.transformed(point, np.linalg.inv(net.mixture.unmixing()))
-        if net.mixture:
-            return structure.without_empty_clusters(point)
-        point = structure.whitened(point, self.moments())
-        return structure.without_dead_latents(point, max(self.context.fewest_factors, net.Q > 0))
+        if net.prior.isotropic:
+            point = structure.whitened(point, self.moments())
+            return structure.without_dead_latents(point, max(self.context.fewest_factors, net.Q > 0))
+        prior, turn = net.prior.tidied()
+        point = replace(point, net=point.net.changed(prior=prior))
+        return point if turn is None else structure.transformed(point, np.linalg.inv(turn))
 
     def _record(self) -> Sweep:
         net, share = self.net, 0.0

@@ -7,10 +7,11 @@ import numpy as np
 from nlfa.learning.embeddings import principal_components
 from nlfa.learning.structure import VariationalState
 from nlfa.model import packed
+from nlfa.model.cells import Cells
 from nlfa.model.hyperpriors import Hyperprior, LogStdPosterior
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
-from nlfa.model.rows import Cells, Latents
+from nlfa.model.rows import Latents
 
 LEAST_NOISE = 1e-5  # of a standardised column; keeps the precisions well inside double precision
 FIRST_NOISE = 0.3  # low enough to make a new second layer follow the data, high enough to let it move
@@ -38,15 +39,23 @@ def noise_floor(values: Floats) -> Floats:
 
 def linear_start(data: Cells, K: int, dof: float = 0.0) -> VariationalState:
     """Equation (2), from the principal components of the table with zeros in its holes."""
-    D, none = data.values.shape[1], LogStdPosterior.at(np.empty(0))
+    D = data.values.shape[1]
     scores, sizes = principal_components(np.nan_to_num(data.values), K)
     noise = np.clip(sizes[-1] if K else 1.0, 1e-4, 1.0) / 2
     net = Network(
-        **_unsolved(D, K), B=np.empty((0, 1)), B_precision=np.empty((1, 0)),
-        noise=LogStdPosterior.at(np.full(D, noise)), A_scales=LogStdPosterior.at(np.maximum(sizes, noise) / np.sqrt(D)),
-        B_scales=none, s1_scales=none, A_biases=Hyperprior.around(), B_biases=Hyperprior.around(),
-        floor=noise_floor(data.values), dof=dof,
-    )  # fmt: skip
+        **_unsolved(D, K),
+        B=np.empty((0, 1)),
+        B_precision=np.empty((1, 0)),
+        noise=LogStdPosterior.at(np.full(D, noise)),
+        A_scales=LogStdPosterior.at(np.maximum(sizes, noise) / np.sqrt(D)),
+        B_scales=LogStdPosterior.at(np.empty(0)),
+        s1_scales=LogStdPosterior.at(np.empty(0)),
+        A_biases=Hyperprior(),
+        B_biases=Hyperprior(),
+        floor=noise_floor(data.values),
+        dof=dof,
+        likelihoods=data.likelihoods,
+    )
     return VariationalState.at_rest(net, Latents.at(scores, np.diag(noise / np.hypot(noise, sizes))))
 
 
@@ -73,7 +82,7 @@ def grown(
         A_scales=LogStdPosterior.at(np.full(H, 1 / gain)),
         B_scales=LogStdPosterior.at(scale[1:]),
         s1_scales=LogStdPosterior.at(np.full(K, s1_std)),
-        B_biases=Hyperprior.around(),
+        B_biases=Hyperprior(),
     )
     s1, weights = np.zeros((len(factors), K)), np.zeros(K)
     s1[:, :kept], weights[:kept] = linear.latents.means[:, :kept], np.linalg.norm(old.A[1 : 1 + kept], axis=1)

@@ -12,12 +12,12 @@ import numpy as np
 from nlfa.inference.rows import Inverter
 from nlfa.learning.optimiser import Optimiser, step_B_precision, weight_direction
 from nlfa.model import cost, packed
+from nlfa.model.cells import Cells
 from nlfa.model.cost import SufficientStatistics
 from nlfa.model.engine import Engine, Gradients
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
 from nlfa.model.records import weighted_sum
-from nlfa.model.rows import Cells
 
 # A row's weight grows as its place in the stream to this power, less one, because early rows were inferred
 # with poorer weights. With 2, the result is as precise as from three quarters of the rows.
@@ -36,8 +36,9 @@ class BatchStatistics:
 
 def observe(engine: Engine, inverter: Inverter, values: Floats) -> tuple[BatchStatistics, Floats]:
     """Infers one chunk of standardised rows afresh. Also returns their factors."""
-    net, data = inverter.net, Cells(values)
+    net = inverter.net
     latents = inverter.settle(engine, values, 1, TOLERANCE)[0]
+    data = engine.refreshed(net, Cells(values, net.likelihoods), latents)
     sums = engine.forward(net, data, latents)
     return BatchStatistics(sums, engine.backward(net, data, latents, 0.0, 0.0, 0.0)[1]), latents.means
 

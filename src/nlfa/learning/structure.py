@@ -6,10 +6,8 @@ import numpy as np
 
 from nlfa.model import packed
 from nlfa.model.cost import unit_worth
-from nlfa.model.hyperpriors import LogStdPosterior
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats, Indices
-from nlfa.model.priors.mixture import MixturePrior
 from nlfa.model.rows import Latents
 
 DEAD_FACTOR = 0.01  # a factor whose posterior means vary less than this has fallen back to its prior
@@ -37,8 +35,7 @@ def transformed(point: VariationalState, back: Floats) -> VariationalState:
     whole = np.eye(1 + net.Q + net.K)
     whole[: len(to), : len(to)] = to
     latents = point.latents.transformed(whole)
-    if net.mixture:
-        net = net.changed(mixture=net.mixture.transformed(to))
+    net = net.changed(prior=net.prior.transformed(to))
     if net.Q:
         net = net.changed(B=net.B @ back, B_precision=packed.transformed(net.B_precision, to))
         return VariationalState(net, latents, point.speed @ back)
@@ -67,8 +64,7 @@ def with_latents(point: VariationalState, keep: Indices) -> VariationalState:
     net, latents = point.net, point.latents.marginal(keep)
     factors = keep[keep < net.n_factors]
     inputs = np.concatenate([[0], 1 + factors])
-    if net.mixture:
-        net = net.changed(mixture=net.mixture.transformed(np.eye(1 + net.n_factors)[inputs]))
+    net = net.changed(prior=net.prior.transformed(np.eye(1 + net.n_factors)[inputs]))
     if net.Q == 0:
         return VariationalState(net.with_units(keep), latents, point.speed)
     fed = keep[keep >= net.Q] - net.Q
@@ -143,12 +139,13 @@ def promising_units(
 
 def _with_outputs(net: Network, sizes: Floats) -> Network:
     """Room in A for units whose weights have about these sizes. The next sweep solves them."""
-    count, scales = len(sizes), net.A_scales
+    count = len(sizes)
     return net.changed(
-        A=np.pad(net.A, ((0, count), (0, 0))), centres=np.pad(net.centres, (0, count)),
+        A=np.pad(net.A, ((0, count), (0, 0))),
         AA=np.pad(net.AA, ((0, packed.size(1 + net.H + count) - len(net.AA)), (0, 0))),
-        A_scales=replace(LogStdPosterior.at(np.append(np.exp(scales.mean), sizes)), family=scales.family),
-    )  # fmt: skip
+        centres=np.pad(net.centres, (0, count)),
+        A_scales=net.A_scales.extended(sizes),
+    )
 
 
 def with_more_units(point: VariationalState, units: Floats) -> VariationalState:
@@ -167,11 +164,11 @@ def with_more_factors(point: VariationalState, scores: Floats, rng: np.random.Ge
     n, size = 1 + net.Q, 0.1 * np.exp(net.B_scales.mean.min())
     precision = np.pad(net.B_precision, ((0, packed.size(n + count) - packed.size(n)), (0, 0)))
     precision[packed.diagonal(n + count)[n:]] = np.maximum(net.B_precision[0], size**-2)
-    wider = LogStdPosterior.at(np.exp(np.append(net.B_scales.mean, np.full(count, net.B_scales.mean.min()))))
     net = net.changed(
-        B=np.hstack([net.B, size * rng.normal(size=(net.H, count))]), B_precision=precision,
-        B_scales=replace(wider, family=net.B_scales.family),
-    )  # fmt: skip
+        B=np.hstack([net.B, size * rng.normal(size=(net.H, count))]),
+        B_precision=precision,
+        B_scales=net.B_scales.extended(np.full(count, np.exp(net.B_scales.mean.min()))),
+    )
     return VariationalState.at_rest(net, point.latents.extended(scores, np.full(count, 0.3)))
 
 
@@ -181,12 +178,3 @@ def with_more_latents(point: VariationalState, scores: Floats, sizes: Floats) ->
     return VariationalState.at_rest(
         _with_outputs(point.net, weights), point.latents.extended(scores, 1 / np.hypot(1, sizes))
     )
-
-
-def without_empty_clusters(point: VariationalState) -> VariationalState:
-    assert point.net.mixture
-    moments = point.net.mixture.moments
-    used = moments[:, 0] >= min(0.5, moments[:, 0].max())
-    if used.all():
-        return point
-    return replace(point, net=point.net.changed(mixture=MixturePrior(moments[used], independent=False)))

@@ -1,7 +1,15 @@
-"""The cost E_q[log q - log p], and the updates that minimise it given sums over rows.
+"""The cost C = E_q[log q - log p(x, everything)], which is minus the evidence bound, term by term:
 
-Each function returns the updated network with its part of the cost, so every update serves the one
-cost that the optimiser tests.
+    data          sum over cells    E[(y - A h - a)^2] E[1 / sigma^2] / 2 + E[log sigma] + log(2 pi) / 2
+    latents       sum over rows     E[-log p(s)] - entropy of q(s)
+    first layer   sum over columns  E[-log p(A, a)] - entropy of q(A, a)
+    second layer  sum over units    E[-log p(B, b)] - entropy of q(B, b)
+    hyperpriors   KL(q || p) of every log standard deviation and hyperparameter
+
+h is the hidden layer of equations (2) to (4) in `nlfa.model.network`, and sigma a column's noise. A hole has
+no term. Under another likelihood a cell's term is E[-log p(x | A h + a)]; `nlfa.model.cells` puts it in the
+form above. Each function here minimises C over some posteriors, given sums over the rows, and returns the
+network with its terms of C, so every update serves the one cost that the optimiser tests.
 """
 
 from dataclasses import dataclass
@@ -12,22 +20,21 @@ from nlfa.kernels.parameters import LOG_STD_LIMIT
 from nlfa.model import packed
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
-from nlfa.model.priors.mixture import MixturePrior
 
 ENTROPY = 0.5 * (1 + np.log(2 * np.pi))  # of a standard normal
 
 
 @dataclass(frozen=True)
 class SufficientStatistics:
-    """What the forward pass adds up. Data terms carry each row's noise weight and skip missing cells."""
+    """What the forward pass adds up, for targets x and the hidden layer h. Each cell counts by its weight."""
 
     n_rows: float
-    counts: Floats  # (D,) observed cells
-    xx: Floats  # (D,)
+    counts: Floats  # (D,) the cells' weights
+    xx: Floats  # (D,); in a column that is not conjugate, the noise's expected squares instead
     hx: Floats  # (1 + H, D)
-    hh: Floats  # (packed 1 + H, D), or one column for all when no cell is missing
+    hh: Floats  # (packed 1 + H, D), or one column for all when every weight is 1
     moments: Floats  # (prior components, packed 1 + Q + K) of the latents
-    row_cost: float  # the terms that no shared parameter affects: entropies, and Student-t weights
+    row_cost: float  # what no shared parameter affects: entropies, Student-t weights and Jacobians
 
     def latents(self, groups: int) -> Floats:
         """The mean of E[(1, s) (1, s)']."""
@@ -35,7 +42,11 @@ class SufficientStatistics:
 
 
 def update_outputs(net: Network, sums: SufficientStatistics) -> tuple[Network, float]:
-    """Solves q(A) in closed form, then updates the noise and A's priors."""
+    """The data and first-layer terms. Solves q(A) in closed form, then updates the noise and A's priors.
+
+    A column's weights have precision E[1 / sigma^2] hh + the prior's, and mean precision^-1 E[1 / sigma^2] hx.
+    The bias's prior applies to the output at the units' means, or each column would pay for cancelling those.
+    """
     n, tau = 1 + net.H, net.noise.precision
     centre = sums.hh[packed.positions(n)[0]].sum(1)
     centre /= centre[0]
@@ -43,19 +54,24 @@ def update_outputs(net: Network, sums: SufficientStatistics) -> tuple[Network, f
     prior = net.A_biases.precision * at_centre
     prior[packed.diagonal(n)[1:]] += net.A_scales.precision
     pull = tau * sums.hx + (net.A_biases.precision * net.A_biases.centre * centre)[:, None]
-    A, AA, summary = packed.gaussians(sums.hh, tau, prior, pull)
+    A = packed.gaussians(sums.hh, tau, prior, pull)
 
-    errors = np.maximum(sums.xx - 2 * (A * sums.hx).sum(0) + summary[n + 1], 0) + net.floor * sums.hh[0]
-    noise, noise_cost = net.noise.updated(sums.counts, errors)
-    A_scales, weight_cost = net.A_scales.updated(net.D, (summary[1:n] + A[1:] ** 2).sum(1))
-    biases = centre @ A
-    A_biases, bias_cost = net.A_biases.updated(biases, (at_centre * packed.multiplicity(n)) @ AA - biases**2)
-    net = net.changed(A=A, AA=AA, centres=centre[1:], noise=noise, A_scales=A_scales, A_biases=A_biases)
-    return net, noise_cost + weight_cost + bias_cost - summary[n].sum() - ENTROPY * A.size
+    errors = np.maximum(sums.xx - 2 * (A.means * sums.hx).sum(0) + A.traces, 0) + net.floor * sums.hh[0]
+    for likelihood in net.likelihoods:
+        if not likelihood.conjugate:
+            errors[likelihood.columns] = sums.xx[likelihood.columns]
+    noise, data_cost = net.noise.updated(sums.counts, errors)
+    A_scales, weight_cost = net.A_scales.updated(net.D, (A.variances[1:] + A.means[1:] ** 2).sum(1))
+    biases = centre @ A.means
+    bias_variances = (at_centre * packed.multiplicity(n)) @ A.seconds - biases**2
+    A_biases, bias_cost = net.A_biases.updated(biases, bias_variances)
+    entropy = A.log_volumes.sum() + ENTROPY * A.means.size
+    net = net.changed(A=A.means, AA=A.seconds, centres=centre[1:], noise=noise)
+    return net.changed(A_scales=A_scales, A_biases=A_biases), data_cost + weight_cost + bias_cost - entropy
 
 
 def update_second_layer(net: Network) -> tuple[Network, float]:
-    """Updates the priors of B and of its biases."""
+    """The second-layer term. Updates the priors of B and of its biases."""
     if net.Q == 0:
         return net, 0.0
     covariance, volumes = net.B_spread
@@ -67,14 +83,12 @@ def update_second_layer(net: Network) -> tuple[Network, float]:
 
 
 def update_latent_prior(net: Network, sums: SufficientStatistics, s1_ceiling: float) -> tuple[Network, float]:
-    if net.mixture:
-        mixture = MixturePrior(sums.moments, net.mixture.independent)
-        return net.changed(mixture=mixture), mixture.cost()
-    squares = sums.moments[0, packed.diagonal(1 + net.Q + net.K)[1:]]
-    pinned = net.n_factors
-    s1_scales, cost = net.s1_scales.updated(sums.n_rows, squares[pinned:], s1_ceiling)
-    cost += 0.5 * (squares[:pinned].sum() + sums.n_rows * pinned * np.log(2 * np.pi))
-    return net.changed(s1_scales=s1_scales), cost
+    """The latents' term, but for their entropy. Updates the priors of the factors and of s1."""
+    n = 1 + net.n_factors
+    prior, factor_cost = net.prior.updated(sums.moments[:, : packed.size(n)])
+    squares = sums.moments[:, packed.diagonal(1 + net.Q + net.K)[n:]].sum(0) / net.prior.groups
+    s1_scales, s1_cost = net.s1_scales.updated(sums.n_rows, squares, s1_ceiling)
+    return net.changed(prior=prior, s1_scales=s1_scales), factor_cost + s1_cost
 
 
 def update(
@@ -84,7 +98,8 @@ def update(
     net, outputs = update_outputs(net, sums)
     net, second = update_second_layer(net)
     net, latents = update_latent_prior(net, sums, s1_ceiling)
-    return net, float(sums.row_cost + outputs + second + latents)
+    shapes = sum(likelihood.own_cost for likelihood in net.likelihoods)
+    return net, float(sums.row_cost + outputs + second + latents + shapes)
 
 
 def unit_worth(net: Network) -> Floats:

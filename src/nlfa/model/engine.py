@@ -11,13 +11,16 @@ from typing import TypeVar
 import numpy as np
 
 from nlfa.kernels import passes
+from nlfa.kernels.arguments import COST, BackwardSums, ForwardSums, HiddenTiles, PosteriorTiles, Step
 from nlfa.kernels.functions import UNIT_FIELDS
 from nlfa.kernels.simd.lanes import LANES
 from nlfa.model import packed, student
+from nlfa.model.cells import LOG_2PI, Cells
 from nlfa.model.cost import ENTROPY, SufficientStatistics
+from nlfa.model.likelihoods import Outputs
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats, padded
-from nlfa.model.rows import Cells, Latents, from_tiles
+from nlfa.model.rows import Latents, from_tiles
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -25,6 +28,8 @@ Item = TypeVar("Item")
 # Shards depend on the rows alone, so the number of threads never changes a result.
 SHARD_TILES, MOST_SHARDS = 64, 16
 REACH = 1.0  # the longest step of a row's factors, in prior standard deviations
+# A new row's sites are refreshed so often, with at most so many steps of its factors in between.
+REFRESHES, STEPS_BETWEEN = 8, 5
 
 
 @dataclass(frozen=True)
@@ -87,83 +92,92 @@ class Engine:
         bounds = pairwise(tiles * i // count for i in range(count + 1))
         return self.map(lambda span: job(*span, self._buffer("scratch", scratch, LANES)), bounds)
 
-    def _hidden(self, net: Network, latents: Latents) -> tuple[Floats, Floats]:
-        tiles, L = latents.roots.shape[:2]
-        return (
+    def _hidden(self, net: Network, latents: Latents) -> HiddenTiles:
+        tiles = len(latents.roots)
+        return HiddenTiles(
             self._buffer("units", tiles, len(net.B), UNIT_FIELDS, LANES),
-            self._buffer("inputs", tiles, len(net.B), L, LANES),
+            self._buffer("inputs", tiles, len(net.B), 1 + latents.dimension, LANES),
         )
 
-    def forward(self, net: Network, data: Cells, latents: Latents) -> SufficientStatistics:
+    def forward(self, net: Network, cells: Cells, latents: Latents) -> SufficientStatistics:
         H, D, quadratics = 1 + net.H, net.D, net.quadratics
-        arguments = (
-            *data.tiles,
-            latents.roots,
-            latents.scalars,
-            *self._hidden(net, latents),
-            *net.second_layer,
-        )
+        arguments = cells.tiles, latents.tiles, self._hidden(net, latents), net.second_layer
 
         def job(first: int, last: int, scratch: Floats) -> tuple[float, Floats, Floats, Floats, Floats]:
-            hx, hh = np.zeros((H, padded(D))), np.zeros((packed.size(H), padded(D) if data.holes else 1))
-            xx, moments = np.zeros((D, LANES)), np.zeros((len(quadratics), padded(quadratics.shape[1])))
-            return passes.forward(first, last, scratch, *arguments, hx, hh, xx, moments), hx, hh, xx, moments
+            sums = ForwardSums(
+                hx=np.zeros((H, padded(D))),
+                hh=np.zeros((packed.size(H), padded(D) if cells.weighted else 1)),
+                xx=np.zeros((D, LANES)),
+                moments=np.zeros((len(quadratics), padded(quadratics.shape[1]))),
+            )
+            return passes.forward(first, last, scratch, *arguments, sums), *sums
 
         cost, hx, hh, xx, moments = _add(self._shards(job, net, len(latents.roots)))
         moments = moments[:, : quadratics.shape[1]]
-        cost -= (quadratics * moments).sum() + ENTROPY * data.n * (net.Q + net.K)
+        cost -= (quadratics * moments).sum() + ENTROPY * cells.n * latents.dimension
+        cost += cells.jacobians.sum() + cells.offsets.sum()
         if net.dof:
-            cost += student.weights_cost(latents.weights, data.row_counts, net.dof)
-        return SufficientStatistics(
-            data.n, data.column_counts, xx.sum(1), hx[:, :D], hh[:, :D], moments, float(cost)
-        )
+            cost += student.weights_cost(latents.weights, cells.row_weights, net.dof)
+        xx = np.where(cells.site_columns, cells.noise_squares(net), xx.sum(1))
+        return SufficientStatistics(cells.n, cells.column_weights, xx, hx[:, :D], hh[:, :D], moments, cost)
 
     def backward(
-        self, net: Network, data: Cells, latents: Latents, rate: float, stride: float, momentum: float
+        self, net: Network, cells: Cells, latents: Latents, rate: float, stride: float, momentum: float
     ) -> tuple[Latents, Gradients]:
         """Steps the rows' posteriors. Must follow this thread's `forward` on the same rows and B."""
         H, n = len(net.B), 1 + net.Q
-        new = [np.empty_like(old) for old in (latents.roots, latents.scalars)] + [
-            np.zeros_like(latents.speeds)
-        ]
-        arguments = (
-            *data.tiles, latents.roots, latents.scalars, *self._hidden(net, latents),
-            *net.second_layer, *net.first_layer, latents.speeds, *new, rate, stride, momentum, _reach(net),
-        )  # fmt: skip
+        new = PosteriorTiles(
+            np.empty_like(latents.roots), np.empty_like(latents.scalars), np.zeros_like(latents.speeds)
+        )
+        rows = cells.tiles, latents.tiles, self._hidden(net, latents)
+        layers = net.second_layer, net.first_layer
+        step = Step(float(rate), float(stride), float(momentum), _reach(net))
 
-        def job(first: int, last: int, scratch: Floats) -> tuple[Floats, Floats, Floats]:
-            sums = np.zeros((H, n)), np.zeros((packed.size(n), padded(H))), np.zeros((H, padded(H)))
-            passes.backward(first, last, scratch, *arguments, *sums)
+        def job(first: int, last: int, scratch: Floats) -> BackwardSums:
+            sums = BackwardSums(
+                np.zeros((H, n)), np.zeros((packed.size(n), padded(H))), np.zeros((H, padded(H)))
+            )
+            passes.backward(first, last, scratch, *rows, *layers, step, new, sums)
             return sums
 
-        dB, dVB, gg = _add(self._shards(job, net, len(latents.roots)))
-        return Latents(latents.n, *new), Gradients(dB, 2 * dVB[:, :H], gg[:, :H])
+        by_B, by_covariance, slopes = _add(self._shards(job, net, len(latents.roots)))
+        return Latents(latents.n, *new), Gradients(by_B, 2 * by_covariance[:, :H], slopes[:, :H])
 
-    def invert(self, net: Network, data: Cells, latents: Latents, steps: int, tolerance: float) -> Floats:
+    def invert(self, net: Network, cells: Cells, latents: Latents, steps: int, tolerance: float) -> Floats:
         """Improves `latents` in place with the weights frozen. Returns each row's cost."""
-        arguments = (*data.tiles, latents.roots, latents.scalars, *net.second_layer, *net.first_layer)
-        self._shards(
-            lambda *shard: passes.invert(*shard, *arguments, steps, tolerance, _reach(net)),
-            net,
-            len(latents.roots),
-        )
-        cost = latents.scalar(passes.COST) - ENTROPY * (net.Q + net.K)
-        cost += np.where(np.isnan(data.values), 0, net.noise.mean + 0.5 * np.log(2 * np.pi)).sum(1)
-        return cost + student.normaliser(data.row_counts, net.dof) if net.dof else cost
+        cells = cells.under(net)
+        if not net.conjugate:
+            for _ in range(min(steps, REFRESHES)):
+                self._descend(net, cells, latents, min(steps // REFRESHES + 2, STEPS_BETWEEN), tolerance)
+                cells = self.refreshed(net, cells, latents)
+            steps = 1  # only measures the cost
+        self._descend(net, cells, latents, steps, tolerance)
+        cost = latents.scalar(COST) - ENTROPY * latents.dimension + cells.jacobians + cells.offsets
+        cost += (cells.weights * (net.noise.mean + 0.5 * LOG_2PI)).sum(1)
+        return cost + student.normaliser(cells.row_weights, net.dof) if net.dof else cost
+
+    def _descend(self, net: Network, cells: Cells, latents: Latents, steps: int, tolerance: float) -> None:
+        arguments = cells.tiles, latents.tiles, net.second_layer, net.first_layer
+        limits = int(steps), float(tolerance), _reach(net)
+        self._shards(lambda *shard: passes.invert(*shard, *arguments, *limits), net, len(latents.roots))
 
     def predict(self, net: Network, latents: Latents, variance: bool = False) -> tuple[Floats, Floats]:
-        """The means of the noise-free cells, and their variances if asked for (else no columns)."""
+        """The means of the outputs f, and their variances if asked for (else no columns)."""
         tiles = len(latents.roots)
         means, variances = np.empty((tiles, net.D, 1, LANES)), np.empty((tiles, net.D * variance, 1, LANES))
         VA = net.A_covariance * packed.multiplicity(1 + net.H)[:, None] if variance else np.empty((0, 0))
-        arguments = (
-            latents.roots,
-            *net.second_layer[:2],
-            np.ascontiguousarray(net.A),
-            np.ascontiguousarray(VA),
-        )
+        arguments = latents.roots, net.second_layer, np.ascontiguousarray(net.A), np.ascontiguousarray(VA)
         self._shards(lambda *shard: passes.predict(*shard, *arguments, means, variances), net, tiles)
         return from_tiles(means, latents.n)[:, :, 0], np.maximum(from_tiles(variances, latents.n)[:, :, 0], 0)
+
+    def outputs(self, net: Network, latents: Latents) -> Outputs:
+        """The outputs and the noise as the cost takes them, the noise's floor included."""
+        mean, variance = self.predict(net, latents, variance=True)
+        return Outputs(mean, variance + net.floor, 1 / np.outer(latents.weights, net.noise.precision))
+
+    def refreshed(self, net: Network, cells: Cells, latents: Latents) -> Cells:
+        """The cells with sites that match the present predictions."""
+        return cells if net.conjugate else cells.refreshed(net, self.outputs(net, latents))
 
 
 def _reach(net: Network) -> float:

@@ -1,14 +1,27 @@
-"""The posterior over everything that rows share: weights, biases, noise and their hierarchical priors."""
+"""The generative network, and the posterior over everything that the rows share.
+
+A row's hidden values y come from latents through a layer of asinh units, which is grown in three phases:
+
+    (2)    y = A s1                      + a + n
+    (3)    y = A [asinh(B s2 + b) + s1]  + a + n
+    (4)    y = A  asinh(B s2 + b)        + a + n
+
+The factors are s2, or s1 in (2), and n is Gaussian noise. In the paper y is the observed row x. Here each
+column's likelihood says how y is recorded as x; see `nlfa.model.likelihoods`. The priors of the weights
+are in `nlfa.model.hyperpriors`, those of the factors in `nlfa.model.priors`, the cost in `nlfa.model.cost`.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from nlfa.kernels.arguments import FirstLayer, SecondLayer
 from nlfa.model import packed
 from nlfa.model.hyperpriors import Hyperprior, LogStdPosterior
+from nlfa.model.likelihoods import Likelihood
 from nlfa.model.packed import Floats, Indices
-from nlfa.model.priors.mixture import MixturePrior
+from nlfa.model.priors import FactorPrior, StandardNormal
 
 
 @dataclass(frozen=True)
@@ -16,7 +29,8 @@ class Network:
     """D columns, H hidden units, Q factors s2 and K first-layer latents s1.
 
     Phase 1 has Q = 0 and K = H, phase 2 has both kinds of latent, and phase 3 has K = 0. Biases come
-    first in A and B, as the weights of a constant input.
+    first in A and B, as the weights of a constant input. A is stored transposed, so that the columns of the
+    table lie side by side in the kernels' lanes.
     """
 
     A: Floats  # (1 + H, D) means
@@ -34,7 +48,8 @@ class Network:
     B_biases: Hyperprior
     floor: Floats  # (D,) variance added to each cell's squared error, which the noise cannot fall below
     dof: float = 0.0  # of Student-t noise; 0 for Gaussian noise
-    mixture: MixturePrior | None = None  # None for a standard normal prior
+    prior: FactorPrior = StandardNormal()  # noqa: RUF009 (it is immutable)
+    likelihoods: tuple[Likelihood, ...] = ()  # a column that none covers is recorded as it is
 
     @property
     def D(self) -> int:
@@ -61,19 +76,17 @@ class Network:
         return self.Q or self.K
 
     @property
-    def groups(self) -> int:
-        """How many independent mixtures make up the factors' prior."""
-        return self.mixture.groups if self.mixture else 1
+    def conjugate(self) -> bool:
+        """Whether every cell is a Gaussian target as it stands, whatever the network predicts for it."""
+        return all(likelihood.conjugate for likelihood in self.likelihoods)
 
     @cached_property
     def B_spread(self) -> tuple[Floats, Floats]:
         """Each row of B's packed covariance, and half its log-determinant (NaN if not positive definite)."""
         n, count = 1 + self.Q, len(self.B)
         zero = np.zeros(packed.size(n))
-        _, covariance, summary = packed.gaussians(
-            self.B_precision, np.ones(count), zero, np.zeros((n, count))
-        )
-        return covariance, summary[n]
+        rows = packed.gaussians(self.B_precision, np.ones(count), zero, np.zeros((n, count)))
+        return rows.seconds, rows.log_volumes
 
     def changed(self, **fields: object) -> "Network":
         """`dataclasses.replace` that keeps B's covariance when its precision stays."""
@@ -95,34 +108,32 @@ class Network:
 
     @cached_property
     def quadratics(self) -> Floats:
-        """The latents' prior, as the kernels see it; see `nlfa.model.priors.mixture`."""
-        if self.mixture:
-            return self.mixture.quadratics
-        n, s1 = self.Q + self.K, self.s1_scales
-        quadratics, constant = np.zeros((1, packed.size(1 + n))), n * np.log(2 * np.pi) + 2 * s1.mean.sum()
-        quadratics[0, packed.diagonal(1 + n)] = np.concatenate(
-            [[constant], np.ones(n - len(s1.mean)), s1.precision]
-        )
-        return 0.5 * quadratics
+        """The prior of (s2, s1), as the kernels see it; see `nlfa.model.priors.base`."""
+        factors, s1, n = self.prior.quadratics(self.n_factors), self.s1_scales, 1 + self.Q + self.K
+        result = np.pad(factors, ((0, 0), (0, packed.size(n) - factors.shape[1])))
+        first_group = result[: len(result) // self.prior.groups]
+        first_group[:, 0] += (s1.mean + 0.5 * np.log(2 * np.pi)).sum()
+        first_group[:, packed.diagonal(n)[1 + self.n_factors :]] = 0.5 * s1.precision
+        return result
 
     @cached_property
-    def second_layer(self) -> tuple[Floats, Floats, Floats, int]:
-        """The kernels' arguments B, VB, forms and groups."""
-        VB = np.ascontiguousarray(self.B_spread[0].T * packed.multiplicity(1 + self.Q))
-        return np.ascontiguousarray(self.B), VB, self.quadratics, self.groups
+    def second_layer(self) -> SecondLayer:
+        covariance = np.ascontiguousarray(self.B_spread[0].T * packed.multiplicity(1 + self.Q))
+        return SecondLayer(np.ascontiguousarray(self.B), covariance, self.quadratics, self.prior.groups)
 
     @cached_property
-    def first_layer(self) -> tuple[Floats, Floats, Floats, Floats, float]:
-        """The kernels' arguments A, AA, G (the sum of AA weighted by tau), tau (noise precisions) and dof."""
+    def first_layer(self) -> FirstLayer:
         AA, tau = self.AA.copy(), self.noise.precision
         AA[0] += self.floor
-        return np.ascontiguousarray(self.A), AA, packed.unpack(AA @ tau), tau[:, None].copy(), float(self.dof)
+        A = np.ascontiguousarray(self.A)
+        return FirstLayer(A, AA, packed.unpack(AA @ tau), tau[:, None].copy(), float(self.dof))
 
     def hidden(self, factors: Floats) -> Floats:
-        """The hidden layer for exactly known factors, under the mean weights of phase 1 or 3."""
+        """s1 in (2) and asinh(B s2 + b) in (4), for exactly known factors and the mean weights."""
         return np.arcsinh(factors @ self.B[:, 1:].T + self.B[:, 0]) if self.Q else factors
 
     def outputs(self, factors: Floats) -> Floats:
+        """y without its noise."""
         return self.hidden(factors) @ self.A[1:] + self.A[0]
 
     def slopes(self, factors: Floats) -> Floats:
@@ -138,10 +149,10 @@ class Network:
 
     def prior_moments(self) -> tuple[Floats, Floats]:
         """The mean and covariance of the factors' prior."""
-        return self.mixture.spread() if self.mixture else (np.zeros(self.n_factors), np.eye(self.n_factors))
+        return self.prior.spread(self.n_factors)
 
     def draw_factors(self, count: int, rng: np.random.Generator) -> Floats:
-        return self.mixture.draw(count, rng) if self.mixture else rng.normal(size=(count, self.n_factors))
+        return self.prior.draw(self.n_factors, count, rng)
 
     def check(self) -> None:
         """Raises ValueError unless the shapes agree. The kernels trust them, also in a loaded network."""
@@ -150,13 +161,13 @@ class Network:
         expected = [
             (self.A, (1 + H, D)), (self.AA, (packed.size(1 + H), D)), (self.centres, (H,)),
             (self.floor, (D,)), (self.B, (units, 1 + Q)), (self.B_precision, (packed.size(1 + Q), units)),
-            (self.A_biases.state, (4,)), (self.B_biases.state, (4,)),
         ]  # fmt: skip
         for scales, n in ((self.noise, D), (self.A_scales, H), (self.B_scales, Q), (self.s1_scales, 0)):
-            expected += [(scales.mean, (n,)), (scales.variance, (n,)), (scales.family.state, (4,))]
-        if self.mixture:
-            count = len(self.mixture.moments) // self.mixture.groups * self.mixture.groups
-            expected.append((self.mixture.moments, (max(count, 1), packed.size(1 + self.n_factors))))
+            expected += [(scales.mean, (n,)), (scales.variance, (n,))]
+        components = len(self.quadratics) // self.prior.groups * self.prior.groups
+        expected.append(
+            (self.prior.quadratics(self.n_factors), (components, packed.size(1 + self.n_factors)))
+        )
         if not all(a.shape == shape and a.dtype == float and np.isfinite(a).all() for a, shape in expected):
             raise ValueError("the network's arrays do not fit together")
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,7 +80,17 @@ def _pad(array: Floats, width: int) -> Floats:
     return result
 
 
-def gaussians(gram: Floats, scales: Floats, prior: Floats, pull: Floats) -> tuple[Floats, Floats, Floats]:
+class Gaussians(NamedTuple):
+    """One Gaussian in each column."""
+
+    means: Floats
+    seconds: Floats  # packed second moments
+    variances: Floats
+    log_volumes: Floats  # half the log-determinant of the covariance; NaN if there is none
+    traces: Floats  # of the second moment times the gram matrix
+
+
+def gaussians(gram: Floats, scales: Floats, prior: Floats, pull: Floats) -> Gaussians:
     """Many Gaussians from their natural parameters; see `nlfa.kernels.parameters.solve`."""
     n, count, width = len(pull), len(scales), padded(len(scales))
     means, seconds, summary = np.empty((n, width)), np.empty((len(gram), width)), np.empty((n + 2, width))
@@ -89,8 +99,5 @@ def gaussians(gram: Floats, scales: Floats, prior: Floats, pull: Floats) -> tupl
         gram if gram.shape[1] == 1 < count else _pad(gram, width),
         _pad(scales[None], width), prior[:, None], _pad(pull, width), means, seconds, summary,
     )  # fmt: skip
-    return (
-        np.ascontiguousarray(means[:, :count]),
-        np.ascontiguousarray(seconds[:, :count]),
-        summary[:, :count],
-    )
+    means, seconds, summary = (np.ascontiguousarray(part[:, :count]) for part in (means, seconds, summary))
+    return Gaussians(means, seconds, summary[:n], summary[n], summary[n + 1])

@@ -1,11 +1,11 @@
-"""Rows of data and their posteriors, laid out in tiles for the kernels."""
+"""The rows' posteriors, laid out in tiles for the kernels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nlfa.kernels.passes import LOG_VOLUME, MISFIT, ROW_FIELDS, WEIGHT
+from nlfa.kernels.arguments import LOG_VOLUME, MISFIT, ROW_FIELDS, WEIGHT, PosteriorTiles
 from nlfa.kernels.simd.lanes import LANES
 from nlfa.model.packed import Floats, Indices, padded
 
@@ -23,24 +23,6 @@ def from_tiles(tiles: Floats, n: int) -> Floats:
     return tiles.transpose(0, 3, 1, 2).reshape(len(tiles) * LANES, *tiles.shape[1:3])[:n]
 
 
-class Cells:
-    """Standardised rows, with NaN for a missing cell."""
-
-    def __init__(self, values: Floats) -> None:
-        seen = ~np.isnan(values)
-        self.values, self.n = values, len(values)
-        self.column_counts, self.row_counts = seen.sum(0).astype(float), seen.sum(1).astype(float)
-        self.tiles = (
-            to_tiles(np.where(seen, values, 0.0)[:, :, None]),
-            to_tiles(seen[:, : 0 if seen.all() else None, None].astype(float)),
-            to_tiles(np.column_stack([np.ones(self.n), self.row_counts])[:, :, None]),
-        )
-
-    @property
-    def holes(self) -> bool:
-        return self.tiles[1].shape[1] > 0
-
-
 @dataclass(frozen=True)
 class Latents:
     """q(s) for each row, as roots [[1, 0], [m, F]] with covariance F F'; see `nlfa.kernels.tile`."""
@@ -52,13 +34,24 @@ class Latents:
 
     @classmethod
     def at(cls, means: Floats, spreads: Floats, weights: Floats | float = 1.0) -> "Latents":
-        """`spreads` is an F for each row, or one for all."""
-        n, L = means.shape
-        roots, scalars = np.zeros((n, 1 + L, 1 + L)), np.zeros((n, ROW_FIELDS, 1))
-        roots[:, 0, 0], roots[:, 1:, 0], roots[:, 1:, 1:] = 1, means, spreads
+        """`spreads` is an F for each row, or one for all. Leading means beyond its size are known inputs."""
+        (n, L), free = means.shape, spreads.shape[-1]
+        roots, scalars = np.zeros((n, 1 + L, 1 + free)), np.zeros((n, ROW_FIELDS, 1))
+        roots[:, 0, 0] = 1
+        roots[:, 1:, 0] = means
+        roots[:, 1 + L - free :, 1:] = spreads
         scalars[:, LOG_VOLUME, 0] = np.linalg.slogdet(spreads)[1]
         scalars[:, WEIGHT, 0] = weights
         return cls._untiled(roots, scalars)
+
+    @property
+    def tiles(self) -> PosteriorTiles:
+        return PosteriorTiles(self.roots, self.scalars, self.speeds)
+
+    @property
+    def dimension(self) -> int:
+        """How many latents a row has, without the known inputs."""
+        return self.roots.shape[2] - 1
 
     @property
     def means(self) -> Floats:
@@ -107,7 +100,7 @@ class Latents:
 
     @classmethod
     def _untiled(cls, roots: Floats, scalars: Floats) -> "Latents":
-        tiles = to_tiles(roots, np.eye(roots.shape[1]))
+        tiles = to_tiles(roots, np.eye(*roots.shape[1:], roots.shape[2] - roots.shape[1]))
         return cls(len(roots), tiles, to_tiles(scalars), np.zeros_like(tiles[:, :, :1]))
 
     def rows(self, index: Indices) -> "Latents":

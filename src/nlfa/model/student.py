@@ -12,10 +12,9 @@ FIRST_DOF = 10.0
 
 def weights_cost(weights: Floats, counts: Floats, dof: float) -> float:
     """What q(weight) = Gamma with shape (dof + count) / 2 and the given mean adds to the cost."""
-    shape = (dof + np.arange(counts.max(initial=0) + 1)) / 2
-    by_count = shape * (np.log(shape) - 1) - gammaln(shape) + gammaln(dof / 2) - dof / 2 * np.log(dof / 2)
-    index = counts.astype(int)
-    return float((by_count[index] - shape[index] * np.log(weights) + dof / 2 * weights).sum())
+    shape = (dof + counts) / 2
+    constant = shape * (np.log(shape) - 1) - gammaln(shape) + gammaln(dof / 2) - dof / 2 * np.log(dof / 2)
+    return float((constant - shape * np.log(weights) + dof / 2 * weights).sum())
 
 
 def normaliser(counts: Floats, dof: Floats | float) -> Floats:
@@ -25,7 +24,7 @@ def normaliser(counts: Floats, dof: Floats | float) -> Floats:
 
 def best_dof(misfits: Floats, counts: Floats) -> float:
     dof = DEGREES[:, None]
-    levels, rows = np.unique(counts, return_counts=True)
+    levels, rows = np.unique(counts.round(1), return_counts=True)
     costs = normaliser(levels, dof) @ rows + (
         (dof + counts) / 2 * np.log1p(np.maximum(misfits, 0) / dof)
     ).sum(1)

@@ -15,8 +15,9 @@ from nlfa.learning import fitting
 from nlfa.learning.optimiser import FitSettings, Optimiser
 from nlfa.learning.search.driver import Options
 from nlfa.learning.structure import VariationalState
+from nlfa.model.cells import Cells
 from nlfa.model.packed import Floats, Indices
-from nlfa.model.rows import Cells, Latents
+from nlfa.model.rows import Latents
 from nlfa.monitoring.tail import Tail
 
 BLOCKS = 5

@@ -1,21 +1,19 @@
 """The `network` section: the posterior over weights and noise, with its `prior` and `likelihood`."""
 
+from dataclasses import astuple
+from typing import Any
+
 import numpy as np
 
 from nlfa.model.hyperpriors import Hyperprior, LogStdPosterior
+from nlfa.model.likelihoods import Likelihood
 from nlfa.model.network import Network
-from nlfa.model.priors.mixture import MixturePrior
+from nlfa.model.priors import FactorPrior
 from nlfa.persistence.container import Tree
 from nlfa.persistence.section import Section
 
 
 def write_network(net: Network) -> Tree:
-    prior: Tree = {"kind": "gaussian"}
-    if net.mixture:
-        prior = {
-            "kind": "independent" if net.mixture.independent else "mixture",
-            "moments": net.mixture.moments,
-        }
     return {
         "A_mean": net.A,
         "A_second_moment": net.AA,
@@ -26,16 +24,17 @@ def write_network(net: Network) -> Tree:
         "noise_floor": net.floor,
         "A_log_std": _write_log_stds(net.A_scales),
         "B_log_std": _write_log_stds(net.B_scales),
-        "a_hyperprior": net.A_biases.state,
-        "b_hyperprior": net.B_biases.state,
-        "prior": prior,
+        "a_hyperprior": np.array(astuple(net.A_biases)),
+        "b_hyperprior": np.array(astuple(net.B_biases)),
+        "prior": _write_variant(net.prior),
         "likelihood": {"kind": "student", "dof": net.dof} if net.dof else {"kind": "gaussian"},
+        "columns": {str(k): _write_variant(each) for k, each in enumerate(net.likelihoods)} or None,
     }
 
 
 def read_network(section: Section, n_columns: int) -> Network:
-    prior, likelihood = section.section("prior"), section.section("likelihood")
-    kind = prior.tag("gaussian", "mixture", "independent")
+    likelihood = section.section("likelihood")
+    columns = section.numbered("columns").values() if "columns" in section else ()
     net = Network(
         A=section.array("A_mean", None, n_columns),
         AA=section.array("A_second_moment"),
@@ -47,19 +46,30 @@ def read_network(section: Section, n_columns: int) -> Network:
         A_scales=_read_log_stds(section.section("A_log_std")),
         B_scales=_read_log_stds(section.section("B_log_std")),
         s1_scales=LogStdPosterior.at(np.empty(0)),  # s1 is gone by the end of a fit
-        A_biases=Hyperprior(section.array("a_hyperprior", 4)),
-        B_biases=Hyperprior(section.array("b_hyperprior", 4)),
+        A_biases=Hyperprior(*section.array("a_hyperprior", 4)),
+        B_biases=Hyperprior(*section.array("b_hyperprior", 4)),
         dof=likelihood.number("dof") if likelihood.tag("gaussian", "student") == "student" else 0.0,
-        mixture=None if kind == "gaussian" else MixturePrior(prior.array("moments"), kind == "independent"),
+        prior=_read_variant(section.section("prior"), FactorPrior.variants),
+        likelihoods=tuple(_read_variant(part, Likelihood.variants) for part in columns),
     )
     net.check()
     return net
 
 
+def _write_variant(variant: FactorPrior | Likelihood) -> Tree:
+    return {"kind": variant.tag} | {entry: getattr(variant, field) for entry, field in variant.saved.items()}
+
+
+def _read_variant(section: Section, variants: dict[str, Any]) -> Any:
+    kind = variants[section.tag(*variants)]
+    return kind(**{field: section.value(entry, np.ndarray | float) for entry, field in kind.saved.items()})
+
+
 def _write_log_stds(posterior: LogStdPosterior) -> Tree:
-    return {"mean": posterior.mean, "variance": posterior.variance, "hyperprior": posterior.family.state}
+    hyperprior = np.array(astuple(posterior.hyperprior))
+    return {"mean": posterior.mean, "variance": posterior.variance, "hyperprior": hyperprior}
 
 
 def _read_log_stds(section: Section) -> LogStdPosterior:
-    hyperprior = Hyperprior(section.array("hyperprior", 4))
+    hyperprior = Hyperprior(*section.array("hyperprior", 4))
     return LogStdPosterior(section.array("mean"), section.array("variance"), hyperprior)

@@ -11,8 +11,8 @@ from nlfa.learning.search.moves import cheapest
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.search.starts import filled as filled
 from nlfa.model import student
+from nlfa.model.cells import Cells
 from nlfa.model.packed import Floats
-from nlfa.model.rows import Cells
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from nlfa.learning.axes import find_axes
 from nlfa.learning.optimiser import Optimiser
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.structure import VariationalState
+from nlfa.model.cells import Cells
 from nlfa.model.packed import Floats
-from nlfa.model.rows import Cells
 
 
 def cheapest(*runs: Optimiser) -> Optimiser:

@@ -6,8 +6,8 @@ from nlfa.learning import embeddings, phases
 from nlfa.learning.optimiser import FitSettings, Optimiser
 from nlfa.learning.search import moves
 from nlfa.learning.search.settings import SETTINGS
+from nlfa.model.cells import Cells
 from nlfa.model.packed import Floats
-from nlfa.model.rows import Cells
 
 
 def filled(run: Optimiser) -> Floats:

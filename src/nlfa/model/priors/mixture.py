@@ -1,10 +1,8 @@
-"""Mixtures of Gaussians as the factors' prior, with conjugate variational posteriors.
-
-The kernels see a prior as quadratic forms: E[-log p(s, component)] = form @ packed E[(1, s) (1, s)'].
-"""
+"""Clusters: s ~ sum_k pi_k N(mu_k, Sigma_k), with Dirichlet and Normal-Wishart priors and posteriors."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -12,6 +10,7 @@ from scipy.special import digamma, gammaln
 
 from nlfa.model import packed
 from nlfa.model.packed import Floats, Indices
+from nlfa.model.priors.base import FactorPrior
 
 # The Normal-Wishart prior of a component, for factors of unit variance: it expects about this
 # variance, with the weight of a few rows, and a mean anywhere in the cloud.
@@ -20,29 +19,25 @@ MEAN_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
-class MixturePrior:
-    """One mixture over all factors or, if `independent`, one for each factor."""
+class MixturePrior(FactorPrior):
+    tag = "mixture"
+    saved: ClassVar = {"moments": "moments"}
 
     moments: Floats  # (components, packed): responsibility-weighted sums of E[(1, s) (1, s)']
-    independent: bool
 
     @property
     def n_factors(self) -> int:
         return packed.order(self.moments.shape[1]) - 1
 
-    @property
-    def groups(self) -> int:
-        return self.n_factors if self.independent else 1
+    def _own_factors(self) -> Indices:
+        """For each component, the positions in (1, s) that it covers."""
+        return np.tile(np.arange(1 + self.n_factors), (len(self.moments), 1))
 
     @cached_property
     def _entries(self) -> tuple[Indices, Indices]:
         """Indexes, for each component, the full matrix of its own factors' moments."""
-        count, n = len(self.moments), self.n_factors
-        if self.independent:
-            own = np.column_stack([np.zeros(count, int), 1 + np.arange(count) // (count // n)])
-        else:
-            own = np.tile(np.arange(1 + n), (count, 1))
-        return np.arange(count)[:, None, None], packed.positions(1 + n)[own[:, :, None], own[:, None, :]]
+        own, positions = self._own_factors(), packed.positions(1 + self.n_factors)
+        return np.arange(len(own))[:, None, None], positions[own[:, :, None], own[:, None, :]]
 
     @cached_property
     def _posterior(self) -> tuple[Floats, Floats, Floats, Floats]:
@@ -62,28 +57,27 @@ class MixturePrior:
         covariance = (scatter / dof[:, None, None]).reshape(shape + scatter.shape[1:])
         return weights / weights.sum(1, keepdims=True), mean.reshape(shape + mean.shape[1:]), covariance
 
-    def spread(self) -> tuple[Floats, Floats]:
-        """The mean and covariance of the whole mixture."""
+    def modes(self, n: int) -> Floats:
+        return self.components()[1][0]
+
+    def spread(self, n: int) -> tuple[Floats, Floats]:
         weights, means, covariances = self.components()
         mean = np.einsum("gk,gki->gi", weights, means)
         apart = means - mean[:, None]
         blocks = np.einsum("gk,gkij->gij", weights, covariances + apart[..., None] * apart[..., None, :])
         return mean.ravel(), block_diag(*blocks)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+    def draw(self, n: int, count: int, rng: np.random.Generator) -> Floats:
         columns = []
         for weights, means, covariances in zip(*self.components(), strict=True):
-            chosen, draws = (
-                rng.choice(len(weights), count, p=weights),
-                rng.normal(size=(count, means.shape[1])),
-            )
+            chosen = rng.choice(len(weights), count, p=weights)
+            draws = rng.normal(size=(count, means.shape[1]))
             for k, root in enumerate(np.linalg.cholesky(covariances)):
                 draws[chosen == k] = means[k] + draws[chosen == k] @ root.T
             columns.append(draws)
         return np.hstack(columns)
 
-    @cached_property
-    def quadratics(self) -> Floats:
+    def quadratics(self, n: int) -> Floats:
         rows, mean, scatter, dof = self._posterior
         d, weights = mean.shape[1], rows.reshape(self.groups, -1) + 1
         precision = dof[:, None, None] * np.linalg.inv(scatter)
@@ -98,6 +92,10 @@ class MixturePrior:
         quadratics[self._entries] = 0.5 * full
         return quadratics * packed.multiplicity(1 + self.n_factors)
 
+    def updated(self, moments: Floats) -> tuple[Self, float]:
+        prior = replace(self, moments=moments)
+        return prior, prior.cost()
+
     def cost(self) -> float:
         """E[-log p(s, components)] plus the mixture's own cost: minus the log marginal likelihood."""
         rows, mean, scatter, dof = self._posterior
@@ -111,23 +109,9 @@ class MixturePrior:
         labels = gammaln(weights).sum(1) - gammaln(weights.sum(1)) + gammaln(weights.shape[1])
         return -float(evidence.sum() + labels.sum())
 
-    def unmixing(self) -> Floats:
-        """The map of (1, s) that best fits independent sources to their priors, for fixed responsibilities.
-
-        Gradient steps turn the factors only slowly, since every row and all of B must move together.
-        """
-        rows, mean, scatter, dof = self._posterior
-        n = self.n_factors
-        weighted = (self.moments * (dof / scatter[:, 0, 0])[:, None]).reshape(n, -1, self.moments.shape[1])
-        matrix, count = np.eye(1 + n), rows.sum() / n
-        for i, (sums, centres) in enumerate(zip(weighted, mean.reshape(n, -1), strict=True), 1):
-            # Minimises w'Vw / 2 - b'w - count log |c'w|, where w is row i and c is its cofactors.
-            c, b = np.linalg.inv(matrix)[:, i], packed.unpack(centres @ sums)[0]
-            by_b, by_c = np.linalg.solve(packed.unpack(sums.sum(0)), np.column_stack([b, c])).T
-            p, q = c @ by_b, c @ by_c
-            matrix[i] = by_b + by_c * (np.sqrt(p * p + 4 * count * q) - p) / (2 * q)
-        return matrix
-
-    def transformed(self, matrix: Floats) -> "MixturePrior":
-        """The prior for the factors `matrix @ (1, s)`."""
+    def transformed(self, matrix: Floats) -> Self:
         return replace(self, moments=packed.transformed(self.moments.T, matrix).T.copy())
+
+    def tidied(self) -> tuple[Self, Floats | None]:
+        rows = self.moments[:, 0]
+        return replace(self, moments=self.moments[rows >= min(0.5, rows.max())]), None

@@ -1,0 +1,28 @@
+"""The paper's prior: s ~ N(0, I). Its scale trades exactly against the weights, so it is pinned."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nlfa.model import packed
+from nlfa.model.packed import Floats
+from nlfa.model.priors.base import FactorPrior
+
+
+@dataclass(frozen=True)
+class StandardNormal(FactorPrior):
+    tag = "gaussian"
+    isotropic = True
+
+    def quadratics(self, n: int) -> Floats:
+        return 0.5 * packed.pack(np.diag([n * np.log(2 * np.pi), *np.ones(n)]))[None]
+
+    def updated(self, moments: Floats) -> tuple[Self, float]:
+        return self, float(moments[0] @ self.quadratics(packed.order(moments.shape[1]) - 1)[0])
+
+    def spread(self, n: int) -> tuple[Floats, Floats]:
+        return np.zeros(n), np.eye(n)
+
+    def draw(self, n: int, count: int, rng: np.random.Generator) -> Floats:
+        return rng.normal(size=(count, n))
