@@ -75,6 +75,18 @@ class ParameterError(ValueError):
         return f"{self.name} must be {self.expected}; got {self.value!r}."
 
 
+@dataclass(eq=False)
+class KindError(ValueError):
+    """A column cannot be of the kind that was asked for. `column` is its position, or its name."""
+
+    column: int | str
+    kind: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.column} cannot be of kind {self.kind!r}: {self.reason}."
+
+
 def warn(found: Sequence[Warning]) -> None:
     """Gives each warning, from the line that called the library."""
     frame, level = inspect.currentframe(), 1

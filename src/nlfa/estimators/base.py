@@ -22,7 +22,8 @@ from nlfa.estimators import dask, inputs
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.threads import working
 from nlfa.io import limits
-from nlfa.messages import MOST_LISTED, WildCellWarning, listed
+from nlfa.learning.kinds import CATEGORY
+from nlfa.messages import MOST_LISTED, KindError, WildCellWarning, listed
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 from nlfa.persistence import container
@@ -46,6 +47,7 @@ class TableEstimator(BaseEstimator):
     _schema_: Schema
     _labels_: list[str]  # the columns' labels if they are not strings, which scikit-learn ignores
     notes_: list[str]
+    kinds: Any
     n_jobs: int | None
     verbose: int
 
@@ -136,7 +138,9 @@ class TableEstimator(BaseEstimator):
         try:
             with working(self.n_jobs) as engine, Progress(self.verbose) as progress:
                 yield engine, progress
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, KindError) and isinstance(error.column, int):
+                error.column = self._names()[error.column]
             self.__dict__ = before
             raise
 
@@ -149,10 +153,13 @@ class TableEstimator(BaseEstimator):
         """A table to fit. Its columns' names are recorded, and their kinds found."""
         lazy = dask.is_lazy(X)
         table = self._checked(X, reset=True)
+        kinds = self._asked_kinds()
+        categories = [kind == CATEGORY for kind in kinds]
         if lazy:
-            columns = dask.columns_of(X, self._fills_any_column)
+            columns = dask.columns_of(X, self._fills_any_column, categories)
         else:
-            columns = frames.columns_of(table, [frames.tallies(table, self._fills_any_column)])
+            tallies = frames.tallies(table, self._fills_any_column, categories)
+            columns = frames.columns_of(table, [tallies], categories)
         for name, column in zip(self._names(), columns, strict=True):
             if column.kind == OTHER and not self._fills_any_column:
                 raise ValueError(
@@ -162,6 +169,18 @@ class TableEstimator(BaseEstimator):
         parts: Parts = dask.Partitions(X, columns, read) if lazy else Whole(columns, read(table, None))
         _require_rows(parts.n_rows, len(columns), least_rows)
         return parts
+
+    @property
+    def kinds_(self) -> dict[Any, str]:
+        """Each column's kind, by its name or, without names, by its position."""
+        check_is_fitted(self)
+        return {key: domain.kind for key, domain in zip(self._keys(), self._schema_.domains, strict=True)}
+
+    def _keys(self) -> list[Any]:
+        return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+
+    def _asked_kinds(self) -> list[str]:
+        return inputs.column_kinds(self.kinds, self._keys(), self._labels_)
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """X as an array or a pandas frame, once its columns are recorded or found to be those of the fit."""

@@ -81,16 +81,15 @@ def _on_worker(function: Callable[..., T], *arguments: Any) -> T:
         return function(engine, *arguments)
 
 
-def columns_of(X: Any, numeric_levels: bool) -> tuple[Column, ...]:
+def columns_of(X: Any, numeric_levels: bool, categories: list[bool]) -> tuple[Column, ...]:
     """Takes a pass over the partitions, unless their types say that all columns are numbers."""
     import dask
 
     head = without_rows(X)
-    if not _is_frame(X) or all(dtype.kind in "iuf" for dtype in head.dtypes):
-        return frames.columns_of(head, [])
-    return frames.columns_of(
-        head, dask.compute(*_each(lambda rows, _: frames.tallies(rows, numeric_levels), X))
-    )
+    parts = []
+    if any(categories) or (_is_frame(X) and any(dtype.kind not in "iuf" for dtype in head.dtypes)):
+        parts = dask.compute(*_each(lambda rows, _: frames.tallies(rows, numeric_levels, categories), X))
+    return frames.columns_of(head, parts, categories)
 
 
 class Partitions:

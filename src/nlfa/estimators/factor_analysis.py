@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -20,6 +21,7 @@ from nlfa.estimators.progress import Progress
 from nlfa.inference.cells import noise_variance
 from nlfa.inference.rows import chunks
 from nlfa.inference.surprise import Detector
+from nlfa.learning.kinds import GAUSSIAN
 from nlfa.learning.optimiser import FitSettings, Sweep
 from nlfa.learning.search.driver import Options
 from nlfa.messages import FitWarning, about_columns
@@ -112,8 +114,8 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
     """
 
     _kind = "factor_analysis"
-    _saved_attributes = (
-        *(
+    _saved_attributes = tuple(
+        [
             "n_components",
             "n_hidden",
             "components",
@@ -121,8 +123,6 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
             "weak_factors",
             "mean",
             "scale",
-        ),
-        *(
             "noise_std",
             "signal_share",
             "cost",
@@ -132,7 +132,7 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
             "history",
             "wild_cells",
             "notes",
-        ),
+        ]
     )
     _result_: FitResult
     _early_rows_: Floats | None  # a stream's codes, for as long as they are too few to settle the structure
@@ -141,8 +141,9 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         self,
         n_components: int | str = "auto",
         *,
-        noise: str = "gaussian",
-        prior: str = "gaussian",
+        kinds: Any = "auto",
+        noise: str = "auto",
+        prior: str = "auto",
         rotation: str | None = None,
         max_iter: int = 2000,
         tol: float = 1e-4,
@@ -151,6 +152,7 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         verbose: int = 0,
     ) -> None:
         self.n_components = n_components
+        self.kinds = kinds
         self.noise = noise
         self.prior = prior
         self.rotation = rotation
@@ -457,8 +459,8 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         inputs.require(
             "tol", self.tol, isinstance(self.tol, numbers.Real) and float(self.tol) >= 0, "0 or more"
         )
-        inputs.require_option("noise", self.noise, "gaussian", "student")
-        inputs.require_option("prior", self.prior, "gaussian", "mixture", "independent")
+        inputs.require_option("noise", self.noise, "auto", "gaussian", "student")
+        inputs.require_option("prior", self.prior, "auto", "gaussian", "mixture", "independent")
         inputs.require_option("rotation", self.rotation, None, "varimax")
         if self.rotation and self.prior == "independent":
             raise ValueError("rotation='varimax' would mix the sources that prior='independent' separates.")
@@ -467,7 +469,9 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
             progress(f"Learning: phase {sweep.phase}, {sweep.n_components} factors, cost {sweep.cost:.3f}")
 
         seed = int(inputs.generator(self.random_state).integers(2**63))
-        recipe = Recipe(Options(count, self.noise == "student", self.prior), self.rotation, seed)
+        plain = isinstance(self.kinds, str) and self.kinds == GAUSSIAN  # the paper's model, with no additions
+        noise, prior = (GAUSSIAN if plain and own == "auto" else own for own in (self.noise, self.prior))
+        recipe = Recipe(Options(count, noise, prior), self._asked_kinds(), self.rotation, seed)
         context = FitSettings(engine, self.tol, self.max_iter, count or 0, show)
         return train(context, table, recipe, partial(progress, "Refining on all rows"))
 
@@ -475,8 +479,8 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         """Sets the fitted attributes."""
         model, net, scaling = result.model, result.model.net, result.model.schema.scaling
         firsts = model.schema.firsts
-        source, noise = scaling.source[firsts], noise_variance(net)
-        signal = np.clip(1 - noise, 0, 1) * (net.n_factors > 0)
+        source = scaling.source[firsts]
+        noise, signal = model.variances()
         self._result_ = result
         self._schema_ = model.schema
         self.n_components_ = net.n_factors
@@ -533,7 +537,10 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
 
     def _surprise(self) -> Surprise:
         model = self._result_.model
-        return Surprise(model.schema, Detector(model.inverter, noise_variance(model.net)), Tail.gaussian())
+        detector = Detector(
+            replace(model.inverter, net=model.net.without_strays()), noise_variance(model.net)
+        )
+        return Surprise(model.schema, detector, Tail.gaussian())
 
     def _normal_scores(self, table: CodedTable) -> tuple[Floats]:
         log_chances, shown = self._judged(table, Surprise.scores)

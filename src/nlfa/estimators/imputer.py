@@ -89,6 +89,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         add_indicator: bool = False,
         keep_empty_features: bool = False,
         n_components: int | str = "auto",
+        kinds: Any = "auto",
         noise: str = "auto",
         prior: str = "auto",
         n_jobs: int | None = None,
@@ -101,6 +102,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         self.add_indicator = add_indicator
         self.keep_empty_features = keep_empty_features
         self.n_components = n_components
+        self.kinds = kinds
         self.noise = noise
         self.prior = prior
         self.n_jobs = n_jobs
@@ -146,7 +148,8 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
             labels = list(getattr(self, "feature_names_in_", getattr(X, "columns", range(len(columns)))))
             lowest, complete = table.reduce(engine, _lowest, np.fmin.reduce)
             bounds, choices = self._bounds(lowest, columns, labels), self._choices(columns)
-            sample = Sample.of(engine, table, random_rows(table.n_rows, filling.MOST_ROWS, rng), RARE_CELLS)
+            rows = random_rows(table.n_rows, filling.MOST_ROWS, rng)
+            sample = Sample.of(engine, table, self._asked_kinds(), rows, RARE_CELLS)
             context = members.context(engine, lambda sweeps: progress(f"Learning: sweep {sweeps:,}"))
             self._filling_, errors = filling.learn(context, sample, bounds, choices, rng)
         passed = np.array([column.kind == OTHER for column in columns])
@@ -340,7 +343,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         }
 
         def fill(engine: Engine, rows: Indices) -> None:
-            for j, found in imputer.probabilities(imputer.predict(engine, table.codes[rows])[0]).items():
+            for j, found in imputer.probabilities(*imputer.predict(engine, table.codes[rows])[:2]).items():
                 unknown = np.isnan(table.codes[rows, j])
                 chances[j][rows[unknown]] = found[unknown]
 

@@ -1,15 +1,19 @@
 """Checks of parameters, with errors that name the one at fault."""
 
 import numbers
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from nlfa.io import limits
+from nlfa.learning.kinds import KINDS
 from nlfa.learning.search.settings import SETTINGS
-from nlfa.messages import ParameterError
+from nlfa.messages import ParameterError, listed
+from nlfa.model.likelihoods import Likelihood
 from nlfa.table.columns import Column
+from nlfa.table.kinds import AUTO
 
 FACTORS_PER_COLUMN = 2  # a network can use a few more factors than there are columns, but not many
 
@@ -60,6 +64,23 @@ def factor_count(n_components: Any, columns: tuple[Column, ...]) -> int | None:
     expected = f"at most {most}, since this table has too few columns to hold more factors"
     require("n_components", n_components, n_components <= most, expected)
     return int(n_components)
+
+
+def column_kinds(kinds: Any, keys: list[Any], labels: list[str]) -> list[str]:
+    """The kind asked for each column. A dict goes by `keys`, or by `labels` that are not strings."""
+    if isinstance(kinds, Mapping):
+        places = {label: j for j, label in enumerate(labels or map(str, keys))}
+        if unknown := [repr(key) for key in kinds if str(key) not in places]:
+            raise ValueError(f"kinds names columns that X lacks: {listed(unknown)}.")
+        by_place = {places[str(key)]: kind for key, kind in kinds.items()}
+        asked = [by_place.get(j, AUTO) for j in range(len(keys))]
+    else:
+        asked = [kinds] * len(keys)
+    known = list(dict.fromkeys([AUTO, *KINDS, *Likelihood.variants]))
+    for kind in asked:
+        valid = isinstance(kind, str) and kind in known
+        require("kinds", kind, valid, f"one of {', '.join(map(repr, known))}, or a dict of them by column")
+    return asked
 
 
 def require_memory(needed: float, what: str) -> None:

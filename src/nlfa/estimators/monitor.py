@@ -78,6 +78,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
         false_alarm_rate: float = 0.01,
         *,
         n_components: int | str = "auto",
+        kinds: Any = "auto",
         noise: str = "gaussian",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -85,6 +86,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
     ) -> None:
         self.false_alarm_rate = false_alarm_rate
         self.n_components = n_components
+        self.kinds = kinds
         self.noise = noise
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -118,7 +120,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
             table = self._open(X, least_rows=BLOCKS)
             count = inputs.factor_count(self.n_components, table.columns)
             rows = rng.choice(table.n_rows, min(table.n_rows, MOST_ROWS), replace=False)
-            sample = Sample.of(engine, table, np.sort(rows))
+            sample = Sample.of(engine, table, self._asked_kinds(), np.sort(rows))
             if len(sample.z) < BLOCKS:
                 raise ValueError(
                     f"A monitor needs at least {BLOCKS} rows with a value in a column that varies."
@@ -128,15 +130,17 @@ class Monitor(OutlierMixin, BlamingEstimator):
                 progress(f"Learning: {sweep.n_components} factors, cost {sweep.cost:.3f}")
 
             context = FitSettings(engine, TOL, MAX_ITER, count or 0, show)
-            found = calibrate(context, sample.z, Options(count, self.noise == "student"), rng, progress)
+            options = Options(count, self.noise, kinds=sample.schema.model_kinds)
+            found = calibrate(context, sample.z, options, rng, progress)
         self._schema_ = sample.schema
         self._surprise_ = Surprise(sample.schema, found.detector, found.tail)
         self._held_out_ = found.held_out
         self.n_components_ = found.detector.inverter.net.n_factors
-        self.wild_cells_ = sample.wild
+        faults = sample.positions[found.faults[:, 0]], sample.schema.model_owners[found.faults[:, 1]]
+        self.wild_cells_ = np.unique(np.vstack([sample.wild, np.column_stack(faults)]), axis=0)
 
         warnings = sample.schema.warnings(self._names())
-        warnings += self._about_wild_cells(sample.wild, len(sample.wild), in_fit=True)
+        warnings += self._about_wild_cells(self.wild_cells_, len(self.wild_cells_), in_fit=True)
         if rate * (len(sample.z) + 1) < 1:
             few = f"{len(sample.z):,} rows are too few to measure a false alarm rate of {rate:g}"
             warnings.append(FitWarning(f"{few}, so the limit is extrapolated."))

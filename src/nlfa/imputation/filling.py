@@ -47,8 +47,8 @@ class FittedImputer:
         mean = scaling.restore(np.where(holes, pooled.mean, z))  # so a hole takes its copy's value
         return np.where(seen, values, mean), scaling.restore_std(pooled.std * holes) * ~seen, pooled
 
-    def probabilities(self, mean: Floats) -> dict[int, Floats]:
-        return {j: self.schema.probabilities(mean, j, self.sharpness[j]) for j in self.schema.categories}
+    def probabilities(self, mean: Floats, std: Floats) -> dict[int, Floats]:
+        return {j: self.schema.probabilities(mean, j, self.sharpness[j], std) for j in self.schema.categories}
 
     def numbers(self, values: Floats) -> Floats:
         """Codes for the numeric columns, within their bounds, and NaN for the others."""
@@ -56,9 +56,9 @@ class FittedImputer:
 
     def best(self, engine: Engine, codes: Floats) -> Floats:
         """The codes that err least: a number's mean, and the likeliest level."""
-        mean = self.predict(engine, codes)[0]
+        mean, std, _ = self.predict(engine, codes)
         best = self.numbers(mean)
-        for j, chances in self.probabilities(mean).items():
+        for j, chances in self.probabilities(mean, std).items():
             best[:, j] = chances.argmax(1)
         return best
 
@@ -77,7 +77,7 @@ class FittedImputer:
         self, engine: Engine, codes: Floats, worlds: list[World], rng: np.random.Generator
     ) -> Iterator[Floats]:
         mean, std, pooled = self.predict(engine, codes)
-        schema, probabilities = self.schema, self.probabilities(mean)
+        schema, probabilities = self.schema, self.probabilities(mean, std)
         for world in worlds:
             deviates = pooled.deviates(*world, rng) if pooled else np.zeros((len(codes), 1))
             deviates = deviates[:, np.maximum(schema.scaling.source, 0)] * np.sign(schema.scaling.scale)

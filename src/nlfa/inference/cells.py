@@ -3,10 +3,10 @@
 A row's factors may have several posterior modes, reached from different starts k, with costs C_k. Then
 
     share_k    is proportional to exp(-C_k / temperature)
-    mean       = sum_k share_k E_k[f(s)]
-    variance   = sum_k share_k (Var_k[f(s)] + noise_k + (E_k[f(s)] - mean)^2)
+    mean       = sum_k share_k E_k[x]
+    variance   = sum_k share_k (Var_k[x] + (E_k[x] - mean)^2)
 
-where f is the network and E_k is over the factors' and the weights' posterior.
+where x is the column's record of y = f(s) + noise, and E_k is over the noise, the factors and the weights.
 """
 
 from dataclasses import dataclass
@@ -14,9 +14,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
+from nlfa.inference.correlation import NoiseCorrelation
 from nlfa.inference.rows import STARTS, STEPS, TOLERANCE, Inverter
 from nlfa.model import packed
+from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
+from nlfa.model.likelihoods import Outputs
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
 from nlfa.model.rows import Latents
@@ -39,9 +42,10 @@ MIXED_STARTS = PredictionSettings(starts=6, steps=7, tolerance=3e-3, temperature
 
 @dataclass(frozen=True)
 class CellPrediction:
-    """For a fresh measurement of every cell of some rows."""
+    """For a fresh measurement of the holes of some rows. Entries at other cells mean nothing."""
 
     net: Network
+    z: Floats
     latents: Latents  # rows * starts of them
     shares: Floats  # (rows, starts)
     noise: Floats  # (rows * starts, columns) variances
@@ -51,11 +55,16 @@ class CellPrediction:
 
     @classmethod
     def of(
-        cls, engine: Engine, inverter: Inverter, z: Floats, settings: PredictionSettings
+        cls,
+        engine: Engine,
+        inverter: Inverter,
+        z: Floats,
+        settings: PredictionSettings,
+        correlation: NoiseCorrelation | None = None,
     ) -> "CellPrediction":
         if not settings.temperature:
             latents = inverter.infer(engine, z, settings.starts, settings.tolerance)[0]
-            return cls.at(engine, inverter.net, z, latents, settings)
+            return cls.at(engine, inverter.net, z, latents, settings, correlation=correlation)
         starts = settings.starts if inverter.net.Q else len(inverter.anchors)  # one for each cluster
         latents, costs = inverter.explore(engine, z, starts, settings.steps, settings.tolerance)
         return cls.at(engine, inverter.net, z, latents, settings, softmax(-costs / settings.temperature, 1))
@@ -69,17 +78,22 @@ class CellPrediction:
         latents: Latents,
         settings: PredictionSettings,
         shares: Floats | None = None,
+        correlation: NoiseCorrelation | None = None,
     ) -> "CellPrediction":
         """From posteriors that are at hand: one for each row, or several with their `shares`."""
         shares = np.ones((len(z), 1)) if shares is None else shares
         counts = (~np.isnan(z)).sum(1)
         noise = _row_noise(net, latents, np.repeat(counts, shares.shape[1]), settings)
         means, variances = engine.predict(net, latents, variance=True)
-        by_start = [part.reshape(*shares.shape, net.D).swapaxes(0, 1) for part in (means, variances + noise)]
+        if correlation:
+            residuals = (Cells(z, net.likelihoods).values - means) / np.sqrt(noise)
+            means += np.sqrt(noise) * correlation.expected(residuals)
+        moments = recorded_moments(net, np.repeat(z, shares.shape[1], 0), Outputs(means, variances, noise))
+        by_start = [part.reshape(*shares.shape, net.D).swapaxes(0, 1) for part in moments]
         mean, variance = pooled(shares.T[:, :, None], *by_start)
         # A blank row's posterior is exactly the prior, of which a few Gaussians cover only patches.
         mean[counts == 0], variance[counts == 0] = 0, 1
-        return cls(net, latents, shares, noise, mean, variance, counts == 0)
+        return cls(net, z, latents, shares, noise, mean, variance, counts == 0)
 
     def draw(self, weights: Floats, rng: np.random.Generator) -> Floats:
         """One joint draw of each row, under these output weights."""
@@ -88,7 +102,9 @@ class CellPrediction:
         latents = self.latents.rows(chosen)
         factors = latents.means + (latents.spreads @ rng.normal(size=(*latents.means.shape, 1)))[:, :, 0]
         factors[self.blank] = self.net.draw_factors(int(self.blank.sum()), rng)
-        return _measured(self.net.hidden(factors) @ weights[1:] + weights[0], self.noise[chosen], rng)
+        outputs = self.net.hidden(factors) @ weights[1:] + weights[0]
+        y = outputs + np.sqrt(self.noise[chosen]) * rng.normal(size=outputs.shape)
+        return _recorded(self.net, self.z, y, rng)
 
 
 def noise_variance(net: Network) -> Floats:
@@ -97,14 +113,36 @@ def noise_variance(net: Network) -> Floats:
     return np.maximum(learned - net.floor, 0.1 * net.floor)
 
 
-def sample(net: Network, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """New rows from the prior, without noise and with it. The noise includes the output weights' doubt."""
+def recorded_moments(
+    net: Network, z: Floats, outputs: Outputs, holes_only: bool = True
+) -> tuple[Floats, Floats]:
+    """The mean and variance of a fresh record of each hole of z, or of each cell."""
+    mean, variance = outputs.mean.copy(), outputs.variance + outputs.noise
+    for likelihood in net.likelihoods:
+        own = np.ix_(np.isnan(z[:, likelihood.columns]).any(1) | (not holes_only), likelihood.columns)
+        mean[own], variance[own] = likelihood.moments(z[own], Outputs(*(part[own] for part in outputs)))
+    return mean, variance
+
+
+def given_factors(net: Network, factors: Floats) -> tuple[Floats, Floats]:
+    """The mean and variance of the rows that these factors cause."""
+    mean = net.outputs(factors)
+    noise = np.broadcast_to(noise_variance(net), mean.shape)
+    return recorded_moments(net, np.full(mean.shape, np.nan), Outputs(mean, np.zeros(mean.shape), noise))
+
+
+def sample(
+    net: Network, count: int, rng: np.random.Generator, correlation: NoiseCorrelation | None = None
+) -> Floats:
+    """New rows from the prior. Their noise includes the output weights' doubt."""
     factors = net.draw_factors(count, rng)
     covariances = net.A_covariance * packed.multiplicity(1 + net.H)[:, None]
     doubt = packed.outer(np.vstack([np.ones(count), net.hidden(factors).T])).T @ covariances
     noise = noise_variance(net) * ((net.dof - 2) / rng.chisquare(net.dof, (count, 1)) if net.dof else 1)
-    signal = net.outputs(factors)
-    return signal, _measured(signal, noise + np.maximum(doubt, 0), rng)
+    draws = rng.normal(size=(count, net.D))
+    draws = correlation.correlated(draws) if correlation else draws
+    y = net.outputs(factors) + np.sqrt(noise + np.maximum(doubt, 0)) * draws
+    return _recorded(net, np.full(y.shape, np.nan), y, rng)
 
 
 def drawn_weights(net: Network, rng: np.random.Generator) -> Floats:
@@ -134,5 +172,9 @@ def _row_noise(net: Network, latents: Latents, counts: Floats, settings: Predict
     return ratios[:, None] * noise_variance(net)
 
 
-def _measured(signal: Floats, variance: Floats, rng: np.random.Generator) -> Floats:
-    return signal + np.sqrt(variance) * rng.normal(size=signal.shape)
+def _recorded(net: Network, z: Floats, y: Floats, rng: np.random.Generator) -> Floats:
+    for likelihood in net.likelihoods:
+        y[:, likelihood.columns] = likelihood.recorded(
+            z[:, likelihood.columns], y[:, likelihood.columns], rng
+        )
+    return y

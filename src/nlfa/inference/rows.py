@@ -61,7 +61,7 @@ class Inverter:
         return Engine().predict(self.net, Latents.at(self.anchors, self.spread))[0]
 
     def nearest(self, values: Floats, count: int) -> Indices:
-        """For each row, the anchors that explain its observed cells best, in no order."""
+        """For each row, the anchors that explain its hidden values best, in no order."""
         weights, rows = ~np.isnan(values) * self.net.noise.precision, self._anchor_rows
         costs = weights @ (rows * rows).T - 2 * (weights * np.nan_to_num(values)) @ rows.T
         costs += (self.anchors**2).sum(1)
@@ -76,8 +76,9 @@ class Inverter:
     ) -> tuple[Latents, Floats]:
         """The posteriors reached from several starts, row by row, and their costs as (rows, starts)."""
         starts = min(starts, len(self.anchors))
-        latents = Latents.at(self.anchors[self.nearest(values, starts).ravel()], self.spread)
-        costs = engine.invert(self.net, Cells(np.repeat(values, starts, 0)), latents, steps, tolerance)
+        cells = Cells(np.repeat(values, starts, 0), self.net.likelihoods)
+        latents = Latents.at(self.anchors[self.nearest(cells.values[::starts], starts).ravel()], self.spread)
+        costs = engine.invert(self.net, cells, latents, steps, tolerance)
         return latents, costs.reshape(-1, starts)
 
     def settle(
@@ -94,7 +95,7 @@ class Inverter:
     ) -> tuple[Latents, Floats]:
         """Like `settle`, but complete rows take the kernels' faster path, whatever their neighbours."""
         holey = np.isnan(values).any(1)
-        if holey.all() or not holey.any():
+        if holey.all() or not holey.any() or not self.net.conjugate:
             return self.settle(engine, values, starts, tolerance)
         parts, costs = zip(
             *(self.settle(engine, values[rows], starts, tolerance) for rows in (~holey, holey)), strict=True

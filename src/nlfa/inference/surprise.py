@@ -1,12 +1,13 @@
 """A row's distance from the model, and each cell's part in it.
 
-Near a row's own factors the network is linear: z = offset + J s + e, with s ~ N(0, I) and e ~ N(0, noise).
-So z is Gaussian with covariance C = J J' + noise. With u = C^-1 (z - offset), over the observed cells,
+Near a row's own factors the network is linear: y = offset + J s + e, with s ~ N(0, I) and e ~ N(0, noise).
+So y is Gaussian with covariance C = J J' + noise. With u = C^-1 (y - offset), over the observed cells,
 
-    squared distance                 (z - offset)' u
-    cell j, given the other cells    has mean z_j - u_j / (C^-1)_jj and variance 1 / (C^-1)_jj
+    squared distance                 (y - offset)' u
+    cell j, given the other cells    has mean y_j - u_j / (C^-1)_jj and variance 1 / (C^-1)_jj
 
-For a linear model with a full noise covariance this is the Mahalanobis distance.
+For a linear model with a full noise covariance this is the Mahalanobis distance. A cell that does not give
+its y exactly stands in by its site: the target is y, and the noise is divided by the weight.
 """
 
 from collections.abc import Iterator
@@ -16,8 +17,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nlfa.inference.cells import recorded_moments
 from nlfa.inference.rows import Inverter
+from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
+from nlfa.model.likelihoods import Outputs, Sites
 from nlfa.model.packed import Floats
 
 MOST_CORRELATED = 128  # columns; a row with holes costs their cube, and past this the noise stays diagonal
@@ -29,16 +33,33 @@ CHUNK_NUMBERS = 1 << 20
 
 
 class Tangent(NamedTuple):
-    """The network near each row's factors."""
+    """The network near each row's factors, and the row's cells as it sees them there."""
 
     offset: Floats  # (rows, D)
     slopes: Floats  # (rows, factors, D): J'
+    y: Floats  # (rows, D), with NaN for a hole
+    excess: Floats  # (rows, D): the variance that a site adds to its column's noise
+    site_cost: Floats  # (rows,): what the cells cost beyond their Gaussian stand-ins
+
+    @property
+    def seen(self) -> np.ndarray:
+        return ~np.isnan(self.y)
 
 
 class LeaveOneOut(NamedTuple):
     distances: Floats  # (rows,), squared
-    expected: Floats  # (rows, D): each cell given the row's other cells, holes included
-    variances: Floats  # (rows, D), of those predictions
+    counts: Floats  # (rows,): the cells that they sum over
+    expected: Floats  # (rows, D): each recorded cell given the row's other cells, holes included
+    variances: Floats  # (rows, D); in an observed cell, such that it lies as many deviations out as its y
+
+
+class Solution(NamedTuple):
+    """By Woodbury's identity C^-1 = P - E' E, where P inverts the observed cells' noise covariance."""
+
+    pulls: Floats  # u
+    diagonal: Floats  # of P
+    explained: Floats  # E
+    root: Floats  # R, such that R' R is the factors' posterior covariance
 
 
 @dataclass(frozen=True)
@@ -59,11 +80,15 @@ class Detector:
             return plain
         z, excess = z[:: -(-len(z) // NOISE_ROWS)], np.zeros((D, D))
         for rows in plain.chunks(len(z)):
-            pulls, diagonal, explained, _ = plain._solve(z[rows], plain._tangent(engine, z[rows]))
+            pulls, diagonal, explained, _ = plain._solve(plain._tangent(engine, z[rows]))
             explained = explained.reshape(-1, D)
             excess += pulls.T @ pulls - np.diag(diagonal.sum(0)) + explained.T @ explained
         step = variances[:, None] * excess * variances / len(z)
         return replace(plain, noise=np.diag(variances) + (1 - shrinkage) * step)
+
+    @property
+    def _variances(self) -> Floats:
+        return self.noise.diagonal() if self.noise.ndim == 2 else self.noise
 
     def chunks(self, n_rows: int) -> Iterator[slice]:
         net = self.inverter.net
@@ -73,19 +98,19 @@ class Detector:
     def judge(self, engine: Engine, z: Floats) -> LeaveOneOut:
         return self._verdict(z, self._tangent(engine, z))
 
-    def measure(self, engine: Engine, z: Floats) -> tuple[Floats, Floats]:
-        """Each row's squared distance and the log-determinant of its C, for a table of any length."""
-        distances, volumes = np.empty((2, len(z)))
+    def measure(self, engine: Engine, z: Floats) -> Floats:
+        """(3, rows): the squared distance, its number of cells, and the rest of -2 log density."""
+        results = np.empty((3, len(z)))
         for rows in self.chunks(len(z)):
-            tangent, seen = self._tangent(engine, z[rows]), ~np.isnan(z[rows])
-            pulls, _, _, root = self._solve(z[rows], tangent)
-            distances[rows] = _distances(z[rows], tangent, pulls)
-            full = self.noise.ndim == 2
-            volumes[rows] = (
-                np.linalg.slogdet(self._observed_noise(seen))[1] if full else seen @ np.log(self.noise)
-            )
-            volumes[rows] -= 2 * np.log(root.diagonal(0, 1, 2)).sum(1)
-        return distances, volumes
+            tangent = self._tangent(engine, z[rows])
+            solution = self._solve(tangent)
+            if self.noise.ndim == 2:
+                volumes = np.linalg.slogdet(self._observed_noise(tangent.seen, tangent.excess))[1]
+            else:
+                volumes = (tangent.seen * np.log(self.noise + tangent.excess)).sum(1)
+            volumes += 2 * (tangent.site_cost - np.log(solution.root.diagonal(0, 1, 2)).sum(1))
+            results[:, rows] = _distances(tangent, solution), tangent.seen.sum(1), volumes
+        return results
 
     def reconsider(self, engine: Engine, z: Floats, first: LeaveOneOut) -> LeaveOneOut:
         """A bad cell drags a row's factors away, and the tangent with them.
@@ -97,75 +122,92 @@ class Detector:
         misfits[rows, np.nan_to_num(np.abs(z), nan=-1).argmax(1)] = np.inf
         best, least = None, np.full(len(z), np.inf)
         for columns in np.argsort(-misfits, axis=1, kind="stable")[:, :SUSPECTS].T:
-            trial = z.copy()
-            trial[rows, columns] = np.nan
-            tangent = self._tangent(engine, trial)
-            distances = self._verdict(trial, tangent).distances
+            shown = z.copy()
+            shown[rows, columns] = np.nan
+            tangent = self._tangent(engine, z, shown)
+            others = tangent._replace(y=np.where(np.isnan(shown), np.nan, tangent.y))
+            distances = _distances(others, self._solve(others))
             best, better = best or tangent, distances < least
-            best.offset[better], best.slopes[better] = tangent.offset[better], tangent.slopes[better]
+            for kept, part in zip(best, tangent, strict=True):
+                kept[better] = part[better]
             least = np.minimum(least, distances)
         assert best is not None
         return self._verdict(z, best)
 
-    def _tangent(self, engine: Engine, z: Floats) -> Tangent:
-        net = self.inverter.net
+    def _tangent(self, engine: Engine, z: Floats, shown: Floats | None = None) -> Tangent:
+        """At the factors that the `shown` cells give, which by default are all of z."""
+        net, cells = self.inverter.net, Cells(z, self.inverter.net.likelihoods)
         centre, covariance = net.prior_moments()
         root = np.linalg.cholesky(covariance).T  # makes a clustered prior's factors standard too
+        excess, site_cost = np.zeros(z.shape), cells.jacobians
+        if net.Q or not net.conjugate:
+            latents = self.inverter.infer(engine, z if shown is None else shown)[0]
+        if not net.conjugate:
+            outputs = engine.outputs(net, latents)
+            cells = cells.refreshed(net, outputs)
+            noise = outputs.noise / np.where(cells.seen, cells.weights, 1)
+            stand_ins = Sites.gaussian(cells.targets, outputs._replace(noise=noise)).cost
+            excess, site_cost = noise - outputs.noise, cells.costs(outputs) - (cells.seen * stand_ins).sum(1)
+        y = np.where(cells.seen, cells.targets, np.nan)
         if net.Q == 0:
-            offset = net.A[0] + centre @ net.A[1:]
-            return Tangent(np.tile(offset, (len(z), 1)), np.tile(root @ net.A[1:], (len(z), 1, 1)))
-        latents = self.inverter.infer(engine, z)[0]
-        slopes = (net.slopes(latents.means)[:, None, :] * net.input_weights.T) @ net.A[1:]
+            offset = np.tile(net.A[0] + centre @ net.A[1:], (len(z), 1))
+            return Tangent(offset, np.tile(root @ net.A[1:], (len(z), 1, 1)), y, excess, site_cost)
+        slopes = net.jacobians(latents.means)
         offset = engine.predict(net, latents)[0] - np.einsum("nq,nqd->nd", latents.means - centre, slopes)
-        return Tangent(offset, root @ slopes)
+        return Tangent(offset, root @ slopes, y, excess, site_cost)
 
     def _verdict(self, z: Floats, tangent: Tangent) -> LeaveOneOut:
-        pulls, diagonal, explained, root = self._solve(z, tangent)
-        seen, J, full = ~np.isnan(z), tangent.slopes, self.noise.ndim == 2
+        solution = pulls, diagonal, explained, root = self._solve(tangent)
+        seen, J, noise = tangent.seen, tangent.slopes, self._variances
         factors = np.einsum("nqd,nd->nq", J, pulls)
-        filled = tangent.offset + np.einsum("nq,nqd->nd", factors, J) + (pulls @ self.noise if full else 0)
-        doubts = ((root @ J) ** 2).sum(1) + (self.noise.diagonal() if full else self.noise)
+        filled = tangent.offset + np.einsum("nq,nqd->nd", factors, J)
+        filled += pulls @ self.noise if self.noise.ndim == 2 else 0
         # No cell is less certain given the others than alone, though rounding could make it seem so.
-        alone = (J**2).sum(1) + (self.noise.diagonal() if full else self.noise)
-        variances = np.where(seen, 1 / np.maximum(diagonal - (explained**2).sum(1), 1 / alone), doubts)
-        return LeaveOneOut(
-            _distances(z, tangent, pulls), np.where(seen, z - pulls * variances, filled), variances
-        )
+        alone = (J**2).sum(1) + noise + tangent.excess
+        given_others = 1 / np.maximum(diagonal - (explained**2).sum(1), 1 / alone)
+        variances = np.where(seen, given_others, ((root @ J) ** 2).sum(1) + noise)
+        expected = np.where(seen, tangent.y - pulls * variances, filled)
+        if self.inverter.net.likelihoods:
+            squares = np.where(seen, pulls**2 * variances, 0)
+            doubts = np.maximum(variances - tangent.excess - noise, 0)
+            outputs = Outputs(expected, doubts, np.broadcast_to(noise, z.shape))
+            expected, variances = recorded_moments(self.inverter.net, z, outputs, holes_only=False)
+            variances = np.where(np.isnan(z), variances, ((z - expected) ** 2 + 1e-30) / (squares + 1e-30))
+        return LeaveOneOut(_distances(tangent, solution), seen.sum(1), expected, variances)
 
-    def _solve(self, z: Floats, tangent: Tangent) -> tuple[Floats, Floats, Floats, Floats]:
-        """By Woodbury's identity C^-1 = P - E' E, where P inverts the observed cells' noise covariance.
-
-        Returns u, P's diagonal, E, and R such that R' R is the factors' posterior covariance.
-        """
-        seen, J = ~np.isnan(z), tangent.slopes
-        sides = np.concatenate([np.where(seen, z - tangent.offset, 0)[:, None], J], axis=1)
-        weighted, diagonal = self._weighted(sides, seen)
+    def _solve(self, tangent: Tangent) -> Solution:
+        J = tangent.slopes
+        residuals = np.nan_to_num(tangent.y - tangent.offset)
+        weighted, diagonal = self._weighted(np.concatenate([residuals[:, None], J], axis=1), tangent)
         information = weighted[:, 1:] @ J.swapaxes(1, 2) + np.eye(J.shape[1])
         root = np.linalg.inv(np.linalg.cholesky(information))
         explained = root @ weighted[:, 1:]
-        pulls = weighted[:, 0] - np.einsum(
-            "nq,nqd->nd", np.einsum("nqd,nd->nq", explained, sides[:, 0]), explained
-        )
-        return pulls, diagonal, explained, root
+        along = np.einsum("nqd,nd->nq", explained, residuals)
+        return Solution(weighted[:, 0] - np.einsum("nq,nqd->nd", along, explained), diagonal, explained, root)
 
-    def _weighted(self, sides: Floats, seen: np.ndarray) -> tuple[Floats, Floats]:
+    def _weighted(self, sides: Floats, tangent: Tangent) -> tuple[Floats, Floats]:
         """`sides @ P` and P's diagonal, for each row's P."""
+        seen = tangent.seen
         if self.noise.ndim == 1:
-            return sides * (seen / self.noise)[:, None], seen / self.noise
+            precisions = seen / (self.noise + tangent.excess)
+            return sides * precisions[:, None], precisions
         weighted, diagonal = sides @ self._precision, np.tile(self._precision.diagonal(), (len(seen), 1))
-        holey = ~seen.all(1)
-        precisions = np.linalg.inv(self._observed_noise(seen[holey])) * seen[holey, None, :]
-        weighted[holey], diagonal[holey] = sides[holey] @ precisions, precisions.diagonal(0, 1, 2)
+        own = ~seen.all(1) | tangent.excess.any(1)
+        precisions = np.linalg.inv(self._observed_noise(seen[own], tangent.excess[own])) * seen[own, None, :]
+        weighted[own], diagonal[own] = sides[own] @ precisions, precisions.diagonal(0, 1, 2)
         return weighted, diagonal
 
-    def _observed_noise(self, seen: np.ndarray) -> Floats:
+    def _observed_noise(self, seen: np.ndarray, excess: Floats) -> Floats:
         """For each row, the noise covariance with the identity's entries at its holes."""
-        return np.where(seen[:, :, None] & seen[:, None, :], self.noise, np.eye(len(self.noise)))
+        identity = np.eye(len(self.noise))
+        return np.where(
+            seen[:, :, None] & seen[:, None, :], self.noise + excess[:, None] * identity, identity
+        )
 
     @cached_property
     def _precision(self) -> Floats:
         return np.linalg.inv(self.noise)
 
 
-def _distances(z: Floats, tangent: Tangent, pulls: Floats) -> Floats:
-    return np.maximum(np.nansum((z - tangent.offset) * pulls, axis=1), 0)
+def _distances(tangent: Tangent, solution: Solution) -> Floats:
+    return np.maximum(np.nansum((tangent.y - tangent.offset) * solution.pulls, axis=1), 0)

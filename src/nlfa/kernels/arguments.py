@@ -7,7 +7,7 @@ Array: TypeAlias = Any
 # A row's scalars: log |F|, the weight of its noise precision, its expected weighted squared error, its cost.
 LOG_VOLUME, WEIGHT, MISFIT, COST = range(4)
 ROW_FIELDS = 4
-# A row's constants: 0 for padding, else 1; the sum of its cells' weights; and what its squared error holds
+# A row's constants: 0 for padding, else 1; its number of observed cells; and what its squared error holds
 # beyond that of the targets.
 LIVE, COUNT, EXCESS = range(3)
 

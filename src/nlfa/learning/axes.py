@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nlfa.inference.cells import given_factors
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
 
@@ -38,9 +39,18 @@ def varimax(loadings: Floats) -> Floats:
     return rotation
 
 
+def _gains(net: Network, factors: Floats) -> Floats | float:
+    """How much each recorded column changes with its output, by least squares."""
+    if not net.likelihoods:
+        return 1.0
+    outputs, records = net.outputs(factors), given_factors(net, factors)[0]
+    outputs -= outputs.mean(0)
+    return (outputs * records).mean(0) / np.maximum(outputs.var(0), 1e-12)
+
+
 def _effects(net: Network, factors: Floats) -> tuple[Floats, Floats]:
     """The mean of J' and of J'J over `factors`, for the Jacobian J of the outputs."""
-    slopes, inputs, A = net.slopes(factors), net.input_weights, net.A[1:]
+    slopes, inputs, A = net.slopes(factors), net.input_weights, net.A[1:] * _gains(net, factors)
     return (inputs.T * slopes.mean(0)) @ A, inputs.T @ (
         (slopes.T @ slopes / len(factors)) * (A @ A.T)
     ) @ inputs

@@ -62,3 +62,12 @@ def linear_rank(filled: Floats, most: int) -> int:
     rest *= n / np.maximum(n - k - 1, 0.5)  # in a short table, components also soak up noise
     fit = np.append(0, np.log(variances).cumsum()) + (D - k) * np.log(rest)
     return int(np.argmin(n * fit + k * (D - (k - 1) / 2) * np.log(n)))
+
+
+def local_dimension(filled: Floats) -> float:
+    """How many dimensions the rows fill near each other (Levina and Bickel, 2004). Noise raises it."""
+    distances = cdist(filled[:: max(len(filled) // 200, 1)], filled)
+    distances[distances == 0] = np.inf
+    nearest = np.log(np.sort(distances)[:, :8])
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(1 / np.mean(nearest[:, -1:] - nearest[:, :-1]), nan=np.inf))

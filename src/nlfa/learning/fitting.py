@@ -6,6 +6,7 @@ import numpy as np
 
 from nlfa.inference.rows import Inverter, chunks
 from nlfa.kernels.functions import UNIT_FIELDS
+from nlfa.learning.kinds import Candidates
 from nlfa.learning.optimiser import FitSettings, Optimiser
 from nlfa.learning.search import moves
 from nlfa.learning.search.driver import Options, SearchResult, search
@@ -30,7 +31,8 @@ def fit(
     if len(values) <= 1.5 * SEARCH_ROWS:
         return search(context, values, options, rng)
     order = rng.permutation(len(values))
-    found = search(context, values[order[:SEARCH_ROWS]], options, rng)
+    candidates = Candidates.of(values, options.kinds)  # from all rows, so that no level is missed
+    found = search(context, values[order[:SEARCH_ROWS]], options, rng, candidates)
     racing = moves.within_reach(found.linear, found.best)
     room = max(min(_room(found.best.net), _room(found.linear.net) if racing else len(values)), SEARCH_ROWS)
     data = Cells(values if room >= len(values) else values[order[:room]])
@@ -46,14 +48,18 @@ def fit(
 def _room(net: Network) -> int:
     """How many rows can be swept: each keeps its cells, three posteriors and its hidden layer."""
     L = 1 + net.n_factors
-    return SWEPT_NUMBERS // (4 * net.D + 3 * L * L + len(net.B) * (UNIT_FIELDS + L))
+    return SWEPT_NUMBERS // (
+        (4 if net.conjugate else 16) * net.D + 3 * L * L + len(net.B) * (UNIT_FIELDS + L)
+    )
 
 
 def _widened(context: FitSettings, run: Optimiser, data: Cells) -> Optimiser:
     inverter, engine = Inverter.of(run.point), context.engine
     parts = engine.map(
-        lambda rows: inverter.settle(engine, data.values[rows], 1, 1e-2)[0], chunks(run.net, data.n)
+        lambda rows: inverter.settle(engine, data.recorded[rows], 1, 1e-2)[0], chunks(run.net, data.n)
     )
     net = run.net.changed(B_precision=run.net.B_precision * data.n / run.data.n)
     history = run.history[: context.max_iter - 1]
-    return Optimiser(context, data, VariationalState.at_rest(net, Latents.joined(parts)), history=history)
+    latents = Latents.joined(parts)
+    data = engine.refreshed(net, data.under(net), latents)
+    return Optimiser(context, data, VariationalState.at_rest(net, latents), history=history)

@@ -8,11 +8,13 @@ import numpy as np
 
 from nlfa.kernels.parameters import LOG_STD_LIMIT
 from nlfa.learning import structure
+from nlfa.learning.check import sampled_error
 from nlfa.learning.structure import VariationalState
 from nlfa.model import cost, packed, student
 from nlfa.model.cells import Cells
 from nlfa.model.cost import SufficientStatistics
 from nlfa.model.engine import Engine
+from nlfa.model.likelihoods import Likelihood
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
 
@@ -22,6 +24,7 @@ TOP_MOMENTUM = 0.97
 SLACK = 1e-4  # nats per row by which the cost may rise before a step is taken back
 TIDY_EVERY = 5  # sweeps between whitening and pruning
 TIDY_OFTEN = 2  # in its place for linear models and independent sources, which mostly need turning
+LIKELIHOODS_EVERY = 2  # of those turns; warps and cuts move slowly, and take as long as a sweep
 WINDOW = 12  # sweeps over which progress is measured
 S1_LAST_STD = 0.15  # the ceiling on s1's prior when s1 is removed; any lower, and A grows to make up for it
 
@@ -65,7 +68,8 @@ class FitSettings:
 def weight_direction(net: Network, gradient: Floats, slopes: Floats, sums: SufficientStatistics) -> Floats:
     """B's natural gradient under the Kronecker-factored curvature (units x inputs) + prior."""
     inputs = sums.latents(net.prior.groups)[: 1 + net.Q, : 1 + net.Q]
-    G = packed.unpack(net.AA @ (net.noise.precision * sums.counts)) / sums.n_rows
+    weights = sums.counts if net.conjugate else sums.hh[0]
+    G = packed.unpack(net.AA @ (net.noise.precision * weights)) / sums.n_rows
     mean, precision = net.B_prior
     scale = precision**-0.5
     l1, U1 = np.linalg.eigh(slopes * G[1:, 1:])
@@ -119,6 +123,7 @@ class Optimiser:
         self.cost = np.inf
         self.sweeps = 0
         self.stalled = False
+        self._error: float | None = None
         self._rate = FIRST_RATE
         self._streak = 0  # sweeps since a step was taken back
         self._comparable = False  # whether the next cost may be held against this one
@@ -128,6 +133,18 @@ class Optimiser:
     @property
     def net(self) -> Network:
         return self.point.net
+
+    @property
+    def checked_cost(self) -> float:
+        """The cost without the error of its approximation, by which different structures are compared."""
+        if self._error is None:
+            self._error = sampled_error(self.context.engine, self.net, self.data, self.point.latents)
+        return self.cost + self._error
+
+    @property
+    def predictive_cost(self) -> float:
+        """An estimate of the cost of new rows."""
+        return self.checked_cost - cost.occam_cost(self.net) / self.data.n
 
     def branch(self, start: VariationalState, schedule: Schedule | None = None) -> "Optimiser":
         """A new run that carries on from this one's history."""
@@ -169,6 +186,7 @@ class Optimiser:
             if not np.isfinite(found.cost):
                 raise FloatingPointError("the cost stopped being finite during learning")
         self.point, self.data, self.sums, self.cost = found
+        self._error = None
         self.history.append(self._record())
         self.context.on_sweep(self.history[-1])
         self.sweeps += 1
@@ -187,14 +205,14 @@ class Optimiser:
         sums = engine.forward(old, cells, point.latents)
         net, value = cost.update(old, sums, ceiling)
         if not net.conjugate:
-            value -= cells.site_cost(net, point.latents.weights)
+            value -= cells.site_cost(net)
         if self.sweeps < plan.noise:
             net = net.changed(noise=old.noise)
         if self.sweeps < plan.scales:
             net = net.changed(A_scales=old.A_scales, B_scales=old.B_scales, B_biases=old.B_biases)
         if not net.conjugate:  # the sites were for the last sweep's outputs, and so was their cost
             cells = engine.refreshed(net, cells, point.latents)
-            value += cells.site_cost(net, point.latents.weights)
+            value += cells.site_cost(net)
         return Evaluation(replace(point, net=net), cells, sums, value / cells.n)
 
     def _momentum(self) -> float:
@@ -225,6 +243,14 @@ class Optimiser:
     def moments(self) -> Floats:
         return self.sums.latents(self.net.prior.groups)
 
+    def learned(self, likelihoods: tuple[Likelihood, ...]) -> tuple[Likelihood, ...]:
+        """These likelihoods, after a step of their own parameters from the last sweep's outputs."""
+        regression, x = self.context.engine.regression(self.net, self.point.latents), self.data.recorded
+        return tuple(
+            each.learned(x[:, each.columns], regression.of(each.columns)) if each.learns else each
+            for each in likelihoods
+        )
+
     def _tidy(self, point: VariationalState) -> VariationalState:
         """Every few sweeps: the updates that are too slow for each, whitening and pruning."""
         net, plan = point.net, self.schedule
@@ -234,8 +260,10 @@ class Optimiser:
         if self.sweeps < plan.scales or self.sweeps % every or (net.Q and self._streak == 1):
             return point
         if net.dof:
-            dof = student.best_dof(point.latents.misfits, self.data.row_weights)
+            dof = student.best_dof(point.latents.misfits, self.data.row_counts)[0]
             point = replace(point, net=net.changed(dof=dof))
+        if self.sweeps % (LIKELIHOODS_EVERY * every) == 0 and any(each.learns for each in net.likelihoods):
+            point = replace(point, net=point.net.changed(likelihoods=self.learned(net.likelihoods)))
         if net.phase == 3 and self.sweeps >= plan.units:
             point = structure.without_spare_units(point, net.Q)
         if net.prior.isotropic:

@@ -14,6 +14,7 @@ from nlfa.model.packed import Floats
 from nlfa.model.rows import Latents
 
 LEAST_NOISE = 1e-5  # of a standardised column; keeps the precisions well inside double precision
+LEAST_DISCRETE_NOISE = 0.05  # a level that is predicted without fail would drive its noise to nothing
 FIRST_NOISE = 0.3  # low enough to make a new second layer follow the data, high enough to let it move
 FIRST_GAIN = 2.0  # the spread of a new unit's input; nearly linear units take long to find their bends
 FIRST_B_PRECISION = 1e4
@@ -25,16 +26,19 @@ def _unsolved(D: int, H: int) -> dict[str, Any]:
     return {"A": np.zeros((1 + H, D)), "AA": np.zeros((packed.size(1 + H), D)), "centres": np.zeros(H)}
 
 
-def noise_floor(values: Floats) -> Floats:
+def noise_floor(cells: Cells) -> Floats:
     """A value that many rows share could be hit exactly, and that would outweigh all other columns.
 
     So ties count as rounding: to lump a share p of a uniform variable loses p^3 of its variance.
     """
-    lost = np.zeros(values.shape[1])
-    for j, column in enumerate(values.T):
-        counts = np.unique(column[~np.isnan(column)], return_counts=True)[1]
-        lost[j] = (((counts - 1) / max(counts.sum() - 1, 1)) ** 3).sum()
-    return np.maximum(lost, LEAST_NOISE**2)
+    continuous = cells.seen.copy()
+    for likelihood in cells.likelihoods:
+        continuous[:, likelihood.columns] = likelihood.continuous(cells.recorded[:, likelihood.columns])
+    floor = np.where((cells.seen & ~continuous).any(0), LEAST_DISCRETE_NOISE, LEAST_NOISE) ** 2
+    for j, column in enumerate(cells.recorded.T):
+        counts = np.unique(column[continuous[:, j]], return_counts=True)[1]
+        floor[j] = max(floor[j], (((counts - 1) / max(cells.seen[:, j].sum() - 1, 1)) ** 3).sum())
+    return floor
 
 
 def linear_start(data: Cells, K: int, dof: float = 0.0) -> VariationalState:
@@ -52,7 +56,7 @@ def linear_start(data: Cells, K: int, dof: float = 0.0) -> VariationalState:
         s1_scales=LogStdPosterior.at(np.empty(0)),
         A_biases=Hyperprior(),
         B_biases=Hyperprior(),
-        floor=noise_floor(data.values),
+        floor=noise_floor(data),
         dof=dof,
         likelihoods=data.likelihoods,
     )

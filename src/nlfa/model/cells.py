@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from nlfa.kernels.arguments import CellTiles
-from nlfa.model import student
-from nlfa.model.likelihoods import Likelihood, Outputs
+from nlfa.model.likelihoods import Likelihood, Outputs, Sites
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
 from nlfa.model.rows import to_tiles
@@ -18,8 +17,8 @@ LOG_2PI = np.log(2 * np.pi)
 class Cells:
     """Standardised rows, with NaN for a hole, under some likelihoods.
 
-    A cell's cost is written as a Gaussian's, weight (log sigma + log(2 pi) / 2) + square / (2 sigma^2), plus
-    an offset. Where a likelihood is not conjugate, all of these hold for the outputs of the last `refreshed`.
+    A cell's cost is written as a Gaussian's, log sigma + log(2 pi) / 2 + E[(y - f)^2] / (2 sigma^2), plus an
+    offset. Where a likelihood is not conjugate, these hold for the outputs of the last `refreshed`.
     `priors`, of shape (rows, packed), gives each row's latents a further quadratic cost of their own.
     """
 
@@ -40,8 +39,9 @@ class Cells:
             else:
                 self.site_columns[likelihood.columns] = True
                 self._prepared.append((likelihood, likelihood.prepared(x)))
-        self.seen = ~np.isnan(self.values)
+        self.seen = np.asfortranarray(~np.isnan(self.values))  # likelihoods work column by column
         self.row_counts = self.seen.sum(1).astype(float)
+        self.column_counts = self.seen.sum(0).astype(float)
         self.targets = np.where(self.seen, self.values, 0.0)
         self.weights = self.seen.astype(float)
         self.squares: Floats | None = None  # (D,) sums in the site columns, once refreshed
@@ -57,18 +57,10 @@ class Cells:
         return self.holes or self.squares is not None
 
     @cached_property
-    def column_weights(self) -> Floats:
-        return self.weights.sum(0)
-
-    @cached_property
-    def row_weights(self) -> Floats:
-        return self.weights.sum(1)
-
-    @cached_property
     def tiles(self) -> CellTiles:
         nothing = np.empty((self.n, 0))
         weights = self.weights if self.weighted else nothing
-        constants = np.column_stack([np.ones(self.n), self.row_weights, self._excess])
+        constants = np.column_stack([np.ones(self.n), self.row_counts, self._excess])
         priors = nothing if self.priors is None else self.priors
         return CellTiles(*(to_tiles(part[:, :, None]) for part in (self.targets, weights, constants, priors)))
 
@@ -84,40 +76,44 @@ class Cells:
             result.squares = np.where(self.site_columns, self.squares, result.noise_squares(net))
         return result
 
+    def _sites(self, outputs: Outputs) -> Sites:
+        """The Jacobians of the conjugate columns are left out."""
+        sites = Sites.gaussian(self.targets.copy("F"), outputs)
+        for likelihood, prepared in self._prepared:
+            own = likelihood.columns
+            for whole, part in zip(sites, likelihood.sites(prepared, outputs.of(own)), strict=True):
+                whole.T[own] = part.T
+        return sites
+
+    def costs(self, outputs: Outputs) -> Floats:
+        """Each row's E[-log p(x | f)]."""
+        return np.where(self.seen, self._sites(outputs).cost, 0).sum(1) + self.jacobians
+
     def refreshed(self, net: Network, outputs: Outputs) -> "Cells":
         """With the sites that match the likelihoods at these outputs."""
         result = copy.copy(self)
-        for name in ("tiles", "column_weights", "row_weights"):
-            vars(result).pop(name, None)
-        targets, weights = self.targets.copy(), self.weights.copy()
-        squares, costs = np.zeros((2, *targets.shape))
-        for likelihood, prepared in self._prepared:
-            own = likelihood.columns
-            targets[:, own], weights[:, own], squares[:, own], costs[:, own] = likelihood.sites(
-                prepared, outputs.of(own)
-            )
+        vars(result).pop("tiles", None)
+        targets, weights, squares, costs = self._sites(outputs)
         result.targets, result.weights = np.where(self.seen, targets, 0), np.where(self.seen, weights, 0)
 
-        sites, precision = self.seen & self.site_columns, 1 / outputs.noise
-        squares, weights = np.where(sites, squares, 0) * precision, np.where(sites, weights, 0)
-        gaussian = 0.5 * (weights * (LOG_2PI - np.log(precision)) + squares)
-        in_kernels = weights * precision * ((result.targets - outputs.mean) ** 2 + outputs.variance)
+        own, precision = self.seen & self.site_columns, 1 / outputs.noise
+        squares = np.where(own, squares * precision + 1 - weights, 0)  # E[(y - f)^2] / sigma^2
+        in_kernels = own * result.weights * ((result.targets - outputs.mean) ** 2 + outputs.variance)
         row_scales = net.noise.precision[0] * outputs.noise[:, 0]  # 1 / the row's weight
+        log_noise = own @ -np.log(net.noise.precision) + own.sum(1) * (np.log(row_scales) + LOG_2PI)
         result.squares = squares.sum(0) / net.noise.precision
-        result.offsets = (np.where(sites, costs, 0) - gaussian).sum(1)
-        result._excess = (squares - in_kernels).sum(1) * row_scales
+        result.offsets = np.where(own, costs, 0).sum(1) - 0.5 * (log_noise + squares.sum(1))
+        result._excess = (squares - in_kernels * precision).sum(1) * row_scales
         return result
 
     def noise_squares(self, net: Network) -> Floats:
         """Each site column's sum of squares. Before the first refresh they leave the noise as it is."""
-        return self.column_weights / net.noise.precision if self.squares is None else self.squares
+        return self.column_counts / net.noise.precision if self.squares is None else self.squares
 
-    def site_cost(self, net: Network, row_weights: Floats) -> float:
+    def site_cost(self, net: Network) -> float:
         """The terms of the cost that a refresh changes."""
-        by_column = self.column_weights * (net.noise.mean + 0.5 * LOG_2PI)
-        by_column += 0.5 * net.noise.precision * self.noise_squares(net)
-        rows = student.weights_cost(row_weights, self.row_weights, net.dof) if net.dof else 0.0
-        return float(by_column[self.site_columns].sum() + self.offsets.sum() + rows)
+        by_column = self.column_counts * net.noise.mean + 0.5 * net.noise.precision * self.noise_squares(net)
+        return float(by_column[self.site_columns].sum() + self.offsets.sum())
 
     def residuals(self, means: Floats) -> Floats:
         """From these outputs, scaled so that their variance is about the noise's. A hole has 0."""

@@ -29,7 +29,7 @@ class SufficientStatistics:
     """What the forward pass adds up, for targets x and the hidden layer h. Each cell counts by its weight."""
 
     n_rows: float
-    counts: Floats  # (D,) the cells' weights
+    counts: Floats  # (D,) observed cells
     xx: Floats  # (D,); in a column that is not conjugate, the noise's expected squares instead
     hx: Floats  # (1 + H, D)
     hh: Floats  # (packed 1 + H, D), or one column for all when every weight is 1
@@ -100,6 +100,25 @@ def update(
     net, latents = update_latent_prior(net, sums, s1_ceiling)
     shapes = sum(likelihood.own_cost for likelihood in net.likelihoods)
     return net, float(sums.row_cost + outputs + second + latents + shapes)
+
+
+def occam_cost(net: Network) -> float:
+    """The part of C that pays for describing the weights, and that new rows would not pay again.
+
+    That is the weights' KL(q || p), less half of their effective number. The data term already holds the
+    other half, so C minus this estimates the cost of as many new rows, as Akaike's criterion does.
+    """
+    covariance = packed.unpack(net.A_covariance)[1:, 1:].T
+    variances, precision = covariance.diagonal(0, 1, 2), net.A_scales.precision
+    volumes = 0.5 * np.linalg.slogdet(covariance)[1]
+    layers = [(net.A[1:].T, variances, precision, volumes)]
+    if net.Q:
+        (covariance, volumes), (mean, precision) = net.B_spread, net.B_prior
+        layers.append((net.B - mean, covariance[packed.diagonal(1 + net.Q)].T, precision, volumes))
+    return sum(
+        float((precision * (means**2 / 2 + variances) - 1 - np.log(precision) / 2).sum() - volumes.sum())
+        for means, variances, precision, volumes in layers
+    )
 
 
 def unit_worth(net: Network) -> Floats:

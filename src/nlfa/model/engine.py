@@ -17,7 +17,7 @@ from nlfa.kernels.simd.lanes import LANES
 from nlfa.model import packed, student
 from nlfa.model.cells import LOG_2PI, Cells
 from nlfa.model.cost import ENTROPY, SufficientStatistics
-from nlfa.model.likelihoods import Outputs
+from nlfa.model.likelihoods import Outputs, Regression
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats, padded
 from nlfa.model.rows import Latents, from_tiles
@@ -117,9 +117,9 @@ class Engine:
         cost -= (quadratics * moments).sum() + ENTROPY * cells.n * latents.dimension
         cost += cells.jacobians.sum() + cells.offsets.sum()
         if net.dof:
-            cost += student.weights_cost(latents.weights, cells.row_weights, net.dof)
+            cost += student.weights_cost(latents.weights, cells.row_counts, net.dof)
         xx = np.where(cells.site_columns, cells.noise_squares(net), xx.sum(1))
-        return SufficientStatistics(cells.n, cells.column_weights, xx, hx[:, :D], hh[:, :D], moments, cost)
+        return SufficientStatistics(cells.n, cells.column_counts, xx, hx[:, :D], hh[:, :D], moments, cost)
 
     def backward(
         self, net: Network, cells: Cells, latents: Latents, rate: float, stride: float, momentum: float
@@ -153,8 +153,8 @@ class Engine:
             steps = 1  # only measures the cost
         self._descend(net, cells, latents, steps, tolerance)
         cost = latents.scalar(COST) - ENTROPY * latents.dimension + cells.jacobians + cells.offsets
-        cost += (cells.weights * (net.noise.mean + 0.5 * LOG_2PI)).sum(1)
-        return cost + student.normaliser(cells.row_weights, net.dof) if net.dof else cost
+        cost += np.where(cells.seen, net.noise.mean + 0.5 * LOG_2PI, 0).sum(1)
+        return cost + student.normaliser(cells.row_counts, net.dof) if net.dof else cost
 
     def _descend(self, net: Network, cells: Cells, latents: Latents, steps: int, tolerance: float) -> None:
         arguments = cells.tiles, latents.tiles, net.second_layer, net.first_layer
@@ -173,7 +173,13 @@ class Engine:
     def outputs(self, net: Network, latents: Latents) -> Outputs:
         """The outputs and the noise as the cost takes them, the noise's floor included."""
         mean, variance = self.predict(net, latents, variance=True)
-        return Outputs(mean, variance + net.floor, 1 / np.outer(latents.weights, net.noise.precision))
+        noise = np.outer(1 / net.noise.precision, 1 / latents.weights).T
+        return Outputs(np.asfortranarray(mean), np.asfortranarray(variance) + net.floor, noise)
+
+    def regression(self, net: Network, latents: Latents) -> Regression:
+        """What the likelihoods learn from."""
+        hidden = self.predict(net.changed(A=np.eye(1 + net.H)), latents)[0]
+        return Regression(self.outputs(net, latents), hidden, net.A_covariance)
 
     def refreshed(self, net: Network, cells: Cells, latents: Latents) -> Cells:
         """The cells with sites that match the present predictions."""

@@ -147,6 +147,10 @@ class Network:
         """(H, factors): how the factors move the units' inputs."""
         return self.B[:, 1:] if self.Q else np.eye(self.H)
 
+    def jacobians(self, factors: Floats) -> Floats:
+        """(rows, factors, D): the outputs' derivatives."""
+        return (self.slopes(factors)[:, None, :] * self.input_weights.T) @ self.A[1:]
+
     def prior_moments(self) -> tuple[Floats, Floats]:
         """The mean and covariance of the factors' prior."""
         return self.prior.spread(self.n_factors)
@@ -170,6 +174,9 @@ class Network:
         )
         if not all(a.shape == shape and a.dtype == float and np.isfinite(a).all() for a, shape in expected):
             raise ValueError("the network's arrays do not fit together")
+
+    def without_strays(self) -> "Network":
+        return self.changed(likelihoods=tuple(each.without_strays() for each in self.likelihoods))
 
     def with_units(self, keep: Indices) -> "Network":
         """Only these hidden units. Units that s1 feeds come first, and take their latents with them."""

@@ -22,10 +22,11 @@ def normaliser(counts: Floats, dof: Floats | float) -> Floats:
     return gammaln(dof / 2) - gammaln((dof + counts) / 2) + counts / 2 * np.log(dof / 2)
 
 
-def best_dof(misfits: Floats, counts: Floats) -> float:
+def best_dof(misfits: Floats, counts: Floats) -> tuple[float, float]:
+    """Also returns the nats that it gains over the lightest tails."""
     dof = DEGREES[:, None]
-    levels, rows = np.unique(counts.round(1), return_counts=True)
+    levels, rows = np.unique(counts, return_counts=True)
     costs = normaliser(levels, dof) @ rows + (
         (dof + counts) / 2 * np.log1p(np.maximum(misfits, 0) / dof)
     ).sum(1)
-    return float(DEGREES[costs.argmin()])
+    return float(DEGREES[costs.argmin()]), float(costs[-1] - costs.min())

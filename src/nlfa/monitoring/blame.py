@@ -43,7 +43,7 @@ class Surprise:
     def _judge(self, engine: Engine, values: Floats) -> tuple[Floats, LeaveOneOut, Floats]:
         z = self.schema.scaling.standardise(values)
         verdict = self.detector.judge(engine, z)
-        return z, verdict, self.tail.scores(verdict.distances, (~np.isnan(z)).sum(1))
+        return z, verdict, self.tail.scores(verdict.distances, verdict.counts)
 
     def _predictions(self, verdict: LeaveOneOut) -> tuple[Floats, Floats]:
         std = np.sqrt(self.tail.scale * verdict.variances)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nlfa.inference import rows as inference
+from nlfa.inference.cells import recorded_moments
 from nlfa.inference.rows import Inverter
 from nlfa.inference.surprise import Detector
 from nlfa.learning import fitting
@@ -16,6 +17,7 @@ from nlfa.learning.optimiser import FitSettings, Optimiser
 from nlfa.learning.search.driver import Options
 from nlfa.learning.structure import VariationalState
 from nlfa.model.cells import Cells
+from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 from nlfa.model.rows import Latents
 from nlfa.monitoring.tail import Tail
@@ -30,6 +32,10 @@ LEAST_NOISE_SHARE = 0.5
 # Nats per cell by which a network must beat the linear model. Its refits start from weights that saw the
 # block, and it raises more false alarms when a process wanders a little past its training range.
 CLEAR_GAIN = 0.05
+# A stray cell is a fault, and no part of normal running, if it lies this many deviations of its noise and
+# this many of its column from its prediction.
+FAULT_NOISES, FAULT_SPREADS = 10.0, 2.0
+FULLEST = 0.95  # of the training rows, ranked by their cells; a limit for fuller rows was never measured
 KEPT_SHARES = 0.7, 0.35  # of the cells, when held-out rows are scored again with holes made in them
 
 
@@ -38,13 +44,15 @@ class Calibrated:
     detector: Detector
     tail: Tail
     held_out: Floats  # each row's score under a model that was fitted without its block
+    faults: Indices  # (cells, 2): the row and column of z of each cell that was left out as a fault
 
 
 class _Candidate:
     """A fit, with a refit for each block. `cost` is minus the mean log density of the held-out rows."""
 
     def __init__(self, context: FitSettings, run: Optimiser, z: Floats, blocks: Indices) -> None:
-        self.engine, self.whole = context.engine, Inverter.of(run.point)
+        self.engine = context.engine
+        self.whole = replace(Inverter.of(run.point), net=run.net.without_strays())
         self.least_noise = LEAST_NOISE_SHARE / run.net.noise.precision
 
         def without(block: int) -> Detector:
@@ -52,9 +60,9 @@ class _Candidate:
             return Detector.of(self.engine, _refitted(context, self.whole, rest), rest, self.least_noise)
 
         self.refits = self.engine.map(without, range(BLOCKS))
-        distances, volumes = self.measure(z, blocks)
-        self.sample = distances, _counts(z)
-        self.cost = Tail.of(*self.sample).cost(*self.sample) + volumes.mean() / 2
+        distances, counts, volumes = self.measure(z, blocks)
+        self.sample = distances, counts
+        self.cost = Tail.of(distances, counts).cost(distances, counts) + volumes.mean() / 2
 
     def measure(self, z: Floats, blocks: Indices) -> Floats:
         """`Detector.measure`, each row by the refit that has not seen its block."""
@@ -66,33 +74,57 @@ def calibrate(
     context: FitSettings, z: Floats, options: Options, rng: np.random.Generator, say: Callable[[str], None]
 ) -> Calibrated:
     """`z` are standardised rows in their order in time, none of them empty."""
-    all_blocks = np.arange(len(z)) * BLOCKS // len(z)
     chosen = np.sort(rng.permutation(len(z))[:FITTED_ROWS])
+    found = fitting.fit(context, z[chosen], options, rng)
+    faults = _faults(context.engine, Inverter.of(found.best.point), z)
+    if len(faults):
+        z = z.copy()
+        z[*faults.T] = np.nan
+        found = fitting.fit(context, z[chosen], options, rng)
+    all_blocks = np.arange(len(z)) * BLOCKS // len(z)
     rows, blocks = z[chosen], all_blocks[chosen]
-    found = fitting.fit(context, rows, options, rng)
     context = replace(context, on_sweep=lambda _: say("Setting the limit"))
     linear = Optimiser(context, found.linear.data, found.linear.point).advance(LINEAR_SWEEPS)
     best = _Candidate(context, linear, rows, blocks)
     if found.best.net.Q:
         network = _Candidate(context, found.best, rows, blocks)
-        best = network if network.cost < best.cost - CLEAR_GAIN * _counts(rows).mean() else best
+        best = network if network.cost < best.cost - CLEAR_GAIN * best.sample[1].mean() else best
 
-    samples = [best.sample if len(rows) == len(z) else (best.measure(z, all_blocks)[0], _counts(z))]
+    samples = [best.sample if len(rows) == len(z) else tuple(best.measure(z, all_blocks)[:2])]
     for share in KEPT_SHARES:
         draws = np.where(np.isnan(rows), np.inf, rng.random(rows.shape))
         holey = np.where(draws <= np.maximum(draws.min(1, keepdims=True), share), rows, np.nan)
-        samples.append((best.measure(holey, blocks)[0], _counts(holey)))
-    tail = Tail.of(*samples[0]).stretched(samples)
+        samples.append(tuple(best.measure(holey, blocks)[:2]))
+    tail = replace(Tail.of(*samples[0]), most_cells=float(np.quantile(samples[0][1], FULLEST)))
+    tail = tail.stretched(samples)
     detector = Detector.of(context.engine, best.whole, rows, best.least_noise)
-    return Calibrated(detector, tail, tail.scores(*samples[0]))
+    return Calibrated(detector, tail, tail.scores(*samples[0]), faults)
 
 
-def _counts(z: Floats) -> Floats:
-    return (~np.isnan(z)).sum(1)
+def _faults(engine: Engine, inverter: Inverter, z: Floats) -> Indices:
+    """Gross stray cells. Left in, a few would raise the limit until no real fault reached it."""
+    net, found = inverter.net, [np.empty((0, 2), np.intp)]
+    if net.likelihoods == net.without_strays().likelihoods:
+        return found[0]
+    spreads = np.ptp(np.nanquantile(z, [0.05, 0.95], axis=0), axis=0) / 3.3
+    for rows in inference.chunks(net, len(z)):
+        latents = inverter.infer(engine, z[rows])[0]
+        outputs = engine.outputs(net, latents)
+        weights = Cells(z[rows], net.likelihoods).refreshed(net, outputs).weights
+        mean, variance = recorded_moments(net, z[rows], outputs, holes_only=False)
+        gross = np.abs(z[rows] - mean) > np.maximum(FAULT_NOISES * np.sqrt(variance), FAULT_SPREADS * spreads)
+        for likelihood in net.likelihoods:
+            gross[:, likelihood.columns] &= likelihood.continuous(z[rows][:, likelihood.columns])
+        gross &= weights < 0.5
+        gross &= (gross | np.isnan(z[rows])).all(1, keepdims=True) == 0  # a row keeps some cell
+        found.append(np.argwhere(gross) + np.array([rows.start, 0]))
+    return np.vstack(found)
 
 
 def _refitted(context: FitSettings, whole: Inverter, z: Floats) -> Inverter:
     """The same structure, carried on from the whole fit with only these rows."""
     parts = [whole.infer(context.engine, z[rows])[0] for rows in inference.chunks(whole.net, len(z))]
-    run = Optimiser(context, Cells(z), VariationalState.at_rest(whole.net, Latents.joined(parts)))
+    latents = Latents.joined(parts)
+    cells = context.engine.refreshed(whole.net, Cells(z, whole.net.likelihoods), latents)
+    run = Optimiser(context, cells, VariationalState.at_rest(whole.net, latents))
     return Inverter.of(run.advance(REFIT_SWEEPS, 0.0 if whole.net.Q else None).point)

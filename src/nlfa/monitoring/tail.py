@@ -27,6 +27,7 @@ class Tail:
     dof: float
     counts: Floats  # increasing
     stretches: Floats
+    most_cells: float = np.inf  # a fuller row counts as this many cells of its mean distance
 
     @classmethod
     def gaussian(cls) -> "Tail":
@@ -64,6 +65,8 @@ class Tail:
 
     def scores(self, distances: Floats, counts: Floats) -> Floats:
         """The log of the chance that a normal row lies farther out. An empty row gets 0."""
+        distances = distances * np.minimum(self.most_cells / np.maximum(counts, 1), 1)
+        counts = np.minimum(counts, self.most_cells)
         a, b, ratio = self.dof / 2, np.maximum(counts, 1) / 2, distances / (self.scale * self.dof)
         x = 1 / (1 + ratio)
         chance = betainc(a, b, x)

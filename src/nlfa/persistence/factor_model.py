@@ -1,5 +1,6 @@
-"""A factor model's own sections: `axes`, `stream` and `fit`."""
+"""A factor model's own sections: `axes`, `noise_correlation`, `score`, `stream` and `fit`."""
 
+from nlfa.inference.correlation import NoiseCorrelation
 from nlfa.learning.axes import Axes
 from nlfa.learning.streaming import RunningStatistics
 from nlfa.model.cost import SufficientStatistics
@@ -15,7 +16,7 @@ HISTORY = {"phase": int, "cost": float, "n_components": int, "n_hidden": int, "f
 
 
 def write_factor_model(result: FitResult) -> Tree:
-    axes, memory = result.model.axes, result.memory
+    axes, memory, correlation = result.model.axes, result.memory, result.model.correlation
     return write_inverter(result.model.inverter) | {
         "axes": {
             "origin": axes.origin,
@@ -23,6 +24,8 @@ def write_factor_model(result: FitResult) -> Tree:
             "loadings": axes.loadings,
             "strengths": axes.strengths,
         },
+        "noise_correlation": correlation and {"columns": correlation.columns, "matrix": correlation.matrix},
+        "score": {"kind": "bound" if result.model.scores_are_bounds else "sampled"},
         "stream": {
             "weight": memory.sums.n_rows,
             "observed": memory.sums.counts,
@@ -51,10 +54,15 @@ def read_factor_model(root: Section, schema: Schema, wild: Indices) -> FitResult
     memory, history = _read_stream(root.section("stream")), fit.section("history")
     if not memory.fits(inverter.net):
         raise ValueError("the running sums do not fit the network")
+    axes = _read_axes(root.section("axes"), inverter.net.n_factors, inverter.net.D)
+    correlation = None
+    if "noise_correlation" in root:
+        section = root.section("noise_correlation")
+        columns = section.array("columns", None, dtype=int)
+        correlation = NoiseCorrelation(columns, section.array("matrix", len(columns), len(columns)))
+    bounds = root.section("score").tag("bound", "sampled") == "bound"
     return FitResult(
-        model=TableModel(
-            schema, inverter, _read_axes(root.section("axes"), inverter.net.n_factors, inverter.net.D)
-        ),
+        model=TableModel(schema, inverter, axes, correlation, bounds),
         memory=memory,
         history={name: history.array(name, None, dtype=dtype) for name, dtype in HISTORY.items()},
         advantage=fit.number("gain_over_linear"),

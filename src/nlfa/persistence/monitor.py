@@ -17,6 +17,7 @@ def write_monitor(surprise: Surprise) -> Tree:
         "tail_dof": tail.dof,
         "cell_counts": tail.counts,
         "stretches": tail.stretches,
+        "most_cells": tail.most_cells,
     }
     return write_inverter(surprise.detector.inverter) | {"surprise": section}
 
@@ -27,5 +28,11 @@ def read_monitor(root: Section, schema: Schema) -> Surprise:
     if noise.shape not in ((inverter.net.D,), (inverter.net.D,) * 2):
         raise ValueError("the noise covariance does not fit the network")
     stretches = section.array("stretches", len(counts))
-    tail = Tail(section.number("tail_scale"), section.number("tail_dof"), counts, stretches)
+    tail = Tail(
+        section.number("tail_scale"),
+        section.number("tail_dof"),
+        counts,
+        stretches,
+        section.number("most_cells"),
+    )
     return Surprise(schema, Detector(inverter, noise), tail)

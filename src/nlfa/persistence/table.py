@@ -7,19 +7,25 @@ from nlfa.persistence.container import Tree
 from nlfa.persistence.network import read_network, write_network
 from nlfa.persistence.section import Section
 from nlfa.table.columns import LEVELS, NUMBER, OTHER, Column
+from nlfa.table.kinds import Domain
 from nlfa.table.scaling import Scaling
 from nlfa.table.schema import Schema
 
 
 def write_schema(schema: Schema) -> Tree:
     columns = {
-        str(j): {"kind": column.kind, "levels": list(column.levels), "counts": list(column.counts)}
-        for j, column in enumerate(schema.columns)
-        if column.kind != NUMBER
+        str(j): _write_column(column) for j, column in enumerate(schema.columns) if column != Column(NUMBER)
     }
+    answers = {str(j): domain.answers for j, domain in enumerate(schema.domains) if len(domain.answers)}
     return {
         "n_columns": len(schema.columns),
         "columns": columns,
+        "domains": {
+            "kinds": [domain.kind for domain in schema.domains],
+            "bounds": schema.bounds,
+            "decimals": [domain.decimals for domain in schema.domains],
+            "answers": answers,
+        },
         "centre": schema.scaling.centre,
         "scale": schema.scaling.scale,
         "model_column": schema.scaling.source,
@@ -39,15 +45,36 @@ def read_schema(section: Section) -> Schema:
         reach=section.array("outlier_cutoff", n),
         slack=section.array("copy_rounding", n),
     )
-    schema = Schema(tuple(listed.get(j, Column(NUMBER)) for j in range(n_columns)), scaling)
+    columns = tuple(listed.get(j, Column(NUMBER)) for j in range(n_columns))
+    schema = Schema(columns, scaling, _read_domains(section.section("domains"), n_columns))
     if len(schema.owners) != n or not np.array_equal(scaling.source[scaling.used], range(len(scaling.used))):
         raise ValueError("the columns do not fit together")
     return schema
 
 
+def _write_column(column: Column) -> Tree:
+    entries = {"levels": column.levels, "counts": column.counts}
+    return {"kind": column.kind, **entries, "ranks": column.ranks or None, "limits": column.limits or None}
+
+
 def _read_column(section: Section) -> Column:
-    pairs = zip(section.value("levels", list), section.value("counts", list), strict=True)
-    return Column(section.tag(LEVELS, OTHER), *zip(*pairs, strict=True))
+    levels, counts = tuple(section.value("levels", list)), tuple(section.value("counts", list))
+    ranks = tuple(section.value("ranks", list | None) or ())
+    limits = tuple(map(tuple, section.value("limits", list | None) or ()))
+    if len(counts) != len(levels) or (ranks and sorted(ranks) != list(range(len(levels)))):
+        raise ValueError("a column's levels do not fit together")
+    return Column(section.tag(NUMBER, LEVELS, OTHER), levels, counts, ranks, limits)
+
+
+def _read_domains(section: Section, n: int) -> tuple[Domain, ...]:
+    answers, (low, high) = section.section("answers"), section.array("bounds", 2, n)
+    listed = zip(range(n), section.value("kinds", list), section.value("decimals", list), strict=True)
+    return tuple(
+        Domain(
+            kind, low[j], high[j], decimals, answers.array(str(j), None) if str(j) in answers else np.empty(0)
+        )
+        for j, kind, decimals in listed
+    )
 
 
 def write_inverter(inverter: Inverter) -> Tree:

@@ -23,6 +23,14 @@ def converted(model: Tree, arrays: dict[str, np.ndarray]) -> Tree:
     tree["parameters"] = {name: _parameter(node, arrays) for name, node in model["fields"].items()}
     tree |= convert(fitted)
     tree["schema"] = {"n_columns": n_columns, "columns": {}} | tree["schema"]
+    unused = [tree["schema"]["columns"].get(str(j), {}).get("kind") == "other" for j in range(n_columns)]
+    tree["schema"]["domains"] = {
+        "kinds": ["unused" if other else "gaussian" for other in unused],
+        "bounds": np.repeat([[-np.inf], [np.inf]], n_columns, axis=1),
+        "decimals": [None] * n_columns,
+        "answers": {},
+    }
+    tree["parameters"]["kinds"] = "gaussian"
     tree["attributes"] = {name.removesuffix("_"): value for name, value in fitted.items()}
     if "categories" in tree["attributes"]:
         tree["attributes"]["categories"] = model["fitted"]["categories_"]
@@ -87,6 +95,7 @@ def _factor_model(fitted: Tree) -> Tree:
         "schema": _schema(model["scaling"]),
         "axes": _renamed(model["axes"], "origin map=turn loadings strengths"),
         "stream": stream,
+        "score": {"kind": "bound"},
         "fit": _renamed(trained, fit),
         "early_rows": fitted.pop("_early_rows_"),
     }
@@ -97,7 +106,7 @@ def _monitor(fitted: Tree) -> Tree:
     surprise = _renamed(watch["tail"], "tail_scale=scale tail_dof=dof cell_counts=counts stretches")
     return _inverter(watch["detector"]["inverter"]) | {
         "schema": _schema(watch["scaling"]),
-        "surprise": surprise | {"noise_covariance": watch["detector"]["noise"]},
+        "surprise": surprise | {"noise_covariance": watch["detector"]["noise"], "most_cells": np.inf},
         "held_out_scores": fitted.pop("_held_out_"),
     }
 

@@ -12,26 +12,43 @@ import pandas as pd
 from scipy.special import softmax
 
 from nlfa.model.packed import Floats, Indices
+from nlfa.table import words
 
 NUMBER, LEVELS, OTHER = "number", "levels", "other"
 MOST_TEXT_LEVELS, MOST_LEVELS = 100, 1000  # beyond these, text or a category names rows instead of kinds
 MOST_INDICATORS = 16  # each costs as much as a column, so the rarest levels share the last one
 LEAST_SHARE = 0.05  # of a level's frequency: no prediction makes it less likely than this, before sharpening
+TILTING_STEPS = 25  # of Newton's method, for the probabilities of ordered levels
 SLIP_SHARE = 0.05  # of a level's cells; another case that is commoner is meant, as with `Aa` beside `AA`
+FEWEST_MEASURED = 3  # different numbers beside limits such as `<5`; with fewer, all of them name ranges
 
-Tally = Counter[Any] | str  # how often each level occurs, or else NUMBER or OTHER
+# How often each level occurs; or the limits that censor some of the numbers; or else NUMBER or OTHER
+Tally = Counter[Any] | frozenset[tuple[float, int]] | str
 
 
-def tally(cells: pd.Series, numeric_levels: bool) -> Tally:
-    """What some cells hold. With `numeric_levels`, yes/no and categories of numbers are levels."""
-    content = pd.api.types.infer_dtype(cells, skipna=True)
+def tally(cells: pd.Series, numeric_levels: bool, category: bool = False) -> Tally:
+    """What some cells hold.
+
+    With `numeric_levels`, yes/no and categories of numbers are levels. In a `category` all values are.
+    """
+    content = "categorical" if category else pd.api.types.infer_dtype(cells, skipna=True)
     if content in ("floating", "integer", "mixed-integer-float", "decimal", "empty"):
         return NUMBER
     if content not in ("categorical", "boolean", "string", "mixed", "mixed-integer"):
         return NUMBER if cells.dtype == object and cells.isna().all() else OTHER
     positions, found = factorised(cells)
-    if (not numeric_levels or (cells.dtype == object and not found)) and all(map(is_number, found)):
+    as_levels = category or (numeric_levels and (cells.dtype != object or found))
+    if not as_levels and all(map(is_number, found)):
         return NUMBER
+    limits = frozenset(filter(None, map(words.limit, found)))
+    measured = content != "string" or len(found) >= len(limits) + FEWEST_MEASURED
+    if (
+        limits
+        and measured
+        and content != "categorical"
+        and not any(np.isnan(_number(x, True)) for x in found)
+    ):
+        return limits
     if len(found) > MOST_LEVELS:
         return OTHER
     counts: Counter[Any] = Counter()
@@ -47,10 +64,14 @@ class Column:
     kind: str
     levels: tuple[Any, ...] = ()  # the commonest first
     counts: tuple[int, ...] = ()
+    ranks: tuple[int, ...] = ()  # each level's place from the lowest, if they are ordered
+    limits: tuple[tuple[float, int], ...] = ()  # that censor some numbers, from below (-1) or above (1)
 
     @classmethod
-    def of(cls, tallies: list[Tally], dtype: Any) -> "Column":
+    def of(cls, tallies: list[Tally], dtype: Any, category: bool = False) -> "Column":
         """From the tallies of a column's parts. A rare spelling joins the level that it stands for."""
+        if limits := [part for part in tallies if isinstance(part, frozenset)]:
+            return cls(NUMBER, limits=tuple(sorted(frozenset().union(*limits))))
         counters = [part for part in tallies if isinstance(part, Counter)]
         if OTHER in tallies or not counters:
             return cls(OTHER if OTHER in tallies else NUMBER)
@@ -62,16 +83,22 @@ class Column:
             ):
                 counts[first] += counts.pop(level)
         few = min(MOST_TEXT_LEVELS, max(counts.total() // 2, 2))
-        if len(counts) > (MOST_LEVELS if isinstance(dtype, pd.CategoricalDtype) else few):
+        declared = isinstance(dtype, pd.CategoricalDtype)
+        if len(counts) > (MOST_LEVELS if declared or category else few):
             return cls(OTHER)
-        return cls(LEVELS, *zip(*counts.most_common(), strict=True))
+        levels, sizes = zip(*counts.most_common(), strict=True) if counts else ((), ())
+        ranks = words.ranks(levels)
+        if declared and dtype.ordered and len(levels) > 1:
+            order = [level for level in map(plain, dtype.categories) if level in counts]
+            ranks = tuple(map(order.index, levels))
+        return cls(LEVELS, levels, sizes, () if category else ranks)
 
     @property
     def width(self) -> int:
-        """How many columns the model sees. Two levels need one indicator, that of the first."""
+        """How many columns the model sees: a number, a rank, or indicators, of which two levels need one."""
         if self.kind != LEVELS:
             return int(self.kind == NUMBER)
-        return 1 if len(self.levels) <= 2 else min(len(self.levels), MOST_INDICATORS)
+        return 1 if len(self.levels) <= 2 or self.ranks else min(len(self.levels), MOST_INDICATORS)
 
     @cached_property
     def slots(self) -> Indices:
@@ -86,7 +113,8 @@ class Column:
             return cells.to_numpy(float, na_value=np.nan), [], []
         positions, found = factorised(cells)
         if self.kind == NUMBER:
-            codes = [float(value) if is_number(value) else np.nan for value in found]
+            censored = bool(self.limits) or any(map(words.limit, found))
+            codes = [_number(value, censored) for value in found]
             respelt = []
         else:
             exact = {level: k for k, level in enumerate(self.levels)}
@@ -101,17 +129,51 @@ class Column:
         """The column's number or indicators, of shape (rows, width)."""
         if self.kind != LEVELS:
             return codes[:, None][:, : self.width]
+        if self.ranks:
+            return np.append(self.ranks, np.nan)[np.nan_to_num(codes, nan=-1).astype(int), None]
         slots = np.minimum(codes, MOST_INDICATORS - 1)[:, None]
         return np.where(np.isnan(slots), np.nan, slots == np.arange(self.width))
 
-    def probabilities(self, indicators: Floats, sharpness: float = 1.0) -> Floats:
-        """(rows, levels). An indicator's mean is nearly a probability; `sharpness` scales its evidence."""
+    def probabilities(self, indicators: Floats, sharpness: float = 1.0, std: Floats | None = None) -> Floats:
+        """(rows, levels). An indicator's mean is nearly a probability; `sharpness` scales its evidence.
+
+        A rank also needs its `std`, without which the nearest level is certain.
+        """
+        if self.ranks:
+            return self._rank_probabilities(indicators, std)
         counts = np.array(self.counts, float)
         if len(counts) < 2:
             return np.ones((len(indicators), len(counts)))
         usual = np.bincount(self.slots, counts) / counts.sum()
         lift = np.maximum(both_ways(indicators, 1.0) / usual, LEAST_SHARE)
         return softmax(np.log(counts) + sharpness * np.log(lift)[:, self.slots], axis=1)
+
+    def _rank_probabilities(self, mean: Floats, std: Floats | None) -> Floats:
+        """Of all distributions with this mean and spread, that nearest to the levels' frequencies."""
+        apart = np.array(self.ranks) - np.clip(np.nan_to_num(mean), 1e-3, len(self.ranks) - 1 - 1e-3)
+        if std is None:
+            return np.eye(len(self.ranks))[np.abs(apart).argmin(1)]
+        below, above = (np.where(side * apart > 0, side * apart, np.inf).min(1)[:, None] for side in (-1, 1))
+        widest = -apart.min(1, keepdims=True) * apart.max(1, keepdims=True)
+        variance = np.clip(std**2, np.minimum(below * above + 0.01, 0.99 * widest), 0.99 * widest)
+        moments = np.stack([apart, apart**2 - variance], axis=2)  # both must average zero
+        logs = np.tile(np.log(self.counts), (len(mean), 1))
+        for _ in range(TILTING_STEPS):
+            chances = softmax(logs, axis=1)[:, :, None]
+            centred = moments - (gap := (chances * moments).sum(1, keepdims=True))
+            step = moments @ np.linalg.solve(centred.mT @ (chances * centred) + 1e-6 * np.eye(2), gap.mT)
+            logs -= (step / np.maximum(np.sqrt(np.abs((chances * step).sum(1, keepdims=True))), 1))[:, :, 0]
+        return softmax(logs, axis=1)
+
+
+def _number(value: Any, censored: bool) -> float:
+    """NaN if it is none. Only beside `censored` cells may a number be text."""
+    if limit := words.limit(value):
+        return words.censored_code(*limit)
+    try:
+        return float(value) if is_number(value) or (censored and isinstance(value, str)) else np.nan
+    except ValueError:
+        return np.nan
 
 
 def both_ways(values: Floats, total: float) -> Floats:

@@ -5,7 +5,7 @@ columns of Arrow types, which lose nothing.
 """
 
 import datetime
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,7 @@ from sklearn.utils import check_array
 
 from nlfa.messages import about_columns, listed
 from nlfa.model.packed import Floats
-from nlfa.table.columns import LEVELS, NUMBER, Column, Tally, factorised, plain, tally
+from nlfa.table.columns import LEVELS, NUMBER, OTHER, Column, Tally, factorised, is_number, plain, tally
 from nlfa.table.sources import blocks
 
 NOT_REAL = (str, bytes, complex, datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
@@ -52,7 +52,7 @@ class CodedTable:
             return True
         unsure = np.array([dtype.kind != "f" for dtype in self.frame.dtypes])
         large = (np.abs(self.codes[:, unsure]) >= LARGEST_EXACT).any()
-        return not large and all(column.kind == NUMBER for column in self.columns)
+        return not large and all(column.kind == NUMBER and not column.limits for column in self.columns)
 
     def filled(self, codes: Floats, added: dict[str, Floats] | None = None) -> Any:
         """The caller's table with `codes` in its holes, and with the `added` columns after its own."""
@@ -63,6 +63,8 @@ class CodedTable:
         changed = np.flatnonzero(self.holes.any(0)).tolist()
         for j in changed:
             parts[j] = _filled(self.columns[j], parts[j], self.holes[:, j], codes[:, j])
+        if not nw.dependencies.is_into_dataframe(self.original):
+            return np.column_stack([*parts, *added.values()]).astype(float)
         if self.original is self.frame:
             labels = self.frame.columns.append(pd.Index(added)) if added else self.frame.columns
             result = pd.DataFrame(dict(enumerate([*parts, *added.values()])))
@@ -78,12 +80,16 @@ class CodedTable:
 
     def like(self, values: Floats | pd.DataFrame) -> Any:
         """Fresh cells under the caller's labels and index, in the caller's kind of table."""
-        if self.frame is None:
-            return values
+        if self.frame is None or not nw.dependencies.is_into_dataframe(self.original):
+            return np.asarray(values, float)
         result = pd.DataFrame(values).set_axis(self.frame.index).set_axis(self.frame.columns, axis=1)
         if self.original is self.frame:
             return result
         return converted(result, nw.from_native(self.original).implementation.value)
+
+
+def _all_numbers(columns: tuple[Column, ...]) -> bool:
+    return all(column.kind != OTHER and all(map(is_number, column.levels)) for column in columns)
 
 
 def decoded(columns: tuple[Column, ...], codes: Floats) -> Any:
@@ -127,19 +133,24 @@ def opened(X: Any) -> pd.DataFrame | Floats:
     return check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False, ensure_min_samples=0)
 
 
-def tallies(table: pd.DataFrame | Floats, numeric_levels: bool) -> list[Tally]:
-    """What each column of some rows holds."""
-    if isinstance(table, np.ndarray):
+def tallies(table: pd.DataFrame | Floats, numeric_levels: bool, categories: list[bool]) -> list[Tally]:
+    """What each column of some rows holds. `categories` are those that the user has named so."""
+    if isinstance(table, np.ndarray) and not any(categories):
         return [NUMBER] * table.shape[1]
-    return [tally(_ordinary(cells), numeric_levels) for _, cells in table.items()]
+    columns = zip(pd.DataFrame(table).items(), categories, strict=True)
+    return [tally(_ordinary(cells), numeric_levels, category) for (_, cells), category in columns]
 
 
-def columns_of(table: pd.DataFrame | Floats, parts: list[list[Tally]]) -> tuple[Column, ...]:
+def columns_of(
+    table: pd.DataFrame | Floats, parts: list[list[Tally]], categories: list[bool]
+) -> tuple[Column, ...]:
     """The columns of `table`, from the `tallies` of each of its parts."""
-    if isinstance(table, np.ndarray):
+    if isinstance(table, np.ndarray) and not any(categories):
         return (Column(NUMBER),) * table.shape[1]
-    dtypes = [_ordinary(cells).dtype for _, cells in table.iloc[:0].items()]
-    return tuple(Column.of([part[j] for part in parts], dtype) for j, dtype in enumerate(dtypes))
+    dtypes = [_ordinary(cells).dtype for _, cells in pd.DataFrame(table).iloc[:0].items()]
+    return tuple(
+        Column.of([part[j] for part in parts], dtype, categories[j]) for j, dtype in enumerate(dtypes)
+    )
 
 
 def coded(
@@ -149,7 +160,11 @@ def coded(
     numeric = [column.kind == NUMBER for column in columns]
     frame = table if isinstance(table, pd.DataFrame) else None
     if frame is None and not all(numeric):
-        raise ValueError("The model was fitted on columns that are not numeric, so X must be a data frame.")
+        if not _all_numbers(columns):
+            raise ValueError(
+                "The model was fitted on columns that are not numeric, so X must be a data frame."
+            )
+        return replace(coded(pd.DataFrame(table), columns, names, marker), original=table)
     if frame is None or (all(numeric) and set(map(str, frame.dtypes)) in ({"float64"}, {"float32"})):
         codes, warnings = np.asarray(table), []
     else:

@@ -8,25 +8,48 @@
 NaN marks a hole at each step.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from nlfa.learning.kinds import CATEGORY, ORDINAL, ColumnKind
 from nlfa.messages import about_columns
 from nlfa.model.packed import Floats, Indices
 from nlfa.table.columns import LEVELS, NUMBER, Column
-from nlfa.table.scaling import CONSTANT, EMPTY, Scaling
+from nlfa.table.kinds import Domain, domains
+from nlfa.table.scaling import CONSTANT, EMPTY, GRID, Scaling
+from nlfa.table.words import censored_code
 
 
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]
     scaling: Scaling  # between values and z
+    domains: tuple[Domain, ...]  # for each of the user's columns
 
     @classmethod
-    def of(cls, columns: tuple[Column, ...], codes: Floats) -> "Schema":
-        return cls(columns, Scaling.of(_values(columns, codes)))
+    def of(cls, columns: tuple[Column, ...], codes: Floats, kinds: Sequence[str]) -> "Schema":
+        """`kinds` are the user's, with "auto" where the cells decide."""
+        schema, tame = cls(columns, Scaling.of(_values(columns, codes)), ()), codes.copy()
+        tame[*schema.wild_cells(codes, np.arange(len(codes))).T] = np.nan
+        return cls(columns, schema.scaling, domains(columns, tame, kinds))
+
+    @cached_property
+    def model_kinds(self) -> tuple[ColumnKind, ...]:
+        """For each column of z. A single indicator is a yes/no answer."""
+        kinds = []
+        for j, place in zip(self.model_owners.tolist(), self.scaling.used, strict=True):
+            kind, centre, scale = self.domains[j].kind, self.scaling.centre[place], self.scaling.scale[place]
+            kind = ORDINAL if kind == CATEGORY and self.columns[j].width == 1 else kind
+            limits = [
+                (censored_code(bound, side), *sorted([bound, side * np.inf]))
+                for bound, side in self.columns[j].limits
+            ]
+            limits = np.round((np.reshape(limits, (-1, 3)) - centre) / scale / GRID) * GRID
+            kinds.append(ColumnKind(kind, j, -centre / scale, 1 / scale, limits))
+        return tuple(kinds)
 
     @cached_property
     def owners(self) -> Indices:
@@ -46,7 +69,7 @@ class Schema:
     @cached_property
     def is_indicator(self) -> np.ndarray:
         """For each column of z, whether it is a level's indicator."""
-        return np.array([self.columns[j].kind == LEVELS for j in self.model_owners], bool)
+        return np.array([c.kind == LEVELS and not c.ranks for c in self.columns], bool)[self.model_owners]
 
     @cached_property
     def is_number(self) -> np.ndarray:
@@ -70,16 +93,38 @@ class Schema:
         codes[:, self.is_number] = values[:, self.firsts[self.is_number]]
         return codes
 
-    def probabilities(self, values: Floats, j: int, sharpness: float = 1.0) -> Floats:
-        """Of the levels of the user's column j, given predicted values: (rows, levels)."""
-        return self.columns[j].probabilities(values[:, self.owners == j], sharpness)
+    @cached_property
+    def bounds(self) -> Floats:
+        """(2, user's columns): the lowest and highest number that each can take."""
+        return np.array([(domain.low, domain.high) for domain in self.domains]).T
 
-    def codes(self, values: Floats) -> Floats:
-        """The numbers, and each category's likeliest level."""
-        codes = self.numbers(values)
+    def possible(self, codes: Floats) -> Floats:
+        """The nearest numbers that the columns can take."""
+        return np.column_stack([each.nearest(own) for each, own in zip(self.domains, codes.T, strict=True)])
+
+    def probabilities(
+        self, values: Floats, j: int, sharpness: float = 1.0, std: Floats | None = None
+    ) -> Floats:
+        """Of the levels of the user's column j, given predicted values and their spread: (rows, levels)."""
+        own = self.owners == j
+        return self.columns[j].probabilities(values[:, own], sharpness, None if std is None else std[:, own])
+
+    def codes(self, values: Floats, std: Floats | None = None) -> Floats:
+        """The numbers within their bounds, and each category's likeliest level."""
+        codes = np.clip(self.numbers(values), *self.bounds)
         for j in self.categories:
-            codes[:, j] = self.probabilities(values, j).argmax(1)
+            codes[:, j] = self.probabilities(values, j, std=std).argmax(1)
         return codes
+
+    def shared_log_chances(self, codes: Floats) -> Floats:
+        """For each row: rare levels share an indicator, and split its probability by their frequencies."""
+        result = np.zeros(len(codes))
+        for j in self.categories:
+            column, seen = self.columns[j], ~np.isnan(codes[:, j])
+            if not column.ranks:
+                shares = column.counts / np.bincount(column.slots, column.counts)[column.slots]
+                result[seen] += np.log(shares[codes[seen, j].astype(int)])
+        return result
 
     def wild_cells(self, codes: Floats, positions: Indices) -> Indices:
         """The position and the user's column of each cell that is too far out to be used: (cells, 2)."""
@@ -89,7 +134,7 @@ class Schema:
     def value_names(self, names: list[str]) -> list[str]:
         """A name for each number or indicator, given those of the user's columns."""
         return [
-            f"{name} = {column.levels[k]!r}" if len(column.levels) > 1 else name
+            f"{name} = {column.levels[k]!r}" if len(column.levels) > 1 and not column.ranks else name
             for name, column in zip(names, self.columns, strict=True)
             for k in range(column.width)
         ]

@@ -60,9 +60,12 @@ class Sample:
     shown: np.ndarray  # (rows,): those that have a cell in a column of the model
     z: Floats  # the shown rows, standardised
     wild: Indices  # (cells, 2): the position in the table, and the column
+    positions: Indices  # in the table, of the shown rows
 
     @classmethod
-    def of(cls, engine: Engine, table: Parts, positions: Indices, least_unusual: int = 1) -> "Sample":
+    def of(
+        cls, engine: Engine, table: Parts, kinds: list[str], positions: Indices, least_unusual: int = 1
+    ) -> "Sample":
         """The rows at these increasing positions, which are the same however the table is parted.
 
         A sparse or nearly constant column is not lost by chance: if fewer than `least_unusual` of its cells
@@ -77,11 +80,11 @@ class Sample:
                 found = table.reduce(engine, partial(_rarities, rare, usual), _joined)
                 first = _rarities(rare, usual, engine, found.codes, 0).positions
                 rows = _joined([rows, Rows(found.positions[first], found.codes[first])])
-        schema = Schema.of(table.columns, rows.codes)
+        schema = Schema.of(table.columns, rows.codes, kinds)
         z = schema.standardise(rows.codes)
         shown = ~np.isnan(z).all(1)
         wild = schema.wild_cells(rows.codes, rows.positions)
-        return cls(schema, rows.codes, shown, z if shown.all() else z[shown], wild)
+        return cls(schema, rows.codes, shown, z if shown.all() else z[shown], wild, rows.positions[shown])
 
 
 def random_rows(total: int, most: int, rng: np.random.Generator) -> Indices:

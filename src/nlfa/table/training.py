@@ -8,29 +8,30 @@ from itertools import pairwise
 
 import numpy as np
 
+from nlfa.inference.correlation import NoiseCorrelation
 from nlfa.inference.rows import Inverter, chunks
 from nlfa.learning import fitting, streaming
 from nlfa.learning.axes import find_axes, remeasured
+from nlfa.learning.kinds import CATEGORY
 from nlfa.learning.optimiser import FitSettings, Sweep
 from nlfa.learning.search.driver import Options, SearchResult
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.streaming import BatchStatistics, RunningStatistics
 from nlfa.model.engine import MOST_SHARDS, Engine
-from nlfa.model.network import Network
 from nlfa.model.packed import Floats, Indices
-from nlfa.table.model import TableModel
+from nlfa.table.model import TableModel, typical_factors
 from nlfa.table.sources import Parts, Sample, random_rows
 
 SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 1 << 23  # a table beyond either is sampled, and then streamed
 SETTLING_ROWS = 4000
 GROWTH = 1.3  # each round of a pass brings the rows seen up by this factor
 RUN = 32  # rows that are read together: long enough for a disk, short enough to mix a sorted table
-TYPICAL_ROWS = 2000  # drawn from the prior, to measure what the factors do when no rows are at hand
 
 
 @dataclass(frozen=True)
 class Recipe:
     options: Options
+    kinds: list[str]
     rotation: str | None
     seed: int
 
@@ -52,7 +53,11 @@ class FitResult:
     def in_units(self, cost: Floats | float) -> Floats:
         """Nats per row of the user's table."""
         scaling = self.model.schema.scaling
-        return self.shown * (cost + self.memory.sums.counts @ np.log(scaling.scale[scaling.used]))
+        counts = self.memory.sums.counts.copy()
+        for likelihood in self.model.net.likelihoods:  # a category's later questions are not always asked
+            if likelihood.tag == CATEGORY:
+                counts[likelihood.columns] = counts[likelihood.columns[0]]
+        return self.shown * (cost + counts @ np.log(scaling.scale[scaling.used]))
 
 
 Evidence = tuple[BatchStatistics | None, Indices]  # of some rows, or None if all are blank; their wild cells
@@ -71,17 +76,18 @@ def train(context: FitSettings, table: Parts, recipe: Recipe, on_rows: Callable[
     """Fits a sample of the rows and then, unless that was all of them, streams all."""
     count = _affordable(SAMPLE_ROWS, sum(column.width for column in table.columns))
     share = count / table.n_rows
-    sample = Sample.of(
-        context.engine, table, random_rows(table.n_rows, count, np.random.default_rng([recipe.seed, 0]))
-    )
+    rows = random_rows(table.n_rows, count, np.random.default_rng([recipe.seed, 0]))
+    sample = Sample.of(context.engine, table, recipe.kinds, rows)
     if not sample.z.size:
         raise ValueError("Every column is constant or empty, so there is nothing to model.")
-    found = fitting.fit(context, sample.z, recipe.options, np.random.default_rng(recipe.seed), share)
+    options = replace(recipe.options, kinds=sample.schema.model_kinds)
+    found = fitting.fit(context, sample.z, options, np.random.default_rng(recipe.seed), share)
     run = found.best
     axes = find_axes(run.net, run.point.latents.means, recipe.rotation)
+    correlation = NoiseCorrelation.of(context.engine, run.net, run.data, run.point.latents)
     stopped = f"it reached max_iter={context.max_iter} while the cost was still falling"
     result = FitResult(
-        model=TableModel(sample.schema, Inverter.of(run.point), axes),
+        model=TableModel(sample.schema, Inverter.of(run.point), axes, correlation),
         memory=RunningStatistics.of(run),
         history=dict(zip(Sweep._fields, map(np.array, zip(*run.history, strict=True)), strict=True)),
         advantage=found.advantage,
@@ -115,7 +121,7 @@ def _streamed(
         if statistics:
             result = _adapted(result, result.model.inverter, statistics, result.shown * n)
     model, shown = result.model, (result.memory.seen - start) / n
-    model = replace(model, axes=find_axes(model.net, _typical_factors(model.net), recipe.rotation))
+    model = replace(model, axes=find_axes(model.net, typical_factors(model.net), recipe.rotation))
     memory = replace(result.memory, seen=shown * n)
     return replace(
         result, model=model, n_rows=n, shown=shown, memory=memory, wild=np.unique(np.vstack(wild), axis=0)
@@ -134,7 +140,7 @@ def continued(engine: Engine, result: FitResult, codes: Floats) -> FitResult:
             inverter = result.model.inverter.visiting(factors)
             result = _adapted(result, inverter, statistics, result.memory.seen + len(factors))
     model, n_rows = result.model, result.n_rows + len(codes)
-    model = replace(model, axes=remeasured(model.axes, model.net, _typical_factors(model.net)))
+    model = replace(model, axes=remeasured(model.axes, model.net, typical_factors(model.net)))
     return replace(
         result, model=model, n_rows=n_rows, shown=result.memory.seen / n_rows, wild=np.vstack(wild)
     )
@@ -181,10 +187,6 @@ def _adapted(result: FitResult, inverter: Inverter, statistics: BatchStatistics,
     history = {**result.history, "cost": np.append(result.history["cost"][:-1], cost)}
     model = replace(result.model, inverter=replace(inverter, net=net))
     return replace(result, model=model, memory=memory, history=history)
-
-
-def _typical_factors(net: Network) -> Floats:
-    return net.draw_factors(TYPICAL_ROWS, np.random.default_rng(0))
 
 
 def _ceilings(found: SearchResult, options: Options) -> list[str]:

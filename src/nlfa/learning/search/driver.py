@@ -1,25 +1,28 @@
 """Grows the model from several starts, and lets starts and structures compete by cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nlfa.learning import mixture_starts
+from nlfa.learning.kinds import Candidates, ColumnKind
 from nlfa.learning.optimiser import FitSettings, Optimiser
-from nlfa.learning.search import moves, starts
-from nlfa.learning.search.moves import cheapest
+from nlfa.learning.search import choices, moves, starts
+from nlfa.learning.search.moves import cheapest, preferred
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.search.starts import filled as filled
 from nlfa.model import student
 from nlfa.model.cells import Cells
+from nlfa.model.likelihoods import Likelihood
 from nlfa.model.packed import Floats
 
 
 @dataclass(frozen=True)
 class Options:
     n_factors: int | None = None  # None lets the cost decide
-    student: bool = False
+    noise: str = "gaussian"  # "auto" lets the cost decide, as for the prior
     prior: str = "gaussian"
+    kinds: tuple[ColumnKind, ...] = ()  # without them every column is Gaussian
 
 
 @dataclass(frozen=True)
@@ -35,39 +38,67 @@ class SearchResult:
         return cls(best, linear, linear.cost - best.cost)
 
 
-def search(context: FitSettings, values: Floats, options: Options, rng: np.random.Generator) -> SearchResult:
+def search(
+    context: FitSettings,
+    values: Floats,
+    options: Options,
+    rng: np.random.Generator,
+    candidates: Candidates | None = None,
+) -> SearchResult:
     """The best model of these standardised rows, whether linear or not."""
-    dof = student.FIRST_DOF if options.student else 0.0
-    linear = starts.first_linear(context, Cells(values), options.n_factors, dof)
-    if not options.n_factors:
-        linear = moves.with_more_latents(linear)
-    best = linear
+    candidates = candidates or Candidates.of(values, options.kinds)
+    dof = student.FIRST_DOF if options.noise == "student" else 0.0
+
+    def first_linear(likelihoods: tuple[Likelihood, ...]) -> Optimiser:
+        run = starts.first_linear(context, Cells(values, likelihoods), options.n_factors, dof)
+        return run if options.n_factors else moves.with_more_latents(run)
+
+    linears = context.engine.map(first_linear, candidates.starts())
+    best = linear = cheapest(*linears)
     if values.shape[1] > 1 and moves.sweeps_left(linear) > SETTINGS.growth.length:
-        best = _best_network(linear, options.n_factors, rng)
+        margin = SETTINGS.start_margin * linear.data.row_counts.mean()
+        best = _best_network([run for run in linears if run.cost < linear.cost + margin], options, rng)
     moves.roughly_settled(linear, 2 * SETTINGS.linear_sweeps)
+    finalists = [_finished(best, candidates, options, rng)] if best.net.Q else []
     if moves.within_reach(linear, best):
         moves.roughly_settled(linear)
-        if not options.n_factors:
-            linear = moves.with_fewer_factors(linear, rng)
-        linear.advance(context.max_iter)
-    best = cheapest(linear, best.advance(context.max_iter))
-    return SearchResult.of(_with_prior(best, options.prior, rng), linear)
+        linear = linear if options.n_factors else moves.with_fewer_factors(linear, rng)
+        linear = _finished(linear, candidates, options, rng)
+        finalists.append(linear)
+    elif options.prior == "auto" and linear.net.K:  # clusters may do what the network's bends did
+        rival = moves.race_against(linear.branch(mixture_starts.clustered(linear.point, rng)), best.cost)
+        if rival.cost < best.cost:
+            finalists.append(_finished(rival, candidates, replace(options, prior="gaussian"), rng))
+    best = preferred(*finalists)
+    if candidates.reals and not options.n_factors:  # a factor must not win by the shape of one column
+        nothing = starts.without_factors(context, Cells(values, candidates.warped(0)), dof)
+        best = cheapest(nothing, best)
+    return SearchResult.of(best, linear if best.net.Q else best)
 
 
-def _best_network(linear: Optimiser, n_factors: int | None, rng: np.random.Generator) -> Optimiser:
-    """Grows a network from the principal components, and then rivals that unroll the table."""
-    Q = n_factors or int(np.clip(linear.net.K, 1, SETTINGS.first_factors))
-    first = moves.roughly_settled(starts.principal_start(linear, Q, rng))
+def _best_network(linears: list[Optimiser], options: Options, rng: np.random.Generator) -> Optimiser:
+    """Grows networks from the principal components, and then rivals that unroll the table."""
+    n_factors, grown = options.n_factors, []
+    for linear in linears:
+        Q = n_factors or int(np.clip(linear.net.K, 1, SETTINGS.first_factors))
+        grown.append(starts.principal_start(linear, Q, rng))
+    grown = linears[0].context.engine.map(moves.roughly_settled, grown)
+    first = cheapest(*grown)
+    linear = linears[grown.index(first)]
     first = moves.improved(first, n_factors, linear.net.K, rng)
     rivals = starts.geodesic_starts(linear, first, n_factors, rng)
-    return cheapest(first, *(moves.improved(run, n_factors, 0, rng) for run in rivals))
+    return preferred(first, *(moves.improved(run, n_factors, 0, rng) for run in rivals))
 
 
-def _with_prior(run: Optimiser, prior: str, rng: np.random.Generator) -> Optimiser:
-    """Carries on under the prior that was asked for. The structure is found under the Gaussian one."""
-    if prior == "gaussian" or not run.net.n_factors or moves.sweeps_left(run) <= 0:
-        return run
-    if prior == "mixture":
-        return run.branch(mixture_starts.clustered(run.point, rng)).advance(moves.sweeps_left(run))
-    tol = SETTINGS.source_tolerance * run.context.tol
-    return run.branch(mixture_starts.separated(run.point, rng)).advance(moves.sweeps_left(run), tol)
+def _finished(
+    run: Optimiser, candidates: Candidates, options: Options, rng: np.random.Generator
+) -> Optimiser:
+    """With the likelihoods, the noise and the prior that pay, and settled."""
+    before = run.cost
+    run = choices.with_strays(choices.with_warps(run, candidates))
+    if options.noise == "auto" and run.net.n_factors:
+        run = choices.with_heavy_tails(run)
+    if not options.n_factors and before - run.cost > SETTINGS.rethink * run.data.row_counts.mean():
+        run = moves.with_fewer_factors(run, rng)
+    run = choices.with_prior(run.advance(moves.sweeps_left(run)), options.prior, rng)
+    return run.advance(moves.sweeps_left(run))

@@ -12,7 +12,22 @@ from nlfa.model.packed import Floats
 
 
 def cheapest(*runs: Optimiser) -> Optimiser:
-    return min(runs, key=lambda run: run.cost)
+    return min(runs, key=lambda run: run.checked_cost) if len(runs) > 1 else runs[0]
+
+
+def preferred(*runs: Optimiser) -> Optimiser:
+    """The cheapest run, unless it has dropped a factor that predicts.
+
+    The cost makes a factor pay for describing its weights, which on a short or wide table can be more than
+    it earns although new rows are clearly better off with it.
+    """
+    best = cheapest(*runs)
+    richer = [run for run in runs if run.net.n_factors > best.net.n_factors]
+    if not richer:
+        return best
+    rival = min(richer, key=lambda run: run.predictive_cost)
+    margin = SETTINGS.predictive_margin * best.data.row_counts.mean()
+    return rival if rival.predictive_cost < best.predictive_cost - margin else best
 
 
 def sweeps_left(run: Optimiser) -> int:
@@ -24,7 +39,7 @@ def roughly_settled(run: Optimiser, sweeps: int | None = None) -> Optimiser:
 
 
 def within_reach(linear: Optimiser, best: Optimiser) -> bool:
-    return linear.cost < best.cost + SETTINGS.linear_margin * best.data.row_counts.mean()
+    return linear.cost < best.checked_cost + SETTINGS.linear_margin * best.data.row_counts.mean()
 
 
 def race_against(run: Optimiser, target: float, persist: bool = False) -> Optimiser:
@@ -46,16 +61,18 @@ def _challenged(run: Optimiser, start: VariationalState) -> Optimiser:
     """A run from `start` if that proves cheaper, and otherwise `run`."""
     rival = run.branch(start, SETTINGS.new_parts if run.net.Q else None)
     # A close loss to a holder with more factors may only mean that the rival was stopped too soon.
-    race_against(rival, run.cost, persist=start.net.n_factors < run.net.n_factors)
+    smaller = start.net.n_factors < run.net.n_factors
+    race_against(rival, max(run.checked_cost, run.cost) if smaller else run.cost, persist=smaller)
     if rival.net.n_factors < run.net.n_factors:
-        return cheapest(run, rival)
+        return preferred(run, rival)
     # The holder would have gained something from the same sweeps.
     pace = min(run.pace(), SETTINGS.rough * run.context.tol) * run.data.row_counts.mean()
-    return rival if rival.cost < run.cost - pace * min(rival.sweeps, SETTINGS.holder_sweeps) else run
+    ahead = rival.cost < run.cost - pace * min(rival.sweeps, SETTINGS.holder_sweeps)
+    return cheapest(run, rival) if ahead else run
 
 
 def _residuals(run: Optimiser, point: VariationalState) -> Floats:
-    return np.nan_to_num(run.data.values - run.context.engine.predict(point.net, point.latents)[0])
+    return run.data.residuals(run.context.engine.predict(point.net, point.latents)[0])
 
 
 def _with_units(

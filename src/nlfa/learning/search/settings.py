@@ -25,6 +25,8 @@ class SearchSettings(NamedTuple):
     # Geodesic starts.
     fewest_rows: int = 30  # fewer have no neighbourhoods to speak of
     few_factors: int = 5  # a table that needs no more may be a curled line, sheet or solid
+    thickest: float = 6.5  # the local dimension above which noise hides any curl from the neighbours
+    sharpest: float = 0.8  # cells of a lower mean weight, such as yes or no, are too coarse to show one
     most_unrolled: int = 3  # paths between neighbours are too rough a guide in more dimensions
     neighbours: tuple[int, ...] = (6, 14)  # few cannot cut across a fold; more are steadier under noise
     unrolling: Schedule = Schedule(factors=15, noise=15, scales=20, handover=10, units=40)  # trusts the guess
@@ -42,12 +44,19 @@ class SearchSettings(NamedTuple):
     linear_margin: float = 0.15  # within this, the linear model may still catch up
     residual_sweeps: int = 24  # before these, a linear model's residuals still hold its own factors
     faint: float = 0.05  # of the mean strength; fainter factors often stand in for bends that units lack
+    predictive_margin: float = 0.002  # a factor that is expected to gain new rows this much is kept
     spare_units: int = 4  # offered in exchange for each dropped factor, to take over its work
     most_spare_units: int = 12  # more would only be pruned again
     fresh_units: int = 8  # the fewest that a trial adds, so that its gain can be told from drift
     units_per_fresh_unit: int = 3  # larger networks grow in proportion, which keeps the trials few
     worthwhile: float = 0.01  # a trial that gains less is the last
     new_parts: Schedule = Schedule(scales=8, units=15)  # new units are not judged before they have adapted
+
+    # Likelihoods, noise and priors.
+    start_margin: float = 0.3  # a linear model's lead that a network seldom overturns by other likelihoods
+    first_strays: float = 0.02  # the share of cells that a column is offered as strays
+    promising: float = 0.002  # what strays or heavy tails must gain at once to be tried
+    rethink: float = 0.02  # after such a gain, some factors may have lost their job
     source_tolerance: float = 0.05  # times `tol`: sources keep getting cleaner while the cost hardly moves
 
 

@@ -12,10 +12,9 @@ from nlfa.model.packed import Floats
 
 def filled(run: Optimiser) -> Floats:
     """The run's rows, with its predictions in their holes."""
-    values = run.data.values
-    if not run.data.holes:
-        return values
-    return np.where(np.isnan(values), run.context.engine.predict(run.net, run.point.latents)[0], values)
+    if not run.data.weighted:
+        return run.data.values
+    return run.data.filled(run.context.engine.predict(run.net, run.point.latents)[0])
 
 
 def first_linear(context: FitSettings, data: Cells, n_factors: int | None, dof: float) -> Optimiser:
@@ -26,6 +25,10 @@ def first_linear(context: FitSettings, data: Cells, n_factors: int | None, dof: 
     )
     run = Optimiser(context, data, phases.linear_start(data, K, dof))
     return run.advance(int(np.clip(context.max_iter // 4, 1, SETTINGS.linear_sweeps)))
+
+
+def without_factors(context: FitSettings, data: Cells, dof: float) -> Optimiser:
+    return Optimiser(context, data, phases.linear_start(data, 0, dof)).advance(context.max_iter)
 
 
 def _first_units(Q: int) -> int:
@@ -48,10 +51,15 @@ def geodesic_starts(
         return []
     if (n_factors or best.net.Q) > SETTINGS.few_factors:
         return []
+    if best.data.weights.sum() < SETTINGS.sharpest * best.data.seen.sum():
+        return []
+    table = filled(best)
+    if embeddings.local_dimension(table) > SETTINGS.thickest:
+        return []
     engine = linear.context.engine
     most = n_factors or min(max(best.net.Q, 2), SETTINGS.most_unrolled, linear.net.D - 1)
     counts = range(n_factors or 1, most + 1)
-    unrolled = embeddings.unrolled(filled(best), SETTINGS.neighbours, most)
+    unrolled = embeddings.unrolled(table, SETTINGS.neighbours, most)
     guesses = [(scores[:, :Q], sizes[:Q]) for scores, sizes in unrolled for Q in counts]
     runs = [_trusting(linear, guess, rng) for guess in guesses]
     runs = engine.map(lambda run: run.advance(SETTINGS.heat_sweeps), runs)

@@ -31,7 +31,8 @@ class Outputs(NamedTuple):
     noise: Floats  # sigma^2
 
     def of(self, columns: Indices) -> "Outputs":
-        return Outputs(*(part[:, columns] for part in self))
+        own = slice(columns[0], columns[0] + 1) if len(columns) == 1 else columns  # a view is quicker
+        return Outputs(self.mean[:, own], self.variance[:, own], self.noise[:, own])
 
 
 class Sites(NamedTuple):
@@ -46,7 +47,7 @@ class Sites(NamedTuple):
     def gaussian(cls, y: Floats, outputs: Outputs) -> "Sites":
         square = (y - outputs.mean) ** 2 + outputs.variance
         cost = 0.5 * (square / outputs.noise + np.log(2 * np.pi * outputs.noise))
-        return cls(y, np.ones(square.shape), square, cost)
+        return cls(y, np.ones_like(square), square, cost)
 
 
 class Regression(NamedTuple):
@@ -55,6 +56,9 @@ class Regression(NamedTuple):
     outputs: Outputs
     hidden: Floats  # (rows, 1 + H) means
     covariances: Floats  # (packed 1 + H, columns) of q(A)
+
+    def of(self, columns: Indices) -> "Regression":
+        return Regression(self.outputs.of(columns), self.hidden, self.covariances[:, columns])
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +84,19 @@ class Likelihood(ABC):
     def own_cost(self) -> float:
         """What its parameters add to the cost."""
         return 0.0
+
+    @property
+    def learns(self) -> bool:
+        """Whether `learned` has anything to change."""
+        return False
+
+    def without_strays(self) -> Self:
+        """Under which a cell that is far out counts in full."""
+        return self
+
+    def continuous(self, x: Floats) -> np.ndarray:
+        """Which cells have a density. The others have a probability."""
+        return ~np.isnan(x)
 
     def hidden(self, x: Floats) -> Floats:
         """A guess of y from x alone. NaN makes a cell a hole."""

@@ -45,6 +45,10 @@ class FactorPrior(ABC):
         """The mean and covariance."""
 
     @abstractmethod
+    def log_density(self, factors: Floats) -> Floats:
+        """Of each row of `factors`."""
+
+    @abstractmethod
     def draw(self, n: int, count: int, rng: np.random.Generator) -> Floats:
         """(count, n)"""
 

@@ -24,5 +24,8 @@ class StandardNormal(FactorPrior):
     def spread(self, n: int) -> tuple[Floats, Floats]:
         return np.zeros(n), np.eye(n)
 
+    def log_density(self, factors: Floats) -> Floats:
+        return -0.5 * (factors**2 + np.log(2 * np.pi)).sum(1)
+
     def draw(self, n: int, count: int, rng: np.random.Generator) -> Floats:
         return rng.normal(size=(count, n))

@@ -6,7 +6,8 @@ from typing import ClassVar, Self
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.special import digamma, gammaln
+from scipy.special import digamma, gammaln, logsumexp
+from scipy.stats import multivariate_t
 
 from nlfa.model import packed
 from nlfa.model.packed import Floats, Indices
@@ -66,6 +67,17 @@ class MixturePrior(FactorPrior):
         apart = means - mean[:, None]
         blocks = np.einsum("gk,gkij->gij", weights, covariances + apart[..., None] * apart[..., None, :])
         return mean.ravel(), block_diag(*blocks)
+
+    def log_density(self, factors: Floats) -> Floats:
+        """Each component's posterior predictive is a multivariate t."""
+        (rows, mean, scatter, dof), own = self._posterior, self._own_factors()[:, 1:] - 1
+        free = dof - mean.shape[1] + 1
+        shapes = scatter * ((1 + 1 / (rows + MEAN_WEIGHT)) / free)[:, None, None]
+        logs = [
+            multivariate_t(mean[k], shapes[k], free[k]).logpdf(factors[:, own[k]]) for k in range(len(own))
+        ]
+        by_group = np.reshape(logs, (self.groups, -1, len(factors)))
+        return logsumexp(by_group, axis=1, b=self.components()[0][:, :, None]).sum(0)
 
     def draw(self, n: int, count: int, rng: np.random.Generator) -> Floats:
         columns = []

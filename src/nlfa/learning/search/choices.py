@@ -1,0 +1,78 @@
+"""Offers a settled run warps, stray cells, heavy-tailed rows and clusters, and keeps what is cheaper."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nlfa.learning import mixture_starts
+from nlfa.learning.kinds import Candidates
+from nlfa.learning.optimiser import Optimiser
+from nlfa.learning.search import moves
+from nlfa.learning.search.settings import SETTINGS
+from nlfa.learning.structure import VariationalState
+from nlfa.model import student
+from nlfa.model.likelihoods import Likelihood, Real, warp
+
+
+def _tried(run: Optimiser, start: VariationalState) -> Optimiser:
+    if moves.sweeps_left(run) <= 0:
+        return run
+    return moves.cheapest(run, moves.race_against(run.branch(start), run.cost))
+
+
+def _tried_likelihoods(run: Optimiser, changes: dict[int, Likelihood]) -> Optimiser:
+    likelihoods = tuple(changes.get(k, each) for k, each in enumerate(run.net.likelihoods))
+    net = run.net.changed(likelihoods=likelihoods)
+    return _tried(run, VariationalState.at_rest(net, run.point.latents)) if changes else run
+
+
+def with_warps(run: Optimiser, candidates: Candidates) -> Optimiser:
+    """Offers each straight column the knots of its normal scores."""
+    wanted = {real.scored.columns[0]: real.scored.knots for real in candidates.reals}
+    offered: dict[int, Likelihood] = {}
+    for k, each in enumerate(run.net.likelihoods):
+        knots = wanted.get(each.columns[0], np.empty(0))
+        if isinstance(each, Real) and len(each.knots) == 2 < len(knots):
+            offered[k] = replace(each, knots=knots, values=warp.interpolated(knots, each.knots, each.values))
+    learned = zip(offered, run.learned(tuple(offered.values())) if offered else (), strict=True)
+    return _tried_likelihoods(run, {k: each for k, each in learned if each.own_cost > 0})
+
+
+def with_strays(run: Optimiser) -> Optimiser:
+    """Offers stray cells to the columns whose residuals they would explain."""
+    outputs = run.context.engine.outputs(run.net, run.point.latents)
+    offered: dict[int, Likelihood] = {}
+    total = 0.0
+    for k, each in enumerate(run.net.likelihoods):
+        x, own = run.data.recorded[:, each.columns], outputs.of(each.columns)
+        if isinstance(each, Real) and each.continuous(x).any():
+            tolerant = replace(each, strays=SETTINGS.first_strays)
+            gains = each.sites(each.prepared(x), own).cost - tolerant.sites(tolerant.prepared(x), own).cost
+            if (gain := gains[~np.isnan(x)].sum()) > each.knot_cost:
+                offered[k] = tolerant
+                total += gain
+    return _tried_likelihoods(run, offered) if total > SETTINGS.promising * run.data.seen.sum() else run
+
+
+def with_heavy_tails(run: Optimiser) -> Optimiser:
+    """Offers each row a noise level of its own."""
+    dof, gain = student.best_dof(run.point.latents.misfits, run.data.row_counts)
+    if gain < SETTINGS.promising * run.data.seen.sum():
+        return run
+    return _tried(run, VariationalState.at_rest(run.net.changed(dof=dof), run.point.latents))
+
+
+def with_prior(run: Optimiser, prior: str, rng: np.random.Generator) -> Optimiser:
+    """Carries on under the prior that was asked for. The structure is found under the Gaussian one."""
+    if prior == "gaussian" or not run.net.n_factors or moves.sweeps_left(run) <= 0:
+        return run
+    if prior == "independent":
+        tol = SETTINGS.source_tolerance * run.context.tol
+        return run.branch(mixture_starts.separated(run.point, rng)).advance(moves.sweeps_left(run), tol)
+    rival = run.branch(mixture_starts.clustered(run.point, rng))
+    if prior == "mixture":
+        return rival.advance(moves.sweeps_left(run))
+    if not 0 < run.net.Q <= SETTINGS.few_factors:
+        return moves.cheapest(run, moves.race_against(rival, run.cost))
+    # Such a network has bent its few factors into the clusters' shape, and is slow to let go of that.
+    return min(run, rival.advance(moves.sweeps_left(run)), key=lambda run: run.predictive_cost)

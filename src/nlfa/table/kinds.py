@@ -1,0 +1,99 @@
+"""Infers each column's kind from its cells, and the values that it can take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nlfa.learning.kinds import CATEGORY, COUNT, COUNT_SHARE, FEWEST_COUNTS, GAUSSIAN, ORDINAL, REAL
+from nlfa.learning.marginals import piled
+from nlfa.messages import KindError
+from nlfa.model.packed import Floats
+from nlfa.table.columns import LEVELS, NUMBER, Column
+
+AUTO, UNUSED = "auto", "unused"
+MOST_ANSWERS, CELLS_PER_ANSWER = 20, 4  # so few values, each repeated so often, are ordered answers
+MOST_NAMED_ANSWERS = 200  # if the user says that they are
+RARE_TOP = 0.02  # a count thins out upwards, whereas a scale's last step holds more than this share
+LOW_START = 2  # a count starts this near to zero, unlike an age or a price
+MOST_DECIMALS = 6
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A column's kind, and the numbers that it can take."""
+
+    kind: str = GAUSSIAN
+    low: float = -np.inf
+    high: float = np.inf
+    decimals: int | None = None  # None if its values are not rounded
+    answers: Floats = field(default_factory=lambda: np.empty(0))  # increasing; only an ordinal column has any
+
+    def nearest(self, numbers: Floats) -> Floats:
+        """The possible value nearest to each."""
+        if len(self.answers):
+            places = np.searchsorted((self.answers[1:] + self.answers[:-1]) / 2, numbers)
+            return np.where(np.isnan(numbers), np.nan, self.answers[places])
+        numbers = np.clip(numbers, self.low, self.high)
+        return numbers if self.decimals is None else numbers.round(self.decimals)
+
+
+def domains(columns: Sequence[Column], codes: Floats, asked: Sequence[str]) -> tuple[Domain, ...]:
+    """`asked` is the user's kind for each column, or "auto". `codes` hold no wild cell."""
+    tallies = [np.unique(cells[~np.isnan(cells)], return_counts=True) for cells in codes.T]
+    inferred = [_inferred(column, *tally) for column, tally in zip(columns, tallies, strict=True)]
+    if inferred.count(COUNT) >= max(FEWEST_COUNTS, COUNT_SHARE * len(columns)):
+        # In a table of counts, a rare or a common species is counted too.
+        for j, (column, (values, _)) in enumerate(zip(columns, tallies, strict=True)):
+            if column.kind == NUMBER and not column.limits and _whole(values):
+                inferred[j] = COUNT
+    return tuple(
+        _domain(j, columns[j], inferred[j] if kind == AUTO else kind, *tallies[j])
+        for j, kind in enumerate(asked)
+    )
+
+
+def _whole(values: Floats) -> bool:
+    return len(values) > 0 and values[0] >= 0 and values[-1] < 2**53 and (values == values.round()).all()
+
+
+def _inferred(column: Column, values: Floats, counts: np.ndarray) -> str:
+    if column.kind != NUMBER:
+        return UNUSED if column.kind != LEVELS else ORDINAL if column.ranks else CATEGORY
+    n = counts.sum()
+    few = len(values) <= min(MOST_ANSWERS, n // CELLS_PER_ANSWER)
+    if column.limits or len(values) < 2:
+        return REAL
+    if _whole(values) and len(values) > 2 and counts[-1] <= max(RARE_TOP * n, 2):
+        skewed = counts @ (values - counts @ values / n) ** 3 > 0
+        if skewed and values[0] <= (0 if few else LOW_START):
+            return COUNT
+    return ORDINAL if few else REAL
+
+
+def _domain(j: int, column: Column, kind: str, values: Floats, counts: np.ndarray) -> Domain:
+    if column.kind != NUMBER:
+        if column.kind == LEVELS and kind not in (GAUSSIAN, CATEGORY, ORDINAL):
+            raise KindError(j, kind, "it holds words")
+        if kind == ORDINAL and not column.ranks and len(column.levels) > 2:
+            raise KindError(j, kind, "the order of its words is unknown. Make it an ordered categorical")
+        return Domain(kind if column.kind == LEVELS else UNUSED)
+    if kind not in (REAL, ORDINAL, COUNT) or not len(values):
+        return Domain(kind)
+    if kind == COUNT:
+        if not _whole(values):
+            raise KindError(j, kind, "not all its values are whole numbers from 0 up")
+        return Domain(kind, low=0.0, decimals=0)
+    if kind == ORDINAL:
+        if len(values) > MOST_NAMED_ANSWERS:
+            raise KindError(j, kind, f"it has more than {MOST_NAMED_ANSWERS} different values")
+        return Domain(kind, float(values[0]), float(values[-1]), answers=values)
+    sides = {side for _, side in column.limits}
+    bounded = piled(counts) if len(values) > 1 else [False]
+    low = values[0] if bounded[0] and -1 not in sides else 0.0 if values[0] >= 0 else -np.inf
+    high = values[-1] if bounded[-1] and 1 not in sides else np.inf
+    with np.errstate(over="ignore"):
+        rounded = (
+            k for k in range(MOST_DECIMALS + 1) if np.allclose(values.round(k), values, 1e-7 / 10**k, 0)
+        )
+        return Domain(kind, float(low), float(high), next(rounded, None))
