@@ -66,3 +66,36 @@ def test_a_read_only_install_works_without_a_writable_home(package):
     result, said = run(package, script, HOME=nowhere, XDG_CACHE_HOME=nowhere)
     assert result > 0 and "compiling" in said and "NUMBA_CACHE_DIR" in said
     assert set(package.parent.rglob("*")) == before
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_a_damaged_cache_is_compiled_again_and_mended(package, pattern):
+    first, _ = run(package, RUN_A_KERNEL)
+    (path,) = package.rglob(pattern)
+    path.write_bytes(b"")
+    assert run(package, RUN_A_KERNEL)[0] == first
+    assert run(package, RUN_A_KERNEL) == (first, "")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="limits the size of files")
+def test_a_cache_that_cannot_be_written_costs_only_a_notice(package):
+    full_disk = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    result, said = run(package, full_disk + RUN_A_KERNEL, PYTHONDONTWRITEBYTECODE="1")
+    assert result > 0
+    assert "could not be saved" in said
+
+
+def test_a_read_only_array_needs_no_second_compilation(package):
+    script = """
+import numpy as np, nlfa
+from nlfa.kernels.jit import entry
+from numba.core import event
+@entry
+def first(values):
+    return values[0]
+first(np.ones(1))
+with event.install_recorder("numba:compile") as compiled:
+    assert first(np.frombuffer(np.float64(1.5).tobytes())) == 1.5
+print(nlfa.__file__, len(compiled.buffer))
+"""
+    assert run(package, script)[0] == 0

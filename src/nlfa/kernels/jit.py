@@ -2,16 +2,20 @@
 
 import functools
 import hashlib
-import sys
+import logging
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 # Kernels never allocate, so reference counting is off: threads would fight over the weights' counts.
 _OPTIONS = {"error_model": "numpy", "nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
+_ADVICE = "set NUMBA_CACHE_DIR to a writable folder to keep them"
 
 
 def inner(function: Callable[..., Any]) -> Any:
@@ -25,9 +29,9 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 
 @functools.cache
-def _announce(cached: bool) -> None:
-    then = "later runs start at once" if cached else "set NUMBA_CACHE_DIR to a writable folder to keep them"
-    print(f"nlfa: compiling the kernels for this machine; {then}.", file=sys.stderr, flush=True)
+def _say_once(message: str) -> None:
+    """Python shows a logged warning on standard error, unless the program sends its logs elsewhere."""
+    logging.getLogger("nlfa").warning("nlfa: %s.", message)
 
 
 @functools.cache
@@ -41,22 +45,46 @@ class _Announcer(event.Listener):
         self.cached = cached
 
     def on_start(self, _: event.Event) -> None:
-        _announce(self.cached)
+        then = "later runs start at once" if self.cached else _ADVICE
+        _say_once(f"compiling the kernels for this machine; {then}")
 
     def on_end(self, _: event.Event) -> None:
         pass
 
 
+class _ForgivingCache(FunctionCache):
+    """Numba's cache on disk, except that a fault in it costs a compilation and not the fit."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise nearly anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except Exception as error:  # saving reads the index first, which may be damaged beyond repair
+            _say_once(f"the kernels could not be saved ({type(error).__name__}); {_ADVICE}")
+
+
 def entry(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compiles a function that Python calls, and caches it on disk where some folder is writable."""
+    """Compiles a function that Python calls, and caches it on disk where some folder is writable.
+
+    A read-only array is passed as a copy, since Numba would compile the whole kernel again for it.
+    """
     function.__qualname__ += "_" + _digest()  # names the cache; Numba itself watches only the one file
-    try:
-        kernel, cached = numba.njit(cache=True, **_OPTIONS)(function), True
-    except RuntimeError:
-        kernel, cached = numba.njit(**_OPTIONS)(function), False
+    kernel = numba.njit(**_OPTIONS)(function)
+    cached = False
+    with suppress(RuntimeError):  # no folder is writable
+        kernel._cache = _ForgivingCache(function)  # what cache=True does, with our class
+        cached = True
 
     @functools.wraps(function)
-    def call(*arguments: Any) -> Any:
+    def call(*given: Any) -> Any:
+        arguments = [np.array(a) if isinstance(a, np.ndarray) and not a.flags.writeable else a for a in given]
         if kernel.overloads:
             return kernel(*arguments)
         with event.install_listener("numba:compile", _Announcer(cached)):
