@@ -59,9 +59,12 @@ def _discard_output() -> None:
 
 @contextmanager
 def _ending_cleanly() -> Iterator[None]:
-    """Treats a request to terminate like Ctrl-C, so that temporary files are removed."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Treats a request to terminate, or a closed terminal, like Ctrl-C, so that temporary files go."""
+    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    heeded = [sign for sign in known if signal.getsignal(sign) != signal.SIG_IGN]  # nohup ignores SIGHUP
+    previous = {sign: signal.signal(sign, signal.default_int_handler) for sign in heeded}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for sign, handler in previous.items():
+            signal.signal(sign, handler)
