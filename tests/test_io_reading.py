@@ -138,7 +138,7 @@ def test_a_unit_that_a_whole_column_shares_is_taken_off(read, cells, unit):
 
 
 @pytest.mark.parametrize(
-    "cells", ["1 kg|500 g|2 kg", "12%|0.13|14%", "$1|\u20ac2|$3", "3k|4k|7k", "<1|<2|<5"]
+    "cells", ["1 kg|500 g|2 kg", "12%|0.13|14%", "$1|\u20ac2|$3", "3k|4k|7k", "<1 kg|<2 g|<5 kg"]
 )
 def test_unlike_units_are_never_mixed(read, cells):
     table = read("m,x\n" + "".join(f"{cell},{i * i}\n" for i, cell in enumerate(cells.split("|"))))

@@ -118,6 +118,6 @@ def _open(
 
 
 def _write(table: Table, batches: Iterator[Columns], arguments: Namespace, console: Console) -> None:
-    output_format(arguments.out, table.n_rows)
+    outputs.check_room(arguments.out, table)
     outputs.publish_table(arguments.out, batches, console)
     console.say(f"Wrote {counted(table.n_rows, 'row')} to {arguments.out}.")

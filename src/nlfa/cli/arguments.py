@@ -150,8 +150,8 @@ def _reading_options(sub: argparse.ArgumentParser) -> None:
         "reading a table", "What is not given is worked out from the file."
     ).add_argument
     add(
-        "--missing", action="append", default=[], metavar="VALUE",
-        help="a further marker of a missing value, as in --missing=-200; may be repeated",
+        "--missing", action="append", default=[], metavar="[COLUMN=]VALUE",
+        help="a further marker of a missing value, as in --missing=-200 or age=99; may be repeated",
     )  # fmt: skip
     add("--separator", metavar="CHAR", help="one character, 'tab' or 'space'")
     add("--decimal", metavar="MARK", help="'.' or ','")

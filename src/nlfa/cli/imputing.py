@@ -16,7 +16,6 @@ from nlfa.cli.outputs import Columns
 from nlfa.io.names import name_key
 from nlfa.io.options import shown
 from nlfa.io.table import Batch, Table
-from nlfa.io.writing import output_format
 
 LEVEL = 0.9
 # The imputer copies what it is given, and learns from a few thousand rows. It picks them from so many cells,
@@ -27,14 +26,16 @@ OFFERED_CELLS, LEAST_ROWS = 2**24, 4000
 def impute(arguments: Namespace, console: Console) -> None:
     outputs.check_table_output(arguments)
     table = tables.read(arguments.file, arguments, console, ignore=arguments.exclude)
-    output_format(arguments.out, table.n_rows, len(table.columns))
     offered = table.names("number", "category", "constant")
     names, aside = tables.choose(table, offered, dict.fromkeys(arguments.exclude, "excluded"))
+    level = arguments.level or (LEVEL if arguments.intervals else None)
+    added = sum(1 if _has_levels(table, name) else 2 for name in names) if level else 0
+    outputs.check_room(arguments.out, table, len(table.columns) + added)
     imputer = _fit(table, names, arguments, console)
 
-    level, filled = arguments.level or (LEVEL if arguments.intervals else None), Counter[str]()
+    filled = Counter[str]()
     batches = _completed(imputer, table, level, filled, console)
-    outputs.publish_table(arguments.out, batches, console, table.dialect if table.is_text else None)
+    outputs.publish_table(arguments.out, batches, console, like=table)
     if left := [name for name in names if filled[name] < table.column(name).holes]:
         console.warn(f"Too few values were seen to fill the holes of {some(list(map(shown, left)))}.")
     console.say(*tables.column_lines(table, aside), *error_lines(imputer, filled))

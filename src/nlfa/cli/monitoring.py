@@ -37,7 +37,7 @@ def monitor(arguments: Namespace, console: Console) -> None:
     normal = tables.read(arguments.normal, arguments, console, ignore=arguments.exclude)
     names, aside = tables.choose(normal, normal.measurements, dict.fromkeys(arguments.exclude, "excluded"))
     new = tables.read(arguments.new, arguments, console, expect=names)
-    _check_units(normal, new, names, arguments)
+    _check_units(normal, new, names, arguments, console)
     model = nlfa.Monitor(
         arguments.false_alarm_rate, n_jobs=arguments.jobs, random_state=arguments.seed, verbose=1
     )
@@ -67,13 +67,15 @@ def monitor(arguments: Namespace, console: Console) -> None:
     console.say(f"Wrote {', '.join(paths)} in {arguments.out}.")
 
 
-def _check_units(normal: Table, new: Table, names: list[str], arguments: Namespace) -> None:
+def _check_units(normal: Table, new: Table, names: list[str], arguments: Namespace, console: Console) -> None:
     for name, other in zip(names, new.match(names), strict=True):
         before, now = normal.column(name).unit, new.column(other).unit
         if before and now and str(before) != str(now):
             raise CommandError(
                 f"column {shown(name)} is in {before} in {arguments.normal}, but in {now} in {arguments.new}."
             )
+        if (str(before) == "%") != (str(now) == "%"):
+            console.warn(f"Column {shown(name)} has % signs in only one of the files; 6.5% is read as 6.5.")
 
 
 def _scores(model: nlfa.Monitor, table: Table, found: Findings, console: Console) -> Iterator[Columns]:

@@ -14,10 +14,13 @@ from nlfa import __version__
 from nlfa.cli.console import CommandError, Console
 from nlfa.cli.tables import following
 from nlfa.io.atomic import replacing_all, target_of
+from nlfa.io.cells import as_text
 from nlfa.io.names import name_key
-from nlfa.io.options import Dialect, shown
+from nlfa.io.options import shown
+from nlfa.io.sheet_writing import check_text
 from nlfa.io.table import Batch, Table
 from nlfa.io.writing import output_format, write_table
+from nlfa.io.written import typed
 
 Columns = Mapping[str, Any]
 
@@ -42,6 +45,16 @@ def check_table_output(arguments: Namespace) -> None:
     output_format(arguments.out)
 
 
+def check_room(path: Path, table: Table, n_columns: int = 0) -> None:
+    """Before any long work, refuses a workbook that could not hold the table's rows, columns or text."""
+    if output_format(path, table.n_rows, n_columns) == ".xlsx":
+        check_text(table.names())
+        labels = [column.name for column in table.columns if not column.measured]
+        for batch in table.batches():
+            for name in labels:
+                check_text(as_text(typed(batch.original(name))).drop_null().to_pylist())
+
+
 @contextmanager
 def publishing(folder: Path, names: Sequence[str]) -> Iterator[dict[str, Path]]:
     """Temporary paths by name. They appear in `folder` together if the block succeeds, else not at all."""
@@ -50,10 +63,12 @@ def publishing(folder: Path, names: Sequence[str]) -> Iterator[dict[str, Path]]:
 
 
 def publish_table(
-    path: Path, batches: Iterator[Columns], console: Console, as_read: Dialect | None = None
+    path: Path, batches: Iterator[Columns], console: Console, like: Table | None = None
 ) -> None:
+    """Writes a table, in the manner of the file that `like` came from if it is a copy of that."""
+    dialect = like.dialect if like and like.is_text else None
     with _making(path.parent), _blaming(path):
-        console.warn(*write_table(path, batches, as_read))
+        console.warn(*write_table(path, batches, dialect, like.schema if like else None))
 
 
 def write_summary(path: Path, facts: dict[str, Any], arguments: Namespace, console: Console) -> None:

@@ -3,16 +3,20 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nlfa.io.units import Unit
 
-# Holes in any column, in any letter case. Those with '#' are a spreadsheet's failed formulas.
+# Holes, unless they are levels in a file that marks its holes in another way. Letter case is ignored.
+MISSING_WORDS = ("na", "n/a", "n.a.", "nan", "nat", "null", "missing")
+# Those with '#' are a spreadsheet's failed formulas.
 MISSING = (
-    *("", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "missing", "?", "\\n", "#n/a", "#na"),
+    *(*MISSING_WORDS, "", "<na>", "?", "\\n", "#n/a", "#na"),
     *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
 )
 # Holes among numbers, but real answers among words (pain: none; test result: -).
@@ -36,6 +40,11 @@ def _number_pattern(decimal: str) -> str:
 
 NUMBER = {decimal: _number_pattern(decimal) for decimal in ".,"}
 _ANY_NUMBER = re.compile("|".join(NUMBER.values()))
+LONG_WHOLE = r"^\s*[-+]?[0-9]{16,}\s*$"  # more digits than a float keeps
+
+_BELOW = "<\u2264\u2266\uff1c"
+_ABOVE = ">\u2265\u2267\uff1e"
+_LIMIT_SIGN = f"^[{_BELOW}{_ABOVE}]=?[ \u00a0\u2009\u202f]*"
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = (
@@ -51,6 +60,16 @@ def is_number(cell: str) -> bool:
     return _ANY_NUMBER.match(cell.strip().translate(_TO_NARROW)) is not None
 
 
+def is_censored(cell: str) -> bool:
+    """Whether a cell gives only a limit, as <0.05 does."""
+    sign = re.match(_LIMIT_SIGN, cell.strip())
+    return sign is not None and is_number(cell.strip()[sign.end() :])
+
+
+def without_limit_sign(text: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(text, _LIMIT_SIGN, "")
+
+
 def is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
@@ -59,7 +78,14 @@ def is_numeric(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
 
+def is_period(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ExtensionType) and kind.extension_name == "pandas.period"
+
+
 def as_text(cells: pa.Array) -> pa.Array:
+    if is_period(cells.type):  # stored as a count of months, say, since 1970
+        periods = pd.Series(cells.type.to_pandas_dtype().__from_arrow__(cells))
+        return pa.array(periods.astype(str).tolist(), pa.large_string(), mask=periods.isna().to_numpy())
     try:
         return cells.cast(pa.large_string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, records, raw bytes
@@ -74,46 +100,73 @@ def matches(text: pa.Array, pattern: str) -> np.ndarray:
     return mask(pc.match_substring_regex(text, pattern))
 
 
+class Reading(NamedTuple):
+    """A column of cells, read as numbers."""
+
+    values: np.ndarray  # float64: NaN where there is no number, and the limit of a censored cell
+    words: np.ndarray  # which cells are neither a number nor a hole
+    limits: np.ndarray  # int8: -1 where the true value is below that in `values`, +1 above, otherwise 0
+
+
 class CellReader:
     """Reads columns of cells, given the user's further markers of a missing value."""
 
     def __init__(self, markers: Sequence[str] = ()) -> None:
-        text = [marker.strip().lower() for marker in markers]
-        self.holes = {*MISSING_NUMBER, *text}
-        self._text_holes = pa.array([*MISSING, *text], pa.large_string())
+        self.markers = sorted({marker.strip().lower() for marker in markers})
+        self.holes = {*MISSING_NUMBER, *self.markers}
+        self._text_holes = pa.array([*MISSING, *self.markers], pa.large_string())
         self._number_holes = pa.array(sorted(self.holes), pa.large_string())
-        self._markers = {}
+        self._marker_values = {}
         for decimal, other in OTHER_MARK.items():
-            first, second = (_spelled_numbers(pa.array(text, pa.string()), d) for d in (decimal, other))
-            self._markers[decimal] = np.where(np.isnan(first), second, first)
+            own = _spelled_numbers(pa.array(self.markers, pa.string()), decimal)
+            foreign = _spelled_numbers(pa.array(self.markers, pa.string()), other)
+            self._marker_values[decimal] = np.where(np.isnan(own), foreign, own)
 
     def labels(self, cells: pa.Array) -> pa.Array:
         """The cells as trimmed text, null where missing."""
         text = pc.utf8_trim_whitespace(as_text(cells))
         return pc.if_else(pc.is_in(pc.utf8_lower(text), self._text_holes), None, text)
 
-    def numbers(
-        self, cells: pa.Array, decimal: str, unit: Unit | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The cells as float64, NaN where there is no number, and which of them are words."""
-        markers = self._markers[decimal]
-        words = np.zeros(len(cells), dtype=bool)
+    def read(self, cells: pa.Array, decimal: str, unit: Unit | None = None) -> Reading:
+        reading = self._parse(cells, decimal, unit)
+        marked = np.isin(reading.values, self._values(cells.type, decimal)) & (reading.limits == 0)
+        return reading._replace(values=np.where(marked, np.nan, reading.values))
+
+    def markers_in(self, cells: pa.Array, decimal: str, unit: Unit | None) -> set[str]:
+        """The user's markers that stand among these cells, by their spelling or their value."""
+        spellings = set(pc.unique(pc.utf8_lower(pc.utf8_trim_whitespace(as_text(cells)))).to_pylist())
+        by_value = np.isin(self._values(cells.type, decimal), self._parse(cells, decimal, unit).values)
+        return {m for m, found in zip(self.markers, by_value, strict=True) if found or m in spellings}
+
+    def _values(self, kind: pa.DataType, decimal: str) -> np.ndarray:
+        """The markers as numbers, rounded as a column of this type would hold them."""
+        with np.errstate(over="ignore"):
+            return self._marker_values[decimal].astype(np.float32 if pa.types.is_float32(kind) else float)
+
+    def _parse(self, cells: pa.Array, decimal: str, unit: Unit | None) -> Reading:
+        no_words = np.zeros(len(cells), dtype=bool)
+        limits = np.zeros(len(cells), dtype=np.int8)
         if is_numeric(cells.type):
-            if pa.types.is_float32(cells.type):
-                with np.errstate(over="ignore"):
-                    markers = markers.astype(np.float32)
             values = _floats(as_text(cells) if pa.types.is_decimal(cells.type) else cells)
-        else:
-            text = as_text(cells)
-            text = pc.if_else(pc.is_in(pc.ascii_lower(text), self._number_holes), None, text)
-            if unit is None and (plain := _plain_numbers(text, decimal)) is not None:
-                values = plain
-            else:
-                text = pc.utf8_trim_whitespace(text)
-                values = _spelled_numbers(unit.remove(text) if unit else text, decimal)
-                holes = mask(pc.is_in(pc.utf8_lower(text), self._number_holes)) | mask(text.is_null())
-                words = np.isnan(values) & ~holes
-        return np.where(np.isin(values, markers), np.nan, values), words
+            return Reading(values, no_words, limits)
+        text = as_text(cells)
+        text = pc.if_else(pc.is_in(pc.ascii_lower(text), self._number_holes), None, text)
+        if unit is None and (plain := _plain_numbers(text, decimal)) is not None:
+            return Reading(plain, no_words, limits)
+        text = pc.utf8_trim_whitespace(text)
+        holes = mask(pc.is_in(pc.utf8_lower(text), self._number_holes)) | mask(text.is_null())
+        if (signed := matches(text, _LIMIT_SIGN)).any():
+            limits[signed] = np.where(matches(text, f"^[{_BELOW}]"), -1, 1)[signed]
+            text = without_limit_sign(text)
+        text = unit.remove(text) if unit else text
+        values = _spelled_numbers(text, decimal)
+        if (
+            unread := signed & np.isnan(values)
+        ).any():  # a limit is typed, beside numbers that a program wrote
+            values[unread] = _spelled_numbers(text.filter(unread), OTHER_MARK[decimal])
+        values[holes] = np.nan
+        limits[np.isnan(values)] = 0
+        return Reading(values, np.isnan(values) & ~holes, limits)
 
 
 def _floats(cells: pa.Array) -> np.ndarray:

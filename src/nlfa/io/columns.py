@@ -2,38 +2,40 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nlfa.io.cells import DATE, CellReader, is_numeric, is_text, matches
+from nlfa.io.cells import DATE, LONG_WHOLE, CellReader, Reading, as_text, is_text, matches
+from nlfa.io.levels import level_warnings, merge_spellings, real_words
+from nlfa.io.missing import SuspectCodes
 from nlfa.io.options import TableError, listed, shown
-from nlfa.io.source import Source
+from nlfa.io.source import Kind, Source
 from nlfa.io.units import Unit
-
-Kind = Literal["number", "category", "text", "date", "id", "constant", "empty"]
 
 _STRAY_SHARE = 0.1  # with more words than this, holes in their place would hide too much
 _MAX_LEVELS = 100  # text with more different values is not a category
+_MAX_SPELLINGS = 4 * _MAX_LEVELS  # each level may be spelled in several ways
 _SAMPLE = 2000  # values kept from the top of a column, to see whether they repeat or are dates
 _COUNTER_ROWS = 20  # a shorter run of 1, 2, 3, ... could well be a dose or a rank
-_MARKERS = (-99, -200, -999, -999.25, -999.9, -9999, -32768, -99999, 999, 999.9, 9999, 99999)
-_MARKER_SHARE = 0.02  # of a column's numbers; fewer are left to the search for wild cells
+_LONG_COUNTER = 50  # values that a count must pass through if it starts elsewhere, skips or starts again
+_COUNTER_STEPS = 0.9  # the share of such a count's steps that are by one
 
 # These are matched to a name's words, in lower case and joined by spaces.
-_ID_NAME = re.compile(r"id|idx|index|row|rownames?|key|nr|#|unnamed 0|index level \d+")
+_ID_NAME = re.compile(r"id|idx|index|row|rownames?|key|nr|#|rec|record|scan|seq|sequence")
 _KEY_NAME = re.compile(
-    r".+ id|id .+|(zip|post|postal) ?code"
-    r"|(sample|serial|row|record|case|subject|patient|customer|order|obs) ?(id|no|nr|num|number|#)"
+    r".+ id|id .+|(zip|post|postal) ?code|unnamed 0|index level \d+"
+    r"|(sample|serial|row|rec|record|case|subject|patient|customer|order|obs) ?(id|no|nr|num|number|#)"
 )
 _DATE_NAME = re.compile(r"(.+ )?(?<!to )(date|datetime|timestamp)( .+)?|day|dt|datum|fecha")
 _CLOCK_NAME = re.compile(r"(.+ )?(time|epoch|ts)( .+)?")
 _REMARK_NAME = re.compile(r"(.+ )?(comment|note|remark|description)s?")
-_CODE = r"^(0[0-9]+|[0-9]{16,})$"  # leading zeros, or more digits than a float keeps
+_PADDED = r"^\s*0[0-9]+\s*$"
 _WITH_UNIT = r"^[<>$€£¥~]? ?[-+]?[0-9][0-9.,]*( ?[^0-9]{1,8})?$"
+_UNSTATED_LIMIT = re.compile(r"\s*[<>≤≥]=?\s*[^\W\d_][^>]*")  # such as <LOD
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,10 @@ class Column:
     holes: int = 0  # counted among numbers and levels only
     low: float = np.nan  # its least number
     yes_no: bool = False  # whether its numbers are two codes, such as 0 and 1
+    censored: int = 0  # cells that give only a limit, such as <0.05
+    long: bool = False  # whether a whole number in it has more digits than a float keeps
+    levels: Mapping[str, str] = field(default_factory=dict)  # the level for each spelling in a category
+    order: tuple[str, ...] = ()  # its levels from least to most, if the file says that they have an order
 
     @property
     def measured(self) -> bool:
@@ -62,72 +68,134 @@ class Profile:
     """Running facts about one column."""
 
     def __init__(self, name: str, decimal: str, unit: Unit | None, reader: CellReader) -> None:
-        self.name, self.decimal, self.unit, self.reader = name, decimal, unit, reader
-        self.rows = self.numbers = self.words = self.labels = 0
-        self.low, self.high = np.inf, -np.inf
-        self.whole = self.counting = True
-        self.first = np.nan
-        self.temporal = False
+        self.name = name
+        self.decimal = decimal
+        self.unit = unit
+        self.reader = reader
+        self.rows = self.numbers = self.words = 0
+        self.below = self.above = 0  # censored cells
+        self.padded = 0  # cells with a leading zero
+        self.long = False
+        self.whole = True
+        self.low = np.inf
+        self.high = -np.inf
+        self.last = np.nan
+        self.steps = 0  # times that a number is one more than the last, less times that it is one less
         self.infinite: int | None = None
         self.strays: list[tuple[int, str]] = []
-        self.markers: Counter[float] = Counter()
-        self.inner = (np.inf, -np.inf)  # the range of the numbers that are not likely markers
-        self.levels: set[str] = set()
+        self.codes = SuspectCodes()
+        self.matched: set[str] = set()  # the user's markers that some cell holds
+        self.holes: Counter[str] = Counter()  # by their spelling
+        self.spellings: Counter[str] = Counter()
         self.sample = pa.array([], pa.large_string())
 
     def add(self, cells: pa.Array) -> None:
-        self.temporal = pa.types.is_temporal(cells.type)
-        values, words = self.reader.numbers(cells, self.decimal, self.unit)
+        reading = self.reader.read(cells, self.decimal, self.unit)
+        known = ~np.isnan(reading.values) | reading.words
         if len(self.sample) < _SAMPLE:
-            known = cells.filter(~np.isnan(values) | words)[: _SAMPLE - len(self.sample)]
-            self.sample = pa.concat_arrays([self.sample, self.reader.labels(known).drop_null()])
-        if not is_numeric(cells.type) and len(self.levels) <= _MAX_LEVELS:
-            labels = self.reader.labels(cells).drop_null()
-            self.levels.update(pc.unique(labels)[: _MAX_LEVELS + 1].tolist())
-            self.labels += len(labels)
+            first = cells.filter(known)[: _SAMPLE - len(self.sample)]
+            self.sample = pa.concat_arrays([self.sample, self.reader.labels(first).drop_null()])
+        if len(self.spellings) <= _MAX_SPELLINGS and not pa.types.is_floating(cells.type):
+            self._add_spellings(cells)
+        if len(self.matched) < len(self.reader.markers):
+            self.matched |= self.reader.markers_in(cells.filter(~known), self.decimal, self.unit)
         if is_text(cells.type):
-            rows = np.flatnonzero(words)[: 5 - len(self.strays)]
+            rows = np.flatnonzero(reading.words)[: 5 - len(self.strays)]
             self.strays += [(self.rows + row, cells[row].as_py()) for row in rows]
-        if self.infinite is None and np.isinf(values).any():
-            self.infinite = self.rows + int(np.isinf(values).argmax())
-        if len(seen := values[~np.isnan(values)]):
-            self._add_numbers(seen)
-        self.words += int(words.sum())
+            for hole in pc.value_counts(pc.utf8_trim_whitespace(cells.filter(~known))).to_pylist():
+                self.holes[hole["values"] or ""] += hole["counts"]
+        self._add_numbers(reading, cells)
+        self.words += int(reading.words.sum())
         self.rows += len(cells)
 
-    def _add_numbers(self, seen: np.ndarray) -> None:
-        self.first = self.first if self.numbers else seen[0]
-        self.counting &= bool((seen == self.first + self.numbers + np.arange(len(seen))).all())
-        self.whole &= bool((seen == np.floor(seen)).all())
-        self.low, self.high = min(self.low, seen.min()), max(self.high, seen.max())
+    def _add_spellings(self, cells: pa.Array) -> None:
+        distinct = pc.value_counts(cells if pa.types.is_integer(cells.type) else as_text(cells))
+        distinct = distinct[: 2 * _MAX_SPELLINGS]  # more than enough to show that there are too many
+        labels = self.reader.labels(distinct.field("values")).to_pylist()
+        for label, count in zip(labels, distinct.field("counts").to_pylist(), strict=True):
+            if label is not None:
+                self.spellings[label] += count
+
+    def _add_numbers(self, reading: Reading, cells: pa.Array) -> None:
+        seen = reading.values[~np.isnan(reading.values)]
+        if not len(seen):
+            return
+        if self.infinite is None and np.isinf(seen).any():
+            self.infinite = self.rows + int(np.isinf(reading.values).argmax())
         self.numbers += len(seen)
-        marked = np.isin(seen, _MARKERS)
-        self.markers.update(dict(zip(*np.unique(seen[marked], return_counts=True), strict=True)))
-        self.inner = (seen[~marked].min(initial=self.inner[0]), seen[~marked].max(initial=self.inner[1]))
+        self.below += int((reading.limits < 0).sum())
+        self.above += int((reading.limits > 0).sum())
+        self.low = min(self.low, seen.min())
+        self.high = max(self.high, seen.max())
+        self.codes.add(seen[reading.limits[~np.isnan(reading.values)] == 0])
+        self.whole &= bool((seen == np.floor(seen)).all())
+        if self.whole:
+            with np.errstate(invalid="ignore", over="ignore"):
+                steps = np.diff(seen, prepend=self.last)
+            self.steps += int((steps == 1).sum() - (steps == -1).sum())
+            self.last = seen[-1]
+            if is_text(cells.type):
+                self.padded += int((matches(cells, _PADDED) & ~np.isnan(reading.values)).sum())
+        if np.abs(seen).max() >= 1e15 and not pa.types.is_floating(cells.type):
+            self.long |= bool(matches(as_text(cells), LONG_WHOLE).any())
 
     @property
     def numeric(self) -> bool:
+        if self.below + self.above == self.numbers and (self.words or (self.below and self.above)):
+            return False  # with no exact number, these are classes such as <50 and >=50
         return self.numbers > self.words and self.words <= max(1, _STRAY_SHARE * (self.numbers + self.words))
 
-    def column(self, source: Source, needed: bool) -> Column:
-        """The verdict. A `needed` column is a measurement whatever it looks like."""
+    def column(self, source: Source, needed: bool, habits: Collection[str]) -> Column:
+        """The verdict. A `needed` column is a measurement whatever it looks like.
+
+        `habits` is how the file spells its holes.
+        """
         if needed and not self.numeric and (self.words > 1 or self.words > len(self.strays)):
             example = f", such as {self._strays(source)}" if self.strays else ""
             raise TableError(
                 f"column {shown(self.name)} should hold numbers, but {self.words:,} of its cells are "
                 f"something else{example}. Give --missing for a word that marks a missing value."
             )
-        if needed or self.numeric:
-            kind = "number" if needed else self._numeric_kind(self.name in source.row_labels)
-            yes_no = not needed and self.whole and self.high - self.low == 1
-            holes = self.rows - self.numbers
-            return Column(self.name, kind, True, self.decimal, self.unit, holes, self.low, bool(yes_no))
-        if not self.words:
+        if needed:
+            return self._numeric_column("number", yes_no=False)
+        if not self.words and not self.numbers:
             return Column(self.name, "empty", True, self.decimal, holes=self.rows)
-        kind = self._text_kind()
+        declared = source.kinds.get(self.name)
+        if declared == "date":
+            return Column(self.name, "date")
+        if self.numeric and declared != "category":
+            kind = declared or self._numeric_kind(source.headings.get(self.name) == "")
+            if kind in ("id", "date") or not self._coded():
+                two_codes = self.whole and self.high - self.low == 1 and not self.below + self.above
+                return self._numeric_column(kind, yes_no=bool(two_codes))
+        return self._text_column(source, habits)
+
+    def _numeric_column(self, kind: Kind, yes_no: bool) -> Column:
         return Column(
-            self.name, kind, holes=self.rows - self.labels if kind in ("category", "constant") else 0
+            self.name,
+            kind,
+            numeric=True,
+            decimal=self.decimal,
+            unit=self.unit,
+            holes=self.rows - self.numbers,
+            low=self.low,
+            yes_no=yes_no,
+            censored=self.below + self.above,
+            long=self.long,
         )
+
+    def _text_column(self, source: Source, habits: Collection[str]) -> Column:
+        words = real_words(self.holes, self.spellings, {*habits, *self.reader.markers})
+        counts = self.spellings + words
+        order = [level.strip() for level in source.orders.get(self.name, ())]
+        levels = {level: level for level in counts} if order else merge_spellings(counts)
+        kind = self._text_kind(len(set(levels.values())), source.kinds.get(self.name))
+        if kind not in ("category", "constant"):
+            return Column(self.name, kind)
+        order = [
+            level for level in dict.fromkeys(order) if level and level.lower() not in self.reader.markers
+        ]
+        return Column(self.name, kind, holes=self.rows - counts.total(), levels=levels, order=tuple(order))
 
     def _name_words(self) -> str:
         return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", self.name).lower()))
@@ -135,35 +203,52 @@ class Profile:
     def _distinct(self) -> bool:
         return len(pc.unique(self.sample)) == len(self.sample) > 1
 
-    def _numeric_kind(self, is_row_label: bool) -> Kind:
+    def _coded(self) -> bool:
+        """Whether its numbers are codes: they have leading zeros, or more digits than a float keeps."""
+        if not self.whole or self.low < 0 or self.below + self.above:
+            return False
+        one_length = len(pc.unique(pc.utf8_length(self.sample))) == 1
+        return self.padded > 1 or (one_length and (self.padded > 0 or self.long))
+
+    def _counts_rows(self) -> bool:
+        if self.numbers < self.rows:
+            return False
+        if self.low <= 1 and self.steps == self.rows - 1 and self.rows >= _COUNTER_ROWS:
+            return True
+        return self.high - self.low + 1 >= _LONG_COUNTER and abs(self.steps) >= _COUNTER_STEPS * self.rows
+
+    def _numeric_kind(self, unnamed: bool) -> Kind:
+        if self.below + self.above:
+            alike = self.low == self.high and self.numbers in (self.below, self.above)
+            return "constant" if alike else "number"
         name = self._name_words()
         # Day numbers in spreadsheets passed 20,000 in 1954; seconds since 1970 passed 1e9 in 2001.
         least = 2e4 if _DATE_NAME.fullmatch(name) else 1e9 if _CLOCK_NAME.fullmatch(name) else np.inf
         if self.low > max(least, self.high / 2):
             return "date"
         if self.whole and self.low >= 0:
-            named = is_row_label or _ID_NAME.fullmatch(name) or (name == "no" and self.counting)  # or a gas
-            counter = self.counting and self.low <= 1 and self.numbers == self.rows >= _COUNTER_ROWS
-            if counter or _KEY_NAME.fullmatch(name) or (named and (self._distinct() or self.rows == 1)):
+            numbered = name == "no" and self.steps == self.numbers - 1  # otherwise it may be the gas
+            named = unnamed or numbered or _ID_NAME.fullmatch(name) or self._coded()
+            if self._counts_rows() or _KEY_NAME.fullmatch(name):
                 return "id"
-            if self._distinct() and matches(self.sample, _CODE).any() and self._one_length():
+            if named and (self._distinct() or self.rows == 1):
                 return "id"
         return "constant" if self.low == self.high else "number"
 
-    def _one_length(self) -> bool:
-        return len(pc.unique(pc.utf8_length(self.sample))) == 1
-
-    def _text_kind(self) -> Kind:
-        if self.temporal or matches(self.sample, DATE).sum() > (1 - _STRAY_SHARE) * len(self.sample):
+    def _text_kind(self, n_levels: int, declared: Kind | None) -> Kind:
+        few = n_levels <= _MAX_LEVELS and len(self.spellings) <= _MAX_SPELLINGS
+        if declared == "category" and few and n_levels > 1:
+            return "category"
+        if matches(self.sample, DATE).sum() > (1 - _STRAY_SHARE) * len(self.sample):
             return "date"
         name = self._name_words()
-        if _KEY_NAME.fullmatch(name) or _ID_NAME.fullmatch(name):
+        if declared == "id" or _KEY_NAME.fullmatch(name) or _ID_NAME.fullmatch(name):
             return "id"
-        if _REMARK_NAME.fullmatch(name):
+        if _REMARK_NAME.fullmatch(name) or not n_levels:
             return "text"
-        if len(self.levels) == 1:  # in a column of ticks, an empty cell means no
-            return "constant" if 2 * self.labels > self.rows else "text"
-        if len(self.levels) <= min(_MAX_LEVELS, max(2, (self.words + self.numbers) / 2)):
+        if n_levels == 1:  # in a column of ticks, an empty cell means no
+            return "constant" if 2 * self.spellings.total() > self.rows else "text"
+        if few and n_levels <= max(2, (self.words + self.numbers) / 2):
             return "category"
         spaced = matches(self.sample, r"\s").any() or matches(self.sample, _WITH_UNIT).all()
         return "id" if self._distinct() and not spaced else "text"
@@ -172,28 +257,51 @@ class Profile:
         return listed([f"{shown(word)} on {source.where(row)}" for row, word in self.strays], self.words)
 
     def warnings(self, column: Column, source: Source) -> list[str]:
-        """What the user should hear about this column. An infinite measurement is refused."""
-        name = shown(self.name)
-        if not column.measured:
-            with_units = matches(self.sample, _WITH_UNIT).sum() > len(self.sample) / 2
-            if column.kind not in ("id", "date") and self.strays and (self.numbers or with_units):
-                return [
-                    f"Column {name} was read as text because of {self._strays(source)}. Measurements need "
-                    "the same unit in every cell, or none; --missing names a word that marks a hole."
-                ]
+        """What the user should hear about this column. A measurement that cannot be used is refused."""
+        if column.measured:
+            self._refuse_unusable(source)
+            strays = f"Column {shown(self.name)} holds numbers, so {self._strays(source)} counted as missing."
+            return [strays] * bool(self.words) + self.codes.warnings(self.name)
+        if column.kind in ("id", "date"):
             return []
+        found = level_warnings(self.name, column.levels)
+        with_units = matches(self.sample, _WITH_UNIT).sum() > len(self.sample) / 2
+        if self.numeric and self._coded():
+            sign = "leading zeros" if self.padded else "more digits than a measurement"
+            found.append(
+                f"Column {shown(self.name)} has {sign}, so it was read as codes. "
+                "If it is a measurement, name it with --numeric."
+            )
+        elif self.strays and (self.numbers or with_units):
+            found.append(
+                f"Column {shown(self.name)} was read as text because of {self._strays(source)}. Measurements "
+                "need the same unit in every cell, or none; --missing names a word that marks a hole."
+            )
+        return found
+
+    def _refuse_unusable(self, source: Source) -> None:
         if self.infinite is not None:
             raise TableError(
-                f"column {name}, {source.where(self.infinite)}, holds an infinite or too large number. "
-                "Mend it, or give --missing=inf --missing=-inf to treat such cells as missing."
+                f"column {shown(self.name)}, {source.where(self.infinite)}, holds an infinite or too large "
+                "number. Mend it, or give --missing=inf or --missing=-inf to treat such cells as missing."
             )
-        found = [f"Column {name} holds numbers, so {self._strays(source)} counted as missing."]
-        found = found if self.words else []
-        for marker, count in self.markers.items():
-            outside = not self.inner[0] <= marker <= self.inner[1]
-            if outside and count >= max(2, _MARKER_SHARE * self.numbers):
-                found.append(
-                    f"Column {name} is {marker:g} in {count / self.numbers:.0%} of its values. "
-                    f"If that marks a missing value, give --missing={marker:g}."
+        for row, word in self.strays:
+            if _UNSTATED_LIMIT.fullmatch(word):
+                raise TableError(
+                    f"{shown(word)} in column {shown(self.name)}, {source.where(row)}, does not say what the "
+                    f"limit is. Write it as in '<0.05', or give --missing {shown(word)} to make it a hole."
                 )
-        return found
+
+
+def hole_habits(profiles: Sequence[Profile], source: Source) -> set[str]:
+    """How a file spells its holes where there can be no doubt, in lower case. A blank is ''."""
+    habits = {""} if source.schema is not None else set()  # Parquet has holes of its own
+    for profile in profiles:
+        spellings = {hole.lower() for hole in profile.holes}
+        if profile.numeric:
+            habits |= spellings
+        elif not profile.words:  # an unused column is blank however the file marks its holes
+            habits |= spellings - {""}
+        elif 1 < len(profile.spellings) <= _MAX_LEVELS:
+            habits |= spellings & {""}
+    return habits

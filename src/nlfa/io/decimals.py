@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pyarrow.compute as pc
 
-from nlfa.io.cells import NUMBER, CellReader, is_text, mask, matches
+from nlfa.io.cells import NUMBER, CellReader, is_text, mask, matches, without_limit_sign
 from nlfa.io.options import TableError, shown
 from nlfa.io.source import Source
 from nlfa.io.units import Unit
@@ -14,12 +14,12 @@ _AGREEMENT = 0.9  # the share of telling cells that must agree, so that a typing
 
 
 def decimal_marks(
-    source: Source, reader: CellReader, units: Sequence[Unit | None]
+    source: Source, readers: Sequence[CellReader], units: Sequence[Unit | None]
 ) -> tuple[str, list[str | TableError]]:
     """The file's decimal mark and each column's, or the error to raise if that column is needed.
 
     A cell that is a number under one mark only is a vote for it. A column follows its own votes,
-    and failing those the file's.
+    failing those the votes of its censored cells, and failing those the file's.
     """
     separator = source.dialect.separator if source.dialect else ","
     if separator != ";" and not any(
@@ -30,22 +30,30 @@ def decimal_marks(
         return ".", ["."] * len(source.names)
 
     votes: list[Counter[str]] = [Counter() for _ in source.names]
+    limit_votes: list[Counter[str]] = [Counter() for _ in source.names]
     doubts: dict[int, tuple[int, str]] = {}
     start = 0
     for batch in source.batches():
         for j, cells in enumerate(batch):
             if not is_text(cells.type):
                 continue
-            text = reader.labels(cells)
+            labels = readers[j].labels(cells)
+            text = without_limit_sign(labels)
+            censored = mask(pc.not_equal(text, labels))
             text = unit.remove(text) if (unit := units[j]) else text
             point, comma = (matches(text, NUMBER[mark]) for mark in ".,")
             both = point & comma & matches(text, "[.,]")
-            votes[j].update({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
+            for shown_mark, telling in ((".", point & ~comma), (",", comma & ~point)):
+                votes[j][shown_mark] += int((telling & ~censored).sum())
+                limit_votes[j][shown_mark] += int((telling & censored).sum())
             votes[j].update(numbers=int((point | comma).sum()), filled=len(text) - text.null_count)
             if both.any():
                 doubts.setdefault(j, (start + int(both.argmax()), text[int(both.argmax())].as_py()))
         start += len(batch[0])
 
+    for own, further in zip(votes, limit_votes, strict=True):
+        if not own["."] and not own[","]:
+            own.update(further)
     overall = sum((own for own in votes if 2 * own["numbers"] > own["filled"]), Counter[str]())
     usual = _winner(overall)
     marks: list[str | TableError] = []

@@ -15,25 +15,35 @@ _HARMLESS = "|".join([*NUMBER.values(), "^[-+]+$"])
 
 @dataclass
 class Guard:
-    """Puts an apostrophe before such text, or if not `active` only takes note of it."""
+    """Puts an apostrophe before such text. When `rewriting` a text file, its own cells are only noted."""
 
-    active: bool = True
-    first: str | None = None
+    rewriting: bool = False
+    first_escaped: str | None = None
+    first_kept: str | None = None
 
-    def __call__(self, text: pa.Array, among: np.ndarray | bool = True) -> pa.Array:
+    def __call__(
+        self, text: pa.Array, among: np.ndarray | bool = True, new: np.ndarray | bool = False
+    ) -> pa.Array:
+        """Looks only `among` these cells. Those that are `new` did not stand there in the input."""
         risky = matches(text, _FORMULA) & among
         if risky.any():
             risky &= ~matches(pc.utf8_trim_whitespace(text), _HARMLESS)
-        if not risky.any():
+        escaped = risky & new if self.rewriting else risky
+        if (kept := risky & ~escaped).any():
+            self.first_kept = self.first_kept or text[int(kept.argmax())].as_py()
+        if not escaped.any():
             return text
-        self.first = self.first or text[int(risky.argmax())].as_py()
-        return pc.if_else(risky, pc.utf8_replace_slice(text, 0, 0, "'"), text) if self.active else text
+        self.first_escaped = self.first_escaped or text[int(escaped.argmax())].as_py()
+        return pc.if_else(escaped, pc.utf8_replace_slice(text, 0, 0, "'"), text)
 
     @property
     def warnings(self) -> list[str]:
-        if self.first is None:
-            return []
-        start = f"A spreadsheet would take text such as {shown(self.first)} for a formula"
-        if self.active:
-            return [f"{start}, so it was written with a leading apostrophe."]
-        return [f"{start}. It was kept as in the input; an .xlsx output stores it as text."]
+        endings = (
+            (self.first_escaped, ", so it was written with a leading apostrophe."),
+            (self.first_kept, ". It was kept as in the input; an .xlsx output stores it as text."),
+        )
+        return [
+            f"A spreadsheet would take text such as {shown(text)} for a formula{ending}"
+            for text, ending in endings
+            if text is not None
+        ]

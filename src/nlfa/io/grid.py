@@ -1,5 +1,6 @@
 """Turn the rows of a text file or a sheet into named columns, never shifting a cell."""
 
+import re
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,14 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nlfa.io import limits
-from nlfa.io.cells import CellReader, is_number, matches
+from nlfa.io.cells import CellReader, is_number
 from nlfa.io.header import SAMPLE_ROWS, Layout, Row, is_blank, usual_width
 from nlfa.io.options import Dialect, ReadOptions, TableError, listed, shown
 from nlfa.io.source import Source, batches_of
 
 _CHUNK_CELLS = 2**18  # cells held as Python strings at a time
 _CHUNK_ROWS = 64  # but enough rows to pay for a call for each column of a wide table
-_TOTAL = r"(?i)^\s*(grand total|totals?|sum)\s*:?\s*$"
+_SUMMARY = re.compile(r"grand total|totals?|sum|means?|averages?|avg|median|minimum|maximum")
+# These could be a person or a state, so they count only below one of the above.
+_FURTHER_SUMMARY = re.compile(r"min|max|n|count|s\.?d|se|sem|st(an)?d(ard)?\.? ?(dev(iation)?)?|variance")
 
 
 def read_grid(
@@ -36,17 +39,18 @@ def read_grid(
             raise _ragged(lines[extra[0]], width, len(header))
     used = [j for j in range(width) if names[j] or len(_filled(table.column(j)))]
     table = table.select(used)
-    index = "column_1" if header_line and not names[used[0]] else None
+    headings = {"column_1": ""} if header_line and not names[used[0]] else {}  # an index has no name
     names = unique_names([names[j] for j in used])
 
     filled = np.flatnonzero(~empty)
-    if len(filled) > 2 and _is_total(table, filled[-1]):
-        warnings.append(f"Line {lines[filled[-1]]} is labelled as a total and was left out.")
-        empty, filled = empty[: filled[-1]], filled[:-1]
+    if summaries := _summary_rows(table, filled):
+        for row in filled[-summaries:]:
+            warnings.append(f"Line {lines[row]} is labelled as a total or other summary and was left out.")
+        empty = empty[: filled[-summaries]]
+        filled = filled[:-summaries]
     end = filled[-1] + 1
     table = table.slice(0, end)
-    row_labels = {index} if index else set()
-    source = Source(names, int(end), batches_of(table), lines[:end], dialect, row_labels, warnings, index)
+    source = Source(names, int(end), batches_of(table), lines[:end], dialect, warnings, headings)
     if not empty.any():
         return source
     notes = [*warnings]
@@ -98,13 +102,14 @@ def _split_header(
         width = usual_width(cells for _, cells in sample)
         return 0, [""] * width, width, chain(head, rows)
 
-    layout = Layout(sample, CellReader(options.missing).holes)
+    markers = [*options.missing, *(marker.rpartition("=")[2] for marker in options.missing)]
+    layout = Layout(sample, CellReader(markers).holes)
     index = 0 if start else layout.header(expected)
     line, header = sample[index]
     if index or (not start and not expected and 2 * sum(map(is_number, header)) > len(header)):
         above = ", and the lines above it were left out" if index else ""
         warnings.append(f"Line {line} was taken as the header{above}; --header-line names another.")
-    if layout.is_units(index + 1):
+    while layout.is_heading(index + 1):
         index += 1
         warnings.append(f"Line {sample[index][0]} was taken for units or a second header and left out.")
     # The header and the rows may differ by separators at the end, provided that all rows agree.
@@ -112,7 +117,22 @@ def _split_header(
     padded = any(is_blank(cells[len(header) :]) for _, cells in sample if len(cells) == width)
     if not (padded and is_blank(header[width:])):
         width = len(header)
-    return line, header[:width], width, chain((row for row in head if row[0] > sample[index][0]), rows)
+    body = chain((row for row in head if row[0] > sample[index][0]), rows)
+    headings = [sample[i][1] for i in range(index + 1) if len(layout.words[i]) > 1]
+    return line, header[:width], width, _without_repeats(body, headings, warnings)
+
+
+def _without_repeats(rows: Iterator[Row], headings: list[list[str]], warnings: list[str]) -> Iterator[Row]:
+    """Files that were joined end to end have their headers among the records."""
+    starts = {cells[0] for cells in headings}
+    repeats = []
+    for line, cells in rows:
+        if cells[0] in starts and cells in headings:
+            repeats.append(str(line))
+        else:
+            yield line, cells
+    if repeats:
+        warnings.append(f"Lines that repeat the header ({listed(repeats)}) were left out.")
 
 
 def _collect(rows: Iterator[Row], width: int) -> tuple[pa.Table, np.ndarray, np.ndarray]:
@@ -144,10 +164,20 @@ def _filled(column: pa.ChunkedArray) -> np.ndarray:
     return np.flatnonzero(pc.utf8_length(pc.utf8_trim_whitespace(column)).to_numpy())
 
 
-def _is_total(table: pa.Table, last: int) -> bool:
-    """Whether the last row's first cell calls it a total, and that of no other row does."""
-    first = next(column for column in table.columns if column[last].as_py().strip()).combine_chunks()
-    return bool(matches(first[last : last + 1], _TOTAL)[0] and not matches(first[:last], _TOTAL).any())
+def _summary_rows(table: pa.Table, filled: np.ndarray) -> int:
+    """How many of the last rows start with a label such as Total or Mean that no row above them has."""
+    count = 0
+    for back, row in enumerate(filled[:1:-1], 1):  # a summary has at least two rows above it
+        column = next(column for column in table.columns if column[row].as_py().strip())
+        label = column[row].as_py()
+        word = label.strip().rstrip(":. ").lower()
+        if not _SUMMARY.fullmatch(word) and not _FURTHER_SUMMARY.fullmatch(word):
+            break
+        if pc.any(pc.equal(pc.utf8_lower(column[:row]), label.lower())).as_py():
+            break
+        if _SUMMARY.fullmatch(word):
+            count = back
+    return count
 
 
 def _ragged(line: int, found: int, width: int) -> TableError:

@@ -1,15 +1,17 @@
 """Find the header among the first rows of a text file or a sheet."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from nlfa.io.cells import is_number
+from nlfa.io.cells import DATE, is_censored, is_number
 from nlfa.io.names import name_key
 from nlfa.io.options import TableError
 
 Row = tuple[int, list[str]]  # the line on which a row starts, and its cells
 
 SAMPLE_ROWS = 200  # rows that decide the layout: more than any instrument's preamble
+_LEVEL_ROWS = 20  # with fewer rows, a record may well be alone in most of its words
 
 
 def is_blank(cells: list[str]) -> bool:
@@ -30,7 +32,8 @@ class Layout:
         self.numbers = [{j for j, cell in enumerate(cells) if is_number(cell)} for _, cells in rows]
 
         def is_word(cell: str) -> bool:
-            return cell == "Na" or cell.strip().lower() not in holes  # sodium can head a column
+            hole = cell != "Na" and cell.strip().lower() in holes  # sodium can head a column
+            return not hole and not is_censored(cell)
 
         self.words = [
             {j for j, cell in enumerate(cells) if j not in numbers and is_word(cell)}
@@ -53,8 +56,24 @@ class Layout:
         named = [len(words & self.numeric) for words in self.words]
         records = (i for i in indices if self._is_record(i))
         above = range(next(records, len(self.rows) - 1) + 1)
-        breadth = [len(distinct[i]) + (self.rows[i][1][0] == "") for i in above]  # an index has no name
-        best = max(above, key=lambda i: (2 * named[i] > len(self.numeric), breadth[i], self._opens(i)))
+        used = {j for _, cells in self.rows[len(self.rows) // 2 :] for j, cell in enumerate(cells) if cell}
+        width = usual_width(cells for _, cells in self.rows)
+
+        def merit(i: int) -> tuple[int, ...]:
+            """A line about the instrument may be as full as the names, but is wider or holds numbers."""
+            cells = self.rows[i][1]
+            unnamed_index = cells[0] == ""
+            covered = {name_key(cell) for j, cell in enumerate(cells) if j in used} - {""}
+            return (
+                2 * named[i] > len(self.numeric),
+                len(covered) + unnamed_index,
+                is_blank(cells[width:]),
+                not self.numbers[i],
+                len(distinct[i]) + unnamed_index,
+                self._opens(i),
+            )
+
+        best = max(above, key=merit)
         if 2 * named[best] > len(self.numeric):
             return best
         # Failing that, the first row that is too full for a title.
@@ -82,16 +101,34 @@ class Layout:
         run = i >= 3 and all(numbers >= self.numeric for numbers in self.numbers[i - 3 : i + 1])
         return (found > 1 or run) and 2 * found > len(self.numeric)
 
-    def is_units(self, i: int) -> bool:
-        """Whether a row is a second header, and not a record whose measurements all failed."""
-        if i >= len(self.rows) - 1 or self.numbers[i]:
+    def is_heading(self, i: int) -> bool:
+        """Whether a row says more about the columns, and is not a record whose measurements all failed."""
+        if i >= len(self.rows) - 1:
             return False
-        cells = [cell.strip() for cell in self.rows[i][1]]
+        cells = dict(enumerate(cell.strip() for cell in self.rows[i][1]))
         words = [cells[j] for j in self.words[i] & self.numeric]
         labels = self.words[-1] - self.numeric
-        unlabelled = bool(labels) and not any(cells[j] for j in labels)
-        bracketed = all(word[0] in "([" for word in words)
+        dates = [cells.get(j, "") for j in labels if re.match(DATE, self.rows[-1][1][j].strip())]
+        if any(re.match(DATE, cell) for cell in dates) or any(map(is_censored, cells.values())):
+            return False
         unlike = len(set(words)) > 1 and 2 * len(words) > len(self.numeric)
+        if self.numbers[i]:  # as in the units m, 1, kg, s
+            return unlike and len(set(words)) > 2 * len(self.numbers[i])
+        unlabelled = bool(labels) and not any(cells.get(j) for j in labels)
         if not words:
-            return unlabelled and set(cells) == {"", "-"}  # a dash stands for no unit
-        return unlabelled or bracketed or unlike
+            dashes = set(cells.values()) == {"", "-"}  # a dash stands for no unit
+            return (unlabelled and dashes) or self._is_unlike_levels(i)
+        bracketed = all(word[0] in "([{" for word in words)
+        return unlabelled or bracketed or unlike or bool(dates) or self._is_unlike_levels(i)
+
+    def _is_unlike_levels(self, i: int) -> bool:
+        """Whether a row has a word of its own in most columns whose words repeat."""
+        if len(self.rows) - i < _LEVEL_ROWS:
+            return False
+        repeating = own = 0
+        for j in self.words[i] - self.numeric:
+            below = [cells[j] for _, cells in self.rows[i + 1 :] if j < len(cells) and cells[j]]
+            if 4 * len(set(below)) <= len(below) and below:
+                repeating += 1
+                own += self.rows[i][1][j] not in below
+        return own >= 3 and 2 * own > repeating

@@ -16,7 +16,7 @@ class ReadOptions:
     header_line: int | None = None  # counted from 1; 0 says that there is no header
     sheet: str | None = None  # a name, or a position counted from 1
     encoding: str | None = None  # UTF-8 if None
-    missing: tuple[str, ...] = ()  # further markers of a missing value
+    missing: tuple[str, ...] = ()  # further markers of a missing value, each VALUE or COLUMN=VALUE
     numeric: tuple[str, ...] = ()  # columns that are measurements, whatever they look like
 
     def __post_init__(self) -> None:
@@ -40,6 +40,7 @@ class Dialect:
     newline: str = "\n"
     encoding: str = "utf-8"
     byte_order_mark: bool = False
+    names: tuple[str, ...] = ()  # those that stand in its header
 
 
 def shown(text: object) -> str:

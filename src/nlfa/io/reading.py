@@ -1,13 +1,16 @@
 """Read a table from a file of any supported format."""
 
+import functools
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nlfa.io.cells import CellReader, is_text
-from nlfa.io.columns import Column, Profile
+from nlfa.io.cells import CellReader, is_text, without_limit_sign
+from nlfa.io.columns import Column, Profile, hole_habits
 from nlfa.io.decimals import decimal_marks
+from nlfa.io.matrices import refuse_matrix
+from nlfa.io.missing import Marker, split_markers, unmatched_warning
 from nlfa.io.names import match_each, match_names
 from nlfa.io.options import Dialect, ReadOptions, TableError, listed, shown
 from nlfa.io.source import Source
@@ -34,7 +37,10 @@ def read_table(
         wanted = match_names(expect, source.names)
         needed = {*wanted, *match_each(options.numeric, source.names)}
         ignored = set(source.names) - set(wanted) if wanted else set(match_each(ignore, source.names))
-        return _classify(source, options, needed, ignored)
+        table = _classify(source, options, needed, ignored)
+        if not needed:
+            refuse_matrix(table)
+        return table
     except TableError as error:
         raise TableError(f"{path}: {error}") from None
     except OSError as error:
@@ -58,26 +64,31 @@ def _open(path: Path, options: ReadOptions, expected: Sequence[str]) -> Source:
 
 
 def _classify(source: Source, options: ReadOptions, needed: set[str], ignored: set[str]) -> Table:
-    reader = CellReader(options.missing)
+    markers = split_markers(options.missing, source.names)
+    readers = _readers(markers, source.names)
     units = [
-        unit_of(reader.labels(cells)) if is_text(cells.type) else None for cells in next(source.batches())
+        unit_of(without_limit_sign(reader.labels(cells))) if is_text(cells.type) else None
+        for reader, cells in zip(readers, next(source.batches()), strict=True)
     ]
     marks: Sequence[str | TableError]
     if options.decimal:
         decimal, marks = options.decimal, [options.decimal] * len(source.names)
     else:
-        decimal, marks = decimal_marks(source, reader, units)
+        decimal, marks = decimal_marks(source, readers, units)
     profiles = [
         Profile(name, mark if isinstance(mark, str) else ".", unit, reader)
-        for name, mark, unit in zip(source.names, marks, units, strict=True)
+        for name, mark, unit, reader in zip(source.names, marks, units, readers, strict=True)
     ]
     for batch in source.batches():
         for profile, cells in zip(profiles, batch, strict=True):
             profile.add(cells)
 
-    columns, warnings, bare = [], [], True
+    habits = hole_habits(profiles, source)
+    columns = []
+    warnings = []
+    bare = True
     for profile, mark in zip(profiles, marks, strict=True):
-        column = profile.column(source, profile.name in needed)
+        column = profile.column(source, profile.name in needed, habits)
         bare &= column.measured or column.kind == "empty"
         doubt = mark if column.measured and isinstance(mark, TableError) else None
         if column.name not in ignored:
@@ -89,8 +100,25 @@ def _classify(source: Source, options: ReadOptions, needed: set[str], ignored: s
         columns.append(column)
     if found := [f"{shown(c.name)} ({c.unit})" for c in columns if c.measured and c.unit]:
         warnings.append(f"Numbers were read without their units, and not converted: {listed(found)}.")
+    warnings += _unmatched(markers, profiles)
     # Among bare numbers, ',,,' is how a record with no values is written. Beside labels it is a spacer.
     if source.with_empty_rows and bare:
         source = source.with_empty_rows
-    dialect = replace(source.dialect, decimal=decimal) if source.dialect else Dialect()
-    return Table(source, columns, reader, dialect, source.warnings + warnings)
+    dialect = replace(source.dialect or Dialect(), names=tuple(source.names))
+    if source.dialect:
+        dialect = replace(dialect, decimal=decimal)
+    return Table(source, columns, readers, dialect, source.warnings + warnings)
+
+
+def _readers(markers: dict[str, Marker], names: Sequence[str]) -> list[CellReader]:
+    """A reader for each column, which knows the markers that apply there."""
+    reader = functools.cache(CellReader)  # most columns share one
+    return [reader(tuple(m.value for m in markers.values() if m.applies_to(name))) for name in names]
+
+
+def _unmatched(markers: dict[str, Marker], profiles: Sequence[Profile]) -> list[str]:
+    return [
+        unmatched_warning(argument, marker)
+        for argument, marker in markers.items()
+        if not any(marker.value in profile.matched for profile in profiles if marker.applies_to(profile.name))
+    ]

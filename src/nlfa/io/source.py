@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
 from nlfa.io import limits
 from nlfa.io.options import Dialect
+
+Kind = Literal["number", "category", "text", "date", "id", "constant", "empty"]
 
 
 @dataclass
@@ -17,9 +20,11 @@ class Source:
     batches: Callable[[], Iterator[list[pa.Array]]]  # each call starts again from the first row
     lines: np.ndarray | None = None  # where each row starts in the file; None if it is simply 1, 2, ...
     dialect: Dialect | None = None  # None unless the file is text
-    row_labels: set[str] = field(default_factory=set)  # columns that the writer may have used as an index
     warnings: list[str] = field(default_factory=list)
-    unnamed_index: str | None = None  # the name given to a first column that the header leaves blank
+    headings: dict[str, str] = field(default_factory=dict)  # names as an output spells them, where it differs
+    kinds: dict[str, Kind] = field(default_factory=dict)  # what the file itself says that a column is
+    orders: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of categoricals; empty if unordered
+    schema: pa.Schema | None = None  # None unless the file is Parquet
     with_empty_rows: "Source | None" = None  # the same, keeping rows that hold only separators
 
     def line(self, row: int) -> int:

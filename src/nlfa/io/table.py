@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,23 +11,33 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nlfa.io import limits
-from nlfa.io.cells import CellReader, as_text, is_text
-from nlfa.io.columns import Column, Kind
+from nlfa.io.cells import LONG_WHOLE, CellReader, Reading, as_text, is_text, mask, matches
+from nlfa.io.columns import Column
 from nlfa.io.names import match_names
 from nlfa.io.options import Dialect, TableError, shown
-from nlfa.io.source import Source
-from nlfa.io.writing import Numbers
+from nlfa.io.source import Kind, Source
+from nlfa.io.written import Cells, Labels, Numbers
 
 
 class Table:
     """The result of `read_table`. Every method matches the names it is given as `match` does."""
 
     def __init__(
-        self, source: Source, columns: list[Column], reader: CellReader, dialect: Dialect, warnings: list[str]
+        self,
+        source: Source,
+        columns: list[Column],
+        readers: list[CellReader],
+        dialect: Dialect,
+        warnings: list[str],
     ) -> None:
-        self.columns, self.dialect, self.warnings = columns, dialect, warnings
-        self.n_rows, self.is_text = source.n_rows, source.dialect is not None
-        self._source, self._reader = source, reader
+        self.columns = columns
+        self.dialect = dialect
+        self.warnings = warnings
+        self.n_rows = source.n_rows
+        self.is_text = source.dialect is not None
+        self.schema = source.schema
+        self._source = source
+        self._readers = dict(zip(source.names, readers, strict=True))
         self._index = {column.name: j for j, column in enumerate(columns)}
 
     def names(self, *kinds: Kind) -> list[str]:
@@ -48,7 +58,7 @@ class Table:
 
     def heading(self, name: str) -> str:
         """A column's name in an output. An unnamed index stays unnamed, and so is still known as one."""
-        return "" if name == self._source.unnamed_index else name
+        return self._source.headings.get(name, name)
 
     def line(self, row: int) -> int:
         """Where a row, counted from 0, stands in the file, counted from 1."""
@@ -96,6 +106,12 @@ class Table:
             file.flush()
             return np.memmap(file, dtype=dtype, mode="r", shape=shape)
 
+    def limits(self, name: str) -> np.ndarray:
+        """`Batch.limits` for all rows."""
+        if not self.column(name).censored:
+            return np.zeros(self.n_rows, np.int8)
+        return np.concatenate([batch.limits(name) for batch in self.batches()])
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -115,49 +131,94 @@ class Batch:
         column = self._table.column(name)
         return column, self._cells[self._table._index[column.name]]
 
-    def _numbers(self, name: str) -> np.ndarray:
+    def _read(self, name: str) -> Reading:
         column, cells = self._get(name)
         if not column.numeric:
             raise TableError(f"column {shown(name)} does not hold numbers.")
-        return self._table._reader.numbers(cells, column.decimal, column.unit)[0]
+        return self._table._readers[column.name].read(cells, column.decimal, column.unit)
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
+        """Rows x names as floats: NaN where missing, and the limit itself for a cell such as <0.05."""
         values = np.empty((len(self._cells[0]), len(names)))
         for j, name in enumerate(self._table.match(names)):
-            values[:, j] = self._numbers(name)
+            values[:, j] = self._read(name).values
         return values
 
-    def labels(self, name: str) -> np.ndarray:
-        """Any column as an object array of trimmed text, None where missing."""
-        return self._table._reader.labels(self._get(name)[1]).to_numpy(zero_copy_only=False)
+    def limits(self, name: str) -> np.ndarray:
+        """A column of int8: -1 where the true value is below that in `numbers`, +1 above, otherwise 0."""
+        return self._read(name).limits
 
-    def original(self, name: str) -> pa.Array | Numbers:
+    def _labels(self, name: str) -> pa.Array:
+        column, cells = self._get(name)
+        if not column.levels:
+            return self._table._readers[column.name].labels(cells)
+        spellings = pa.array(list(column.levels), pa.large_string())
+        levels = pa.array(list(column.levels.values()), pa.large_string())
+        return levels.take(pc.index_in(pc.utf8_trim_whitespace(as_text(cells)), spellings))
+
+    def labels(self, name: str) -> np.ndarray:
+        """Any column as an object array of trimmed text, None where missing. A level has one spelling."""
+        return self._labels(name).to_numpy(zero_copy_only=False)
+
+    def original(self, name: str) -> Cells:
         """The cells as they stand in the file."""
         column, cells = self._get(name)
         if column.measured and is_text(cells.type):
-            return Numbers(self._numbers(name), cells, column.decimal)
-        return cells
+            return self._spelled(name, self._read(name).values, cells)
+        if self._table.schema is None:  # only Parquet tells empty text from a hole
+            return pc.if_else(pc.equal(cells, ""), None, cells)
+        return self._encoded(column, cells)
 
-    def carried(self, name: str) -> pa.Array | Numbers:
+    def carried(self, name: str) -> Cells:
         """The same for a new table, in which numbers have a decimal point."""
         cells = self.original(name)
-        if isinstance(cells, Numbers) and cells.decimal != ".":
-            words = pc.if_else(np.isnan(cells.values), cells.text, None)
-            return Numbers(cells.values, words, ".", self._table.column(name).unit)
-        return cells
+        if not isinstance(cells, Numbers) or cells.decimal == ".":
+            return cells
+        words = pc.if_else(np.isnan(cells.values) | matches(cells.text, LONG_WHOLE), cells.text, None)
+        cells = replace(cells, text=words, decimal=".")
+        if cells.verbatim is None:
+            return cells
+        signs = pa.array(["<", "", ">"], pa.large_string()).take(self.limits(name) + 1)
+        text = pc.binary_join_element_wise(signs, cells.spelled(), pa.scalar("", pa.large_string()))
+        return replace(cells, text=text)
 
-    def filled(self, name: str, values: Any) -> pa.Array | Numbers:
+    def filled(self, name: str, values: Any) -> Cells:
         """The cells as they stand in the file, with `values` (numbers or labels) in the holes only."""
-        column, cells = self._get(name)
         values = np.asarray(values)
         if values.dtype.kind in "fiu":
-            observed = self._numbers(name)
-            holes = np.isnan(observed)
-            values = np.where(holes, values, observed)
-            if pa.types.is_floating(cells.type):
-                return pa.array(values, from_pandas=True).cast(cells.type)
-            text = pc.if_else(holes, None, cells) if is_text(cells.type) else None
-            return Numbers(values, text, column.decimal, column.unit)
-        labels = as_text(pa.array(values, from_pandas=True))
-        result = pc.if_else(self._table._reader.labels(cells).is_null(), labels, as_text(cells))
-        return result.cast(cells.type) if pa.types.is_boolean(cells.type) else result
+            return self._filled_numbers(name, values.astype(float))
+        column, cells = self._get(name)
+        holes = mask(self._labels(name).is_null())
+        result = pc.if_else(holes, as_text(pa.array(values, from_pandas=True)), as_text(cells))
+        if is_text(cells.type) or pa.types.is_boolean(cells.type) or pa.types.is_integer(cells.type):
+            result = result.cast(cells.type)
+        return Labels(self._encoded(column, result), holes)
+
+    def _filled_numbers(self, name: str, fills: np.ndarray) -> Cells:
+        cells = self._get(name)[1]
+        observed = self._read(name).values
+        holes = np.isnan(observed)
+        values = np.where(holes, fills, observed)
+        if pa.types.is_floating(cells.type):
+            return pa.array(values, from_pandas=True).cast(cells.type)
+        if pa.types.is_decimal128(cells.type):
+            widest = pa.decimal128(38, cells.type.scale)  # a fill may be larger than any observed value
+            return pc.if_else(holes, pa.array(values, from_pandas=True).cast(widest), cells.cast(widest))
+        return self._spelled(name, values, pc.if_else(holes, None, as_text(cells)))
+
+    def _spelled(self, name: str, values: np.ndarray, text: pa.Array) -> Numbers:
+        column = self._table.column(name)
+        verbatim = None
+        if column.censored or column.long:
+            verbatim = (self.limits(name) != 0) | matches(text, LONG_WHOLE)
+        return Numbers(values, text, column.decimal, column.unit, verbatim)
+
+    def _encoded(self, column: Column, cells: pa.Array) -> pa.Array:
+        """A Parquet file's categorical as a categorical again."""
+        order = self._table._source.orders.get(column.name)
+        if not order:
+            return cells if order is None else cells.dictionary_encode()
+        levels = pa.array(order, cells.type)
+        # A fill is spelled as its level is, without any spaces around it.
+        places = pc.coalesce(pc.index_in(cells, levels), pc.index_in(cells, pc.utf8_trim_whitespace(levels)))
+        return pa.DictionaryArray.from_arrays(places, levels, ordered=True)

@@ -3,19 +3,25 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from xlsxwriter.utility import xl_rowcol_to_cell
 
 from nlfa.io import limits
 from nlfa.io.cells import is_number
 from nlfa.io.grid import read_grid
 from nlfa.io.header import SAMPLE_ROWS, Row, is_blank
 from nlfa.io.options import ReadOptions, TableError, listed, shown
+from nlfa.io.sheet_details import Place, column_number, sheet_details
 from nlfa.io.source import Source
 
+_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, KeyError, ParseError)
 _MEMORY_PER_BYTE = 4  # of unpacked XML
 _MEMORY_PER_CELL = 64  # the reader lays out the whole rectangle, empty cells included
 _CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]{1,7})([0-9]{1,10})["'][^<>]*(?<!/)>""")
@@ -28,11 +34,31 @@ def read_workbook(path: Path, options: ReadOptions, expected: Sequence[str]) -> 
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
         sheet, warnings = _choose_sheet(workbook, options.sheet)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        details = sheet_details(path, sheet.name)
+        if details.uncalculated:
+            _refuse_uncalculated(details.uncalculated, sheet, options, expected)
+        source = read_grid(_rows(sheet, options.decimal or ".", details.formats), options, expected, None)
+    except _DAMAGE as error:
         raise TableError(f"it is not a readable workbook ({error}).") from None
-    source = read_grid(_rows(sheet, options.decimal or "."), options, expected, None)
+    except OverflowError:
+        raise TableError("a cell is formatted as a time, but its number is too large for one.") from None
     source.warnings[:0] = warnings
     return source
+
+
+def _refuse_uncalculated(
+    places: list[Place], sheet: CalamineSheet, options: ReadOptions, expected: Sequence[str]
+) -> None:
+    """Such a formula would pass for a hole or a zero. It is harmless only in a title or a total."""
+    left_out = set()
+    with suppress(TableError):  # the missing results may be why the sheet cannot be read
+        records = read_grid(_rows(sheet, ".", {}), options, expected, None)
+        left_out = {line for line, _ in _rows(sheet, ".", {})} - set(map(records.line, range(records.n_rows)))
+    if cells := [xl_rowcol_to_cell(row - 1, column - 1) for row, column in places if row not in left_out]:
+        raise TableError(
+            f"the formulas in {listed(cells)} of sheet {shown(sheet.name)} were never calculated, so the "
+            "file lacks their results. Open it in a spreadsheet, recalculate it and save it."
+        )
 
 
 def _check_size(path: Path) -> None:
@@ -52,7 +78,7 @@ def _check_size(path: Path) -> None:
             for cell in _CELL.finditer(xml):
                 letters.add(cell[1])
                 height = max(height, int(cell[2]))
-            width = max((sum((c - 64) * 26**k for k, c in enumerate(s[::-1])) for s in letters), default=0)
+            width = max((column_number(column.decode()) for column in letters), default=0)
             text = sum(lengths.get(int(use[1]), 0) for use in _SHARED.finditer(xml))  # each use is a copy
             if _MEMORY_PER_CELL * height * width > limits.memory():
                 raise TableError(
@@ -76,7 +102,7 @@ def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None) -> tuple[Calam
             sheet = workbook.get_sheet_by_name(meta.name)
             if sheet.start is not None:
                 filled.append(meta.name)
-                rows = islice(_rows(sheet, "."), SAMPLE_ROWS)
+                rows = islice(_rows(sheet, ".", {}), SAMPLE_ROWS)
                 rank = min(2, max((sum(map(is_number, cells)) for _, cells in rows), default=0))
                 if rank > best_rank:
                     best, best_rank = sheet, rank
@@ -86,16 +112,25 @@ def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None) -> tuple[Calam
     return best, [f"Sheet {shown(best.name)} was read, not {others}; --sheet chooses."] if others else []
 
 
-def _rows(sheet: CalamineSheet, decimal: str) -> Iterator[Row]:
-    if sheet.start is None:
+def _rows(sheet: CalamineSheet, decimal: str, formats: Mapping[Place, str]) -> Iterator[Row]:
+    if sheet.end is None:
         return
     for line, values in enumerate(sheet.iter_rows(), 1):
-        cells = [_text(value, decimal) for value in values]
+        first = sheet.end[1] + 2 - len(values)  # empty columns on the left are not given
+        cells = [_text(value, decimal, formats.get((line, j))) for j, value in enumerate(values, first)]
         if not is_blank(cells):
             yield line, cells
 
 
-def _text(value: object, decimal: str) -> str:
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0").replace(".", decimal)
-    return str(value).upper() if isinstance(value, bool) else str(value)
+def _text(value: object, decimal: str, number_format: str | None) -> str:
+    """A cell as the sheet's CSV would have it, but with all its digits."""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if not isinstance(value, float | int):
+        return str(value)
+    text = repr(value).removesuffix(".0")
+    if number_format == "%":
+        text = f"{Decimal(text).scaleb(2):f}%"
+    elif number_format and text.isdigit():
+        text = text.zfill(len(number_format))
+    return text.replace(".", decimal)

@@ -1,0 +1,74 @@
+"""Which spellings in a column of words are one level, and whether a word such as NA is a level at all."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from unicodedata import normalize
+
+from nlfa.io.cells import MISSING_WORDS
+from nlfa.io.names import name_key
+from nlfa.io.options import listed, shown
+
+_SYMBOL_LENGTH = 2  # in text this short, letter case can be the meaning: the genotypes Aa and aa
+_SLIP_SHARE = 0.1  # of the commonest spelling; a rarer one is a slip of the keyboard
+_TWO_CAPITALS = re.compile("[A-Z]{2}")
+
+
+def real_words(holes: Mapping[str, int], levels: Collection[str], habits: Collection[str]) -> Counter[str]:
+    """Those of a column's apparent `holes` that are levels, such as NA for Namibia, with their counts.
+
+    `habits` is how the rest of the file spells its holes, in lower case. A word is a level if the file
+    leaves its holes blank instead, or if it is one more code among codes of two capitals.
+    """
+    among_codes = all(_TWO_CAPITALS.fullmatch(level) for level in levels)
+    found = Counter[str]()
+    for word, count in holes.items():
+        doubtful = word.lower() in MISSING_WORDS and word.lower() not in habits
+        if doubtful and ("" in habits or (among_codes and _TWO_CAPITALS.fullmatch(word))):
+            found[word] = count
+    return found
+
+
+def merge_spellings(counts: Counter[str]) -> dict[str, str]:
+    """The level of each spelling: the commonest of those that differ only in case, spacing or encoding."""
+    groups = _groups(spelling for spelling, _ in counts.most_common())
+    varied = [group for group in groups if len(group) > 1]
+    case_matters = all(len(group[0]) <= _SYMBOL_LENGTH for group in varied)
+    levels = {}
+    for usual, *others in groups:
+        levels[usual] = usual
+        for other in others:
+            same_letters = normalize("NFC", other) == normalize("NFC", usual)
+            meant = case_matters and not same_letters and counts[other] >= _SLIP_SHARE * counts[usual]
+            levels[other] = other if meant else usual
+    return levels
+
+
+def level_warnings(name: str, levels: Mapping[str, str]) -> list[str]:
+    found = []
+    if words := [spelling for spelling in levels if spelling.lower() in MISSING_WORDS]:
+        found.append(
+            f"{shown(words[0])} in column {shown(name)} was kept as a level, since the file does not mark "
+            f"its other holes so. If it marks a missing value, give --missing={words[0]}."
+        )
+    if merged := [_variant(spelling, level) for spelling, level in levels.items() if spelling != level]:
+        found.append(f"In column {shown(name)}, spellings were taken as one level: {listed(merged)}.")
+    if alike := [group for group in _groups(dict.fromkeys(levels.values())) if len(group) > 1]:
+        found.append(
+            f"In column {shown(name)}, {listed([shown(level) for level in alike[0]])} differ only in letter "
+            "case, and were kept as separate levels."
+        )
+    return found
+
+
+def _groups(spellings: Iterable[str]) -> list[list[str]]:
+    groups = defaultdict(list)
+    for spelling in spellings:
+        groups[name_key(spelling)].append(spelling)
+    return list(groups.values())
+
+
+def _variant(spelling: str, level: str) -> str:
+    if normalize("NFC", spelling) == normalize("NFC", level):  # the two would look the same
+        return f"{shown(level)} with its accents encoded in two ways"
+    return f"{shown(spelling)} as {shown(level)}"

@@ -1,0 +1,108 @@
+"""Write a table as an .xlsx workbook of one sheet."""
+
+import math
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from decimal import Decimal
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from nlfa.io.cells import as_text, is_numeric
+from nlfa.io.options import TableError, shown
+from nlfa.io.written import Cells, Columns, Numbers, typed
+
+# Excel's limits
+_ROWS = 1_048_576
+_COLUMNS = 16_384
+_CELL_UNITS = 32_767  # of UTF-16, in which an emoji takes two
+
+
+class _Exact(float):
+    """XlsxWriter formats a number with 16 digits, and a float can need 17."""
+
+    def __format__(self, _: str) -> str:
+        return repr(float(self)).removesuffix(".0")
+
+
+class _Percent(_Exact):
+    """A share, which the sheet shows in hundredths."""
+
+
+def check_sheet(n_rows: int, n_columns: int) -> None:
+    if n_rows >= _ROWS or n_columns > _COLUMNS:
+        raise TableError(
+            f"A sheet holds at most {_ROWS - 1:,} rows of {_COLUMNS:,} columns. "
+            "Write a .csv or .parquet file instead."
+        )
+
+
+def check_text(cells: Iterable[str]) -> None:
+    for cell in cells:
+        if len(cell.encode("utf-16-le")) > 2 * _CELL_UNITS:
+            raise TableError(f"{shown(cell)} is too long for a sheet. Write a .csv or .parquet file instead.")
+
+
+def write_workbook(path: Path, names: list[str], batches: Iterator[Columns]) -> None:
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        workbook = Workbook(path, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
+        sheet = workbook.add_worksheet()
+        percent = workbook.add_format({"num_format": "0.00%"})
+        rows = (row for batch in batches for row in zip(*(_values(batch[n]) for n in names), strict=True))
+        try:
+            for i, row in enumerate(chain([tuple(names)], rows)):
+                check_sheet(i, len(row))
+                for j, value in enumerate(row):
+                    _write_cell(sheet, i, j, value, percent)
+            workbook.close()
+        except FileCreateError as error:
+            raise error.args[0] from None  # the OSError that it wraps
+        finally:
+            with suppress(OSError):
+                sheet.row_data_fh.close()
+
+
+def _values(column: Cells) -> list[Any]:
+    """A column as floats, booleans, text and None."""
+    if isinstance(column, Numbers):
+        values = column.values.tolist()
+        if str(column.unit) == "%":
+            values = [_Percent(Decimal(repr(value)).scaleb(-2)) for value in values]
+        if column.verbatim is not None:
+            for row in column.verbatim.nonzero()[0]:
+                values[row] = column.text[row].as_py()
+        return values
+    cells = typed(column)
+    if pa.types.is_floating(cells.type) or pa.types.is_boolean(cells.type):
+        return cells.to_pylist()
+    if is_numeric(cells.type):
+        return [None if cell is None else _float_or_text(cell) for cell in cells.to_pylist()]
+    return as_text(cells).to_pylist()
+
+
+def _float_or_text(number: int | Decimal) -> float | str:
+    """A spreadsheet keeps 15 digits, too few for a long ID."""
+    return (
+        float(number) if -(10**15) < number < 10**15 and Decimal(f"{number:.15g}") == number else str(number)
+    )
+
+
+def _write_cell(sheet: Any, row: int, column: int, value: Any, percent: Any) -> None:
+    if isinstance(value, bool):
+        sheet.write_boolean(row, column, value)
+    elif isinstance(value, str):
+        check_text([value])
+        if value.startswith("<r>") and value.endswith("</r>"):  # write_string would pass this on as markup
+            sheet.write_rich_string(row, column, value[0], value[1], value[2:])
+        elif value:
+            sheet.write_string(row, column, value)
+    elif value is not None and math.isfinite(value):
+        sheet.write_number(row, column, _Exact(value), percent if isinstance(value, _Percent) else None)
+    elif value is not None and math.isinf(value):
+        sheet.write_string(row, column, str(value))

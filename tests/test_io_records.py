@@ -1,0 +1,127 @@
+"""Lines of a file that are not records, and columns that are not measurements."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from nlfa.io.options import ReadOptions, TableError
+from nlfa.io.reading import read_table
+
+VALUES = np.random.default_rng(0).normal(size=(60, 9)).round(3)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(lines, **options):
+        (tmp_path / "t.csv").write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
+        return read_table(tmp_path / "t.csv", ReadOptions(**options))
+
+    return read
+
+
+def survey_headings(names):
+    return [names, [f"How is {name}?" for name in names], [f'"{{""ImportId"":""{n}""}}"' for n in names]]
+
+
+@pytest.mark.parametrize("width", [1, 2, 6])
+def test_a_survey_with_three_lines_of_headings(read, width):
+    names = [f"Q{j}" for j in range(width)]
+    records = [["2024-05-01 10:00", *row] for row in VALUES[:, :width]]
+    table = read(survey_headings(["StartDate", *names]) + records)
+    assert_array_equal(table.numbers(names), VALUES[:, :width])
+    assert [warning[:6] for warning in table.warnings] == ["Line 2", "Line 3"]
+
+
+def test_a_survey_whose_answers_are_all_words(read):
+    answers = np.where(VALUES[:, :4] > 0, "agree", "disagree")
+    table = read(survey_headings(["a", "b", "c", "d"]) + answers.tolist())
+    assert_array_equal(next(table.batches()).labels("a"), answers[:, 0])
+
+
+@pytest.mark.parametrize("options", [{}, {"header_line": 2}])
+@pytest.mark.parametrize("padded", [False, True])
+@pytest.mark.parametrize("width", [2, 4, 6, 9])
+def test_a_logger_file_with_four_lines_of_headings(read, width, padded, options):
+    names = [f"v{j}" for j in range(width)]
+    lines = [
+        ["TOA5", "mast", "CR1000", 1234, "CR1000.Std.32", "CPU:wind.CR1", 5678, "Table1"],
+        ["TIMESTAMP", "RECORD", *names],
+        ["TS", "RN", *["m/s"] * width],
+        ["", "", *["Avg"] * width],
+        *([f"2024-05-01 10:{i:02}:00", 5000 + i, *row] for i, row in enumerate(VALUES[:, :width])),
+    ]
+    if padded:  # as a spreadsheet saves it
+        lines = [line + [""] * (max(8, width + 2) - len(line)) for line in lines]
+    table = read(lines, **options)
+    assert table.measurements == names
+    assert_array_equal(table.numbers(names), VALUES[:, :width])
+
+
+def test_units_may_include_a_number(read):
+    assert read([list("abcd"), ["m", 1, "kg", "s"], *VALUES[:, :4]]).n_rows == len(VALUES)
+
+
+@pytest.mark.parametrize("first", [["2024-05-01", "ERR", "FAIL"], ["2024-05-01", "<0.1", "<0.2"]])
+def test_a_first_record_without_plain_numbers_is_kept(read, first):
+    table = read([["day", "a", "b"], first, *(["2024-05-02", *row] for row in VALUES[:, :2])])
+    assert table.n_rows == 1 + len(VALUES)
+
+
+def test_the_headers_of_joined_files_are_left_out(read):
+    headings = [["a", "b"], ["m", "kg"]]
+    table = read([*headings, *VALUES[:30, :2], *headings, *VALUES[30:, :2]])
+    assert_array_equal(table.numbers(["a", "b"]), VALUES[:, :2])
+    assert "repeat the header (33, 34)" in table.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("labels", "kept"),
+    [(["Mean", "SD"], 0), (["Total:", "Average", "Min", "Max"], 0), (["Max", "Total"], 1), (["SD"], 1)],
+)
+def test_summaries_below_the_records_are_left_out(read, labels, kept):
+    records = [[f"p{i}", *row] for i, row in enumerate(VALUES[:, :2])]
+    table = read([["who", "a", "b"], *records, *([label, 1, 2] for label in labels)])
+    assert table.n_rows == len(VALUES) + kept
+
+
+@pytest.mark.parametrize(
+    ("count", "kind"),
+    [
+        (np.arange(5000, 5200), "id"),
+        (np.arange(5200, 5000, -1), "id"),
+        (np.r_[5000:5100, 5107:5207], "id"),
+        (np.r_[5000:5100, 0:100], "id"),
+        (np.arange(200) % 12, "number"),
+        (np.arange(200) // 2, "number"),
+    ],
+)
+def test_a_counter_is_known_by_its_steps_wherever_it_starts(read, count, kind):
+    assert read([["v", "x"], *([value, 0.5] for value in count)]).column("v").kind == kind
+
+
+FRAME = pd.DataFrame(VALUES[:, :6], columns=list("abcdef"))
+LOWER = np.tri(6, dtype=bool)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "labelled", "kind"),
+    [
+        (FRAME.corr(), True, "correlation"),
+        (FRAME.corr(), False, "correlation"),
+        (FRAME.corr().where(LOWER), True, "correlation"),
+        (FRAME.corr().mask(LOWER), True, "correlation"),
+        (FRAME.corr().assign(mean=FRAME.mean()), True, "correlation"),
+        (FRAME.cov(), True, "covariance"),
+        (1 - FRAME.corr(), True, "distance"),
+    ],
+)
+def test_a_matrix_is_refused_as_what_it_is(tmp_path, matrix, labelled, kind):
+    matrix.round(3).to_csv(tmp_path / "t.csv", index=labelled)
+    with pytest.raises(TableError, match=f"{kind} .*matrix, not a table of cases"):
+        read_table(tmp_path / "t.csv")
+    assert read_table(tmp_path / "t.csv", ReadOptions(numeric=("b",))).n_rows == 6
+
+
+def test_a_square_table_of_cases_is_read(read):
+    assert read([list("abcdef"), *VALUES[:6, :6]]).n_rows == 6
