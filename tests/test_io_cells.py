@@ -68,7 +68,15 @@ def test_otherwise_it_is_a_hole(read, cells, hole, missing):
 
 @pytest.mark.parametrize(
     ("usual", "odd"),
-    [("Adelie", "ADELIE"), ("Ad\u00e9lie", "Ade\u0301lie"), ("King  George", "king george"), ("m", "M")],
+    [
+        ("Adelie", "ADELIE"),
+        ("Ad\u00e9lie", "Ade\u0301lie"),
+        ("King  George", "king george"),
+        ("m", "M"),
+        ("east", "east."),
+        ("AB1", "\uff21\uff22\uff11"),
+        ("east", "east\u200b"),
+    ],
 )
 def test_spellings_of_one_level_are_fitted_as_one_and_written_as_they_were(read, tmp_path, usual, odd):
     cells = [odd, *[usual, "Gentoo"] * 20]

@@ -58,6 +58,49 @@ def test_a_logger_file_with_four_lines_of_headings(read, width, padded, options)
     assert_array_equal(table.numbers(names), VALUES[:, :width])
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [["who", "a", "b"], ["string", "float", "float"]],
+        [["who", "a", "b"], ["---", "---", "---"]],
+        [["# made on Monday", " by Ann", " at sea"], ["who", "a", "b"]],
+    ],
+)
+def test_other_lines_around_the_names(read, lines):
+    table = read(lines + [[f"p{i}", *row] for i, row in enumerate(VALUES[:, :2])])
+    assert_array_equal(table.numbers(["a", "b"]), VALUES[:, :2])
+
+
+def test_one_unit_for_all_columns(read):
+    assert read([["a", "b"], ["mm", "mm"], *VALUES[:, :2]]).n_rows == len(VALUES)
+
+
+def test_a_first_record_that_failed_is_kept(read):
+    records = [[f"p{i}", *row] for i, row in enumerate(VALUES[:, :2], 1)]
+    assert read([["who", "a", "b"], ["p0", "ERR", "ERR"], *records]).n_rows == 1 + len(VALUES)
+
+
+@pytest.mark.parametrize(
+    ("notes", "kept"),
+    [
+        (["Source: census"], 0),
+        (["Weights are in grams", "Ann"], 0),
+        (["p60", "* estimated"], 1),
+        (["p60"], 1),
+    ],
+)
+def test_notes_below_the_records_are_left_out(read, notes, kept):
+    records = [[f"p{i}", *row] for i, row in enumerate(VALUES[:, :2])]
+    assert (
+        read([["who", "a", "b"], *records, *([note, "", ""] for note in notes)]).n_rows == len(VALUES) + kept
+    )
+
+
+def test_subtotals_among_the_records_are_warned_of(read):
+    table = read([["who", "a"], ["p", 1], ["q", 2], ["Subtotal", 3], ["r", 4], ["Subtotal", 4]])
+    assert "labelled as totals (4, 6)" in table.warnings[0]
+
+
 def test_units_may_include_a_number(read):
     assert read([list("abcd"), ["m", 1, "kg", "s"], *VALUES[:, :4]]).n_rows == len(VALUES)
 

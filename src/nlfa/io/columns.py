@@ -25,7 +25,8 @@ _LONG_COUNTER = 50  # values that a count must pass through if it starts elsewhe
 _COUNTER_STEPS = 0.9  # the share of such a count's steps that are by one
 
 # These are matched to a name's words, in lower case and joined by spaces.
-_ID_NAME = re.compile(r"id|idx|index|row|rownames?|key|nr|#|rec|record|scan|seq|sequence")
+_ID_NAME = re.compile(r"id|idx|index|row|rownames?|key|nr|#")
+_COUNTER_NAME = re.compile(r"rec|record|scan|seq|sequence")  # over whole numbers only
 _KEY_NAME = re.compile(
     r".+ id|id .+|(zip|post|postal) ?code|unnamed 0|index level \d+"
     r"|(sample|serial|row|rec|record|case|subject|patient|customer|order|obs) ?(id|no|nr|num|number|#)"
@@ -228,10 +229,10 @@ class Profile:
             return "date"
         if self.whole and self.low >= 0:
             numbered = name == "no" and self.steps == self.numbers - 1  # otherwise it may be the gas
-            named = unnamed or numbered or _ID_NAME.fullmatch(name) or self._coded()
+            named = numbered or _ID_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name)
             if self._counts_rows() or _KEY_NAME.fullmatch(name):
                 return "id"
-            if named and (self._distinct() or self.rows == 1):
+            if (named or unnamed or self._coded()) and (self._distinct() or self.rows == 1):
                 return "id"
         return "constant" if self.low == self.high else "number"
 

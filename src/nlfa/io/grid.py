@@ -1,6 +1,5 @@
 """Turn the rows of a text file or a sheet into named columns, never shifting a cell."""
 
-import re
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,15 +12,13 @@ import pyarrow.compute as pc
 
 from nlfa.io import limits
 from nlfa.io.cells import CellReader, is_number
+from nlfa.io.footer import footer_rows, subtotal_rows
 from nlfa.io.header import SAMPLE_ROWS, Layout, Row, is_blank, usual_width
 from nlfa.io.options import Dialect, ReadOptions, TableError, listed, shown
 from nlfa.io.source import Source, batches_of
 
 _CHUNK_CELLS = 2**18  # cells held as Python strings at a time
 _CHUNK_ROWS = 64  # but enough rows to pay for a call for each column of a wide table
-_SUMMARY = re.compile(r"grand total|totals?|sum|means?|averages?|avg|median|minimum|maximum")
-# These could be a person or a state, so they count only below one of the above.
-_FURTHER_SUMMARY = re.compile(r"min|max|n|count|s\.?d|se|sem|st(an)?d(ard)?\.? ?(dev(iation)?)?|variance")
 
 
 def read_grid(
@@ -43,13 +40,16 @@ def read_grid(
     names = unique_names([names[j] for j in used])
 
     filled = np.flatnonzero(~empty)
-    if summaries := _summary_rows(table, filled):
-        for row in filled[-summaries:]:
-            warnings.append(f"Line {lines[row]} is labelled as a total or other summary and was left out.")
-        empty = empty[: filled[-summaries]]
-        filled = filled[:-summaries]
+    if footer := footer_rows(table, filled):
+        places = listed([str(line) for line in lines[filled[-footer:]]])
+        warnings.append(f"Lines with a total, another summary or a note ({places}) were left out.")
+        empty = empty[: filled[-footer]]
+        filled = filled[:-footer]
     end = filled[-1] + 1
     table = table.slice(0, end)
+    if len(subtotals := subtotal_rows(table)):
+        places = listed([str(line) for line in lines[subtotals[:5]]], len(subtotals))
+        warnings.append(f"Lines labelled as totals ({places}) were kept. Delete them if they are no records.")
     source = Source(names, int(end), batches_of(table), lines[:end], dialect, warnings, headings)
     if not empty.any():
         return source
@@ -162,22 +162,6 @@ def _collect(rows: Iterator[Row], width: int) -> tuple[pa.Table, np.ndarray, np.
 
 def _filled(column: pa.ChunkedArray) -> np.ndarray:
     return np.flatnonzero(pc.utf8_length(pc.utf8_trim_whitespace(column)).to_numpy())
-
-
-def _summary_rows(table: pa.Table, filled: np.ndarray) -> int:
-    """How many of the last rows start with a label such as Total or Mean that no row above them has."""
-    count = 0
-    for back, row in enumerate(filled[:1:-1], 1):  # a summary has at least two rows above it
-        column = next(column for column in table.columns if column[row].as_py().strip())
-        label = column[row].as_py()
-        word = label.strip().rstrip(":. ").lower()
-        if not _SUMMARY.fullmatch(word) and not _FURTHER_SUMMARY.fullmatch(word):
-            break
-        if pc.any(pc.equal(pc.utf8_lower(column[:row]), label.lower())).as_py():
-            break
-        if _SUMMARY.fullmatch(word):
-            count = back
-    return count
 
 
 def _ragged(line: int, found: int, width: int) -> TableError:

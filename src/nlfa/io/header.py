@@ -24,6 +24,10 @@ def usual_width(rows: Iterable[list[str]]) -> int:
     return max(counts, key=lambda width: (counts[width] * min(width, 2), width), default=0)
 
 
+def _has_digit(cell: str) -> bool:
+    return any(map(str.isdigit, cell))
+
+
 class Layout:
     """The first rows that are not blank, with the places of their numbers and words."""
 
@@ -60,7 +64,7 @@ class Layout:
         width = usual_width(cells for _, cells in self.rows)
 
         def merit(i: int) -> tuple[int, ...]:
-            """A line about the instrument may be as full as the names, but is wider or holds numbers."""
+            """A preamble's line may be as full as the names, but is wider, has numbers or a #."""
             cells = self.rows[i][1]
             unnamed_index = cells[0] == ""
             covered = {name_key(cell) for j, cell in enumerate(cells) if j in used} - {""}
@@ -68,7 +72,7 @@ class Layout:
                 2 * named[i] > len(self.numeric),
                 len(covered) + unnamed_index,
                 is_blank(cells[width:]),
-                not self.numbers[i],
+                not self.numbers[i] and not cells[0].startswith("# "),
                 len(distinct[i]) + unnamed_index,
                 self._opens(i),
             )
@@ -117,9 +121,22 @@ class Layout:
         unlabelled = bool(labels) and not any(cells.get(j) for j in labels)
         if not words:
             dashes = set(cells.values()) == {"", "-"}  # a dash stands for no unit
-            return (unlabelled and dashes) or self._is_unlike_levels(i)
+            rule = bool(labels) and all(re.fullmatch("-{2,}", cell) for cell in cells.values())
+            return (unlabelled and dashes) or rule or self._is_unlike_levels(i)
         bracketed = all(word[0] in "([{" for word in words)
-        return unlabelled or bracketed or unlike or bool(dates) or self._is_unlike_levels(i)
+        if unlabelled or bracketed or unlike or dates:
+            return True
+        return self._is_lone_word(i, words, labels) or self._is_unlike_levels(i)
+
+    def _is_lone_word(self, i: int, words: list[str], labels: set[int]) -> bool:
+        """Whether one word heads most columns of numbers, as mm may, with no label of a record beside it."""
+        if len(words) < 2 or 2 * len(words) <= len(self.numeric):
+            return False
+        if any(words[0] in cells for _, cells in self.rows[i + 1 :]):  # a failure's word comes back
+            return False
+        own = self.rows[i][1]
+        last = self.rows[-1][1]
+        return all(j < len(own) and _has_digit(last[j]) and not _has_digit(own[j]) for j in labels)
 
     def _is_unlike_levels(self, i: int) -> bool:
         """Whether a row has a word of its own in most columns whose words repeat."""

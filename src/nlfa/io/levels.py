@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from unicodedata import normalize
+from unicodedata import category, normalize
 
 from nlfa.io.cells import MISSING_WORDS
 from nlfa.io.names import name_key
@@ -29,8 +29,15 @@ def real_words(holes: Mapping[str, int], levels: Collection[str], habits: Collec
     return found
 
 
+def level_key(spelling: str) -> str:
+    """A level without its letter case, spacing, encoding, invisible characters or closing full stop."""
+    text = normalize("NFKC", spelling)
+    visible = "".join(c for c in text if c.isspace() or category(c) not in ("Cc", "Cf"))
+    return name_key(visible).removesuffix(".")
+
+
 def merge_spellings(counts: Counter[str]) -> dict[str, str]:
-    """The level of each spelling: the commonest of those that differ only in case, spacing or encoding."""
+    """The level of each spelling: the commonest of those that have the same `level_key`."""
     groups = _groups(spelling for spelling, _ in counts.most_common())
     varied = [group for group in groups if len(group) > 1]
     case_matters = all(len(group[0]) <= _SYMBOL_LENGTH for group in varied)
@@ -38,8 +45,8 @@ def merge_spellings(counts: Counter[str]) -> dict[str, str]:
     for usual, *others in groups:
         levels[usual] = usual
         for other in others:
-            same_letters = normalize("NFC", other) == normalize("NFC", usual)
-            meant = case_matters and not same_letters and counts[other] >= _SLIP_SHARE * counts[usual]
+            by_case = other.lower() == usual.lower()
+            meant = case_matters and by_case and counts[other] >= _SLIP_SHARE * counts[usual]
             levels[other] = other if meant else usual
     return levels
 
@@ -64,7 +71,7 @@ def level_warnings(name: str, levels: Mapping[str, str]) -> list[str]:
 def _groups(spellings: Iterable[str]) -> list[list[str]]:
     groups = defaultdict(list)
     for spelling in spellings:
-        groups[name_key(spelling)].append(spelling)
+        groups[level_key(spelling)].append(spelling)
     return list(groups.values())
 
 

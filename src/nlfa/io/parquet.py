@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nlfa.io import limits
-from nlfa.io.cells import is_period, is_text
+from nlfa.io.cells import as_text, is_period, is_text
 from nlfa.io.grid import unique_names
 from nlfa.io.options import TableError
 from nlfa.io.source import Kind, Source
@@ -145,6 +145,6 @@ def _plain(cells: pa.Array) -> pa.Array:
     """The same values, in a layout that all of Arrow's functions take."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
-    if pa.types.is_string_view(cells.type):
-        return cells.cast(pa.large_string())
-    return cells.cast(pa.large_binary()) if pa.types.is_binary_view(cells.type) else cells
+    if pa.types.is_binary_view(cells.type):
+        return cells.cast(pa.large_binary())
+    return as_text(cells) if "string_view" in str(cells.type) else cells  # also within lists and records
