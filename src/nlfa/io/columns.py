@@ -124,11 +124,12 @@ class Profile:
         if self.infinite is None and np.isinf(seen).any():
             self.infinite = self.rows + int(np.isinf(reading.values).argmax())
         self.numbers += len(seen)
-        self.below += int((reading.limits < 0).sum())
-        self.above += int((reading.limits > 0).sum())
+        self.below += int(np.count_nonzero(reading.limits < 0))
+        self.above += int(np.count_nonzero(reading.limits > 0))
         self.low = min(self.low, seen.min())
         self.high = max(self.high, seen.max())
-        self.codes.add(seen[reading.limits[~np.isnan(reading.values)] == 0])
+        exact = reading.limits == 0
+        self.codes.add(seen if exact.all() else reading.values[exact & ~np.isnan(reading.values)])
         self.whole &= bool((seen == np.floor(seen)).all())
         if self.whole:
             with np.errstate(invalid="ignore", over="ignore"):

@@ -57,11 +57,13 @@ class SuspectCodes:
         self.high = -np.inf
 
     def add(self, numbers: np.ndarray) -> None:
-        coded = np.isin(numbers, _FAR_CODES + _NEAR_CODES)
+        coded = (numbers == np.floor(numbers)) | (np.abs(numbers) > 99)  # a quick sieve that all codes pass
+        coded[coded] = np.isin(numbers[coded], _FAR_CODES + _NEAR_CODES)
         self.counts.update(dict(zip(*np.unique(numbers[coded], return_counts=True), strict=True)))
         self.total += len(numbers)
-        self.low = numbers[~coded].min(initial=self.low)
-        self.high = numbers[~coded].max(initial=self.high)
+        others = numbers[~coded]
+        self.low = others.min(initial=self.low)
+        self.high = others.max(initial=self.high)
 
     def suspects(self) -> list[float]:
         """The codes that lie apart from the column's values."""
