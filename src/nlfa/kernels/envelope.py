@@ -15,9 +15,9 @@ from nlfa.kernels.simd.matrix import chunks
 @entry
 def add_rows(
     values: Array, starts: Array, firsts: Array, places: Array, rows: Array,
-    shared: Array, own: Array, weights: Array, scratch: Array,
+    shared: Array, own: Array, scratch: Array,
 ) -> None:  # fmt: skip
-    """Adds C C' for each of `rows`, where C holds the slopes of its weighted residuals by the unknowns.
+    """Adds C C' for each of `rows`, where C holds the slopes of its residuals by the unknowns.
 
     Row t's unknowns are `firsts[t]` up to `firsts[t + 1]`, and `places` says which variable each one is.
     Slopes are (lags, variables, residuals). The leading variables have slopes of their `own` in each row.
@@ -31,9 +31,9 @@ def add_rows(
         for lag in range(lags):
             for i in range(firsts[t - lag], firsts[t - lag + 1]):
                 source = own[r, lag, places[i]] if places[i] < own.shape[2] else shared[lag, places[i]]
-                target, scales = scratch[i - first], weights[r]
+                target = scratch[i - first]
                 for k in range(width):
-                    target[k] = source[k] * scales[k]
+                    target[k] = source[k]
         count = firsts[t + 1] - first
         for a in range(count):
             column = values[starts[first + a] :]
@@ -84,7 +84,8 @@ def substitute(values: Array, starts: Array, x: Array, forward: bool) -> None:
 def invert(values: Array, starts: Array, inverse: Array) -> None:
     """Adds to `inverse` the entries of Z = (L L')^-1 in the envelope, by Takahashi's recursion:
 
-    Z[i+1:, i] = -Z[i+1:, i+1:] L[i+1:, i] / L[i, i]        Z[i, i] = (1 / L[i, i] - Z[i+1:, i]' L[i+1:, i]) / L[i, i]
+    Z[i+1:, i] = -Z[i+1:, i+1:] L[i+1:, i] / L[i, i]
+    Z[i, i] = (1 / L[i, i] - Z[i+1:, i]' L[i+1:, i]) / L[i, i]
     """
     for i in range(len(starts) - 2, -1, -1):
         column, result = values[starts[i] : starts[i + 1]], inverse[starts[i] : starts[i + 1]]

@@ -1,0 +1,128 @@
+"""Finds the cycles of a series, which the dynamics then take as known inputs.
+
+Each column is whitened by its own last rows. An ordinate of its periodogram, divided by the typical one
+nearby, is then exponentially distributed, unless a cycle has that frequency.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, ndimage
+from scipy.special import gammaincc
+
+from nlfa.dynamics.series import Series, interpolated, lagged
+from nlfa.model.packed import Floats
+
+MOST_CYCLES, MOST_FREQUENCIES = 3, 24
+FIRST_HARMONICS = 6  # a cycle always gets these; it gets a higher one if that stands out by itself
+FEWEST_TURNS = 2.5
+CHANCE = 1e-3  # that a series without cycles is given one
+HARMONIC_CHANCE = 1e-3  # likewise for one frequency that is named in advance
+FINENESS = 8  # ordinates between two Fourier frequencies
+NEARBY = 41  # Fourier frequencies that set the typical ordinate
+MOST_COMPONENTS = 8
+MOST_ROWS = 1 << 16
+SUBHARMONICS = range(7, 1, -1)  # the highest peak may be any of these harmonics of the true cycle
+
+
+@dataclass(frozen=True)
+class Cycles:
+    periods: Floats  # in steps, the strongest first
+    frequencies: Floats  # in turns per step: the periods' harmonics
+
+    @classmethod
+    def none(cls) -> "Cycles":
+        return cls(np.empty(0), np.empty(0))
+
+    @classmethod
+    def of(cls, series: Series, calendar: Sequence[float] = ()) -> "Cycles":
+        """`calendar` holds periods that are likely in advance, such as a day's number of steps."""
+        spectrum, periods, frequencies = _Spectrum(series), list[float](), list[float]()
+        while len(periods) < MOST_CYCLES and (period := spectrum.strongest(calendar)):
+            harmonics = np.arange(1, min(period / 2, MOST_FREQUENCIES) + 1e-9) / period
+            wanted = spectrum.chances(harmonics) < HARMONIC_CHANCE
+            wanted[:FIRST_HARMONICS] = True
+            known = np.abs(harmonics[:, None] - frequencies) < spectrum.resolution / 2
+            periods.append(period)
+            frequencies += harmonics[wanted & ~known.any(1)].tolist()
+            spectrum.explain(period)
+        return cls(np.array(periods), np.array(frequencies[:MOST_FREQUENCIES]))
+
+    def waves(self, times: Floats) -> Floats:
+        """(..., 1 + 2 * frequencies): a constant, and then the cosine and the sine of each frequency."""
+        angles = 2 * np.pi * (times[..., None] * self.frequencies % 1)
+        pairs = np.stack([np.cos(angles), np.sin(angles)], axis=-1).reshape(*times.shape, -1)
+        return np.concatenate([np.ones((*times.shape, 1)), pairs], axis=-1)
+
+
+class _Spectrum:
+    """The periodogram of the leading components, summed, on a fine grid of frequencies."""
+
+    def __init__(self, series: Series) -> None:
+        rows = series.rows[-MOST_ROWS:]
+        components = _whitened(series, rows)
+        places = np.round(series.times[rows] - series.times[rows].min()).astype(np.int64)
+        span = int(min(places.max() + 1, 2 * len(rows)))
+        self.resolution, self.count = 1 / span, components.shape[1]
+        self._size = fft.next_fast_len(FINENESS * span, real=True)
+        self._power = np.zeros(self._size // 2 + 1)
+        for component in components.T:
+            power = np.abs(fft.rfft(np.bincount(places % self._size, component, self._size))) ** 2
+            typical = ndimage.median_filter(power[::FINENESS], NEARBY, mode="mirror") / np.log(2)
+            typical = np.maximum(typical, 1e-9 * power.mean() + 1e-300)
+            self._power += power / np.repeat(typical, FINENESS)[: len(power)]
+        self._grid = np.arange(len(self._power)) / self._size
+        self._open = self._grid >= FEWEST_TURNS * self.resolution
+
+    def power(self, frequencies: Floats) -> Floats:
+        return np.interp(frequencies, self._grid, self._power)
+
+    def chances(self, frequencies: Floats) -> Floats:
+        """Of so much power without a cycle. Halving the excess allows for the error of the typical level."""
+        return gammaincc(max(self.count, 1), (self.power(frequencies) + self.count) / 2 * 1.3)
+
+    def strongest(self, calendar: Sequence[float]) -> float | None:
+        """The period of the highest peak that is not yet explained, if that is beyond chance."""
+        peak = self._grid[np.argmax(self._power * self._open)]
+        if not self._open.any() or self.chances(peak) > CHANCE * self.resolution:
+            named = [period for period in calendar if period >= 2 and self._is_open(1 / period)]
+            return next((period for period in named if self.chances(1 / period) < HARMONIC_CHANCE), None)
+        for k in SUBHARMONICS:
+            lower = peak / k
+            if self._is_open(lower) and self.chances(lower) < HARMONIC_CHANCE and k < 5:
+                return self._tuned(lower, calendar)
+        return self._tuned(peak, calendar)
+
+    def _is_open(self, frequency: float) -> bool:
+        return bool(self._open[round(frequency * self._size)])
+
+    def _tuned(self, frequency: float, calendar: Sequence[float]) -> float:
+        """The period nearby whose harmonics have most power. A round one need only come close to that."""
+        harmonics = np.arange(1, max(min(0.5 / frequency, FIRST_HARMONICS), 1) + 1e-9)
+        near = frequency + self.resolution * np.linspace(-0.5, 0.5, 129)
+        powers = self.power(near[:, None] * harmonics).sum(1)
+        best = min(near[powers.argmax()], 0.5)
+        for period in (*calendar, round(1 / best)):
+            close = abs(1 / period - best) < self.resolution / 2
+            if close and self.power(harmonics / period).sum() > 0.8 * powers.max():
+                return float(period)
+        return float(1 / best)
+
+    def explain(self, period: float) -> None:
+        """Closes the harmonics of this period, with the side bands that a changing amplitude gives them."""
+        harmonic = np.maximum(np.round(self._grid * period), 1)
+        self._open &= np.abs(self._grid - harmonic / period) > min(6 * self.resolution, 0.1 / period)
+
+
+def _whitened(series: Series, rows: np.ndarray) -> Floats:
+    """The leading components of what each column's last two rows do not predict, with 0 in the holes."""
+    path = interpolated(series.z)
+    past = lagged(path, rows, 2).transpose(2, 0, 1)
+    seen = ~np.isnan(series.z[rows]).T[:, :, None]
+    now = seen * path[rows].T[:, :, None]
+    weights = np.linalg.solve(past.mT @ (seen * past) + 1e-3 * np.eye(2), past.mT @ now)
+    errors = (now - seen * past @ weights)[:, :, 0].T
+    errors = np.clip(errors / np.maximum(errors.std(0), 1e-12), -4, 4)
+    sizes, axes = np.linalg.eigh(errors.T @ errors)
+    return errors @ axes[:, sizes > 1e-6 * sizes[-1]][:, -MOST_COMPONENTS:]

@@ -1,0 +1,137 @@
+"""Learns a `DynamicModel` by Monte Carlo EM: smooth, draw whole paths, and regress each row on its past.
+
+The paths keep the covariance between rows, without which learning creeps and gaps get too narrow bands.
+They come in opposite pairs, so that the statistics are exact in all that is linear in the draw.
+"""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+
+from nlfa.dynamics import guesses
+from nlfa.dynamics.cycles import Cycles
+from nlfa.dynamics.model import DynamicModel, Start
+from nlfa.dynamics.network_regression import NetworkRegression
+from nlfa.dynamics.regression import LinearRegression
+from nlfa.dynamics.series import LEAD, Series, interpolated, lagged
+from nlfa.dynamics.smoother import Smoother
+from nlfa.inference.rows import Inverter
+from nlfa.model import packed
+from nlfa.model.engine import Engine
+from nlfa.model.likelihoods import Likelihood
+from nlfa.model.packed import Floats
+
+MOST_INPUTS = 192  # a block has fewer lags if they would give each row more inputs than this
+NOISE_LAGS = 2  # beside factors, which carry most of what a third would add
+# The second network is tried if its inputs are few and the rows many, and it is grown if after some steps
+# it predicts the last rows, which it has not seen, better by so many nats for each variable.
+MOST_NETWORK_INPUTS, FEWEST_NETWORK_ROWS = 30, 200
+TRIAL_ROWS, TRIAL_SHARE, TRIAL_STEPS, TRIAL_GAIN = 1500, 0.8, 8, 0.03
+LINEAR_RIVAL_ROUNDS = 2
+
+
+class Learner:
+    """One model as it is being learned from one series."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        series: Series,
+        cycles: Cycles,
+        likelihoods: tuple[Likelihood, ...],
+        inverter: Inverter | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self.engine, self.rng = engine, rng
+        states = guesses.hidden_values(series.z, likelihoods)[0]
+        parts, lags = [states], [LEAD]
+        if inverter:
+            means, spreads = guesses.row_factors(engine, inverter, series.z)
+            factors = means + (spreads @ rng.normal(size=(*means.shape, 1)))[:, :, 0]
+            parts, lags = [factors, states - inverter.net.outputs(factors)], [LEAD, NOISE_LAGS]
+        lags = [int(np.clip(MOST_INPUTS // part.shape[1], 1, k)) for part, k in zip(parts, lags, strict=True)]
+        n_waves = 1 + 2 * len(cycles.frequencies)
+        blocks = tuple(guesses.first_dynamics(*each, n_waves) for each in zip(parts, lags, strict=True))
+        start = Start.of(series, interpolated(np.hstack(parts)))
+        self.smoother = Smoother(engine, DynamicModel(inverter, likelihoods, cycles, blocks, start), series)
+        self.regressions: list[LinearRegression | NetworkRegression] = list(map(LinearRegression, lags))
+        self.paths: list[Floats] = []  # of the states, as last drawn
+
+    @property
+    def model(self) -> DynamicModel:
+        return self.smoother.model
+
+    def moved_to(self, series: Series) -> "Learner":
+        """A learner that carries on from this one with other rows."""
+        result = copy.copy(self)
+        result.smoother = Smoother(self.engine, self.model, series)
+        result.regressions, result.rng = list(self.regressions), self.rng.spawn(1)[0]
+        if not self.model.linear or not all(each.conjugate for each in self.model.likelihoods):
+            result.smoother.step()
+        return result
+
+    def advance(self, sweeps: int) -> "Learner":
+        for _ in range(sweeps):
+            self._sweep()
+        return self
+
+    def remembering(self, regression: LinearRegression) -> DynamicModel:
+        """The model with a long memory, which is learned from the last paths."""
+        smoother = self.smoother
+        regression = replace(regression, lags=self.model.blocks[0].lags)
+        block = regression.fitted(smoother.series, self.paths[:1], smoother.waves)[1]
+        return replace(self.model, remembering=block)
+
+    def with_network(self) -> "Learner | None":
+        """A rival whose first block also has the second network, if that shows promise."""
+        smoother, block, part = self.smoother, self.model.blocks[0], self.model.parts[0]
+        rows = smoother.series.rows[-TRIAL_ROWS:]
+        if LEAD * block.size > MOST_NETWORK_INPUTS or len(rows) < FEWEST_NETWORK_ROWS:
+            return None
+        early, late = np.split(rows, [int(TRIAL_SHARE * len(rows))])
+        series = replace(smoother.series)
+        vars(series)["rows"] = early
+        path = smoother.states(smoother.path)[:, part]
+        path = self.paths[0][:, part]
+        linear = LinearRegression(LEAD).fitted(series, [path], smoother.waves)[1]
+        regression = NetworkRegression.beside(linear, series, path, self.rng)
+        for _ in range(TRIAL_STEPS):
+            regression, bent = regression.fitted(series, [path], smoother.waves)
+        errors = [path[late] - each.predicted(lagged(path, late, LEAD), smoother.waves[late]) for each in (linear, bent)]
+        volumes = [np.linalg.slogdet(e.T @ e + 1e-9 * np.eye(block.size))[1] for e in errors]
+        self.gain = (volumes[0] - volumes[1]) / (2 * block.size)
+        if self.gain < TRIAL_GAIN:
+            return None
+        rival = self.moved_to(smoother.series)
+        rival.regressions[0] = regression
+        rival.smoother.model = replace(self.model, blocks=(bent, *self.model.blocks[1:]))
+        return rival
+
+    def _sweep(self) -> None:
+        smoother, model = self.smoother, self.model
+        smoother.step()
+        states, deviation = smoother.states(smoother.path), smoother.state_deviation(self.rng)
+        self.paths = [states + deviation, states - deviation]
+        if model.inverter:
+            model = replace(model, inverter=self._refitted(model.inverter))
+        blocks = []
+        for k, part in enumerate(model.parts):
+            paths = [path[:, part] for path in self.paths]
+            self.regressions[k], block = self.regressions[k].fitted(smoother.series, paths, smoother.waves)
+            blocks.append(block)
+        smoother.model = replace(model, blocks=tuple(blocks), start=Start.of(smoother.series, self.paths[0]))
+
+    def _refitted(self, inverter: Inverter) -> Inverter:
+        """With the output weights A that suit the paths' factors. The paths' noise becomes what they leave."""
+        net, rows, Q = inverter.net, self.smoother.series.rows, self.model.Q
+        hidden = [np.column_stack([np.ones(len(path)), net.hidden(path[:, :Q])]) for path in self.paths]
+        inputs = np.vstack([each[rows] for each in hidden])
+        noise = np.vstack([path[rows, Q:] for path in self.paths])
+        penalties = len(self.paths) * np.append(0, net.A_scales.precision)[:, None] * noise.var(0)
+        gram = inputs.T @ inputs + penalties.T[:, :, None] * np.eye(1 + net.H)
+        change = np.linalg.solve(gram, (inputs.T @ noise - penalties * net.A).T[:, :, None])[:, :, 0].T
+        for path, each in zip(self.paths, hidden, strict=True):
+            path[:, Q:] -= each @ change
+        A = net.A + change
+        return replace(inverter, net=net.changed(A=A, AA=net.A_covariance + packed.outer(A)))
