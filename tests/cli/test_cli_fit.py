@@ -30,19 +30,19 @@ def fit(path, *options):
 
 
 def test_demo_writes_every_file_and_they_agree(tmp_path):
-    result = succeeds("demo", "--out", tmp_path / "new" / "demo", "--factors", 2)
+    result = succeeds("demo", "--out", tmp_path / "new" / "demo")
     out = tmp_path / "new" / "demo"
     assert {path.name for path in out.iterdir()} == {*fitting.FILES, "demo.csv"}
     summary, model = json.loads((out / "summary.json").read_text()), nlfa.load(out / "model.nlfa")
-    assert (summary["n_rows"], len(summary["columns_used"]), summary["n_factors"]) == (178, 13, 2)
-    posterior, factors = (
-        model.posterior(read(out / "demo.csv")[summary["columns_used"]]),
-        read(out / "factors.csv"),
-    )
-    assert_allclose(factors[["factor_1", "factor_2", *STD]], np.hstack(posterior[:2]), atol=1e-9)
+    assert (summary["n_rows"], len(summary["columns_used"]), summary["n_factors"]) == (500, 15, 3)
+    assert set(summary["kinds"].values()) == {"real", "count", "ordinal", "category"}
+    assert summary["n_hidden"] > 0 and not summary["warnings"] and "include 4 of the 4" in result.out
+    table = read(out / "demo.csv", keep_default_na=False, na_values=[""])
+    posterior, factors = model.posterior(table[summary["columns_used"]]), read(out / "factors.csv")
+    assert_allclose(factors.filter(like="factor_"), np.hstack(posterior[:2]), atol=1e-9)
     pictures = re.findall(r'base64,([^"]+)', (out / "report.html").read_text("utf-8"))
-    assert any(b"cultivar" in base64.b64decode(picture) for picture in pictures)
-    assert "2 factors" in result.out and "Learning" in result.err and "Learning" not in result.out
+    assert any(b"season" in base64.b64decode(picture) for picture in pictures)
+    assert "3 factors" in result.out and "Learning" in result.err and "Learning" not in result.out
     assert (model.verbose, model.n_jobs) == (0, None)
 
 

@@ -129,8 +129,8 @@ def test_a_censored_cell_gives_its_limit_and_its_side(read, cells, monkeypatch):
     column = table.column("v")
     assert (column.kind, column.censored, column.holes) == ("number", 32, 1)
     assert_array_equal(table.numbers(["v"])[:, 0], [0.05] * 31 + [0.25, 100, NAN])
-    assert_array_equal(table.limits("v"), np.int8([-1] * 31 + [0, 1, 0]), strict=True)
-    assert_array_equal(table.limits("x"), np.zeros(34, np.int8), strict=True)
+    assert_array_equal(table.take(np.arange(34)).limits("v"), np.int8([-1] * 31 + [0, 1, 0]), strict=True)
+    assert_array_equal(table.take(np.arange(34)).limits("x"), np.zeros(34, np.int8), strict=True)
 
 
 @pytest.mark.parametrize("ending", [".csv", ".parquet", ".xlsx"])
@@ -141,7 +141,7 @@ def test_a_censored_cell_is_still_one_in_every_output(read, tmp_path, ending, wa
     write_table(tmp_path / f"out{ending}", [{"v": cells, "n": [1, 5, 2, 7]}])
     table = read_table(tmp_path / f"out{ending}")
     assert_array_equal(table.numbers(["v"])[:, 0], [0.05, 0.25, 7.5 if way == "filled" else NAN, 100])
-    assert_array_equal(table.limits("v"), [-1, 0, 0, 1])
+    assert_array_equal(next(table.batches()).limits("v"), [-1, 0, 0, 1])
 
 
 def test_parquet_keeps_the_spelling_of_a_censored_cell(read, tmp_path):

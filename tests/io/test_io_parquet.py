@@ -80,8 +80,8 @@ def test_periods_are_dates(read, tmp_path, frequency, first):
 
 
 def test_an_ordered_categorical_gives_its_order(read, tmp_path):
-    order = ("none", "low", "unused", "high")
-    grades = pd.Categorical(["high", "high", None, "low", "none", "low"], order, ordered=True)
+    order = ("nil", "low", "unused", "high")
+    grades = pd.Categorical(["high", "high", None, "low", "nil", "low"], order, ordered=True)
     frame = FRAME.assign(grade=grades, plain=grades.as_unordered())
     table = read(frame)
     assert table.column("grade").order == order

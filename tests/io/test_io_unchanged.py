@@ -1,12 +1,13 @@
 """`nlfa impute` returns each observed cell, label and index as it was, from any format to any other.
 
-The files are written and read here without nlfa. The imputer is a stand-in that fills with one value a
-column and spoils every observed cell, so only the path from file to file can keep them.
+The files are written and read here without nlfa. Mostly the imputer is a stand-in that fills with one value
+a column and spoils every observed cell, so only the path from file to file can keep them.
 """
 
 import csv
 import gzip
 from decimal import Decimal
+from itertools import pairwise
 
 import numpy as np
 import openpyxl
@@ -15,6 +16,7 @@ import pytest
 from commands import succeeds
 
 import nlfa
+from nlfa import Imputer
 from nlfa.io import limits
 
 ROWS = 30
@@ -30,6 +32,7 @@ KINDS = {
     "country": (lambda rng: rng.choice(["BW", "ZA", "NA"], ROWS), True),
     "product": (lambda rng: rng.choice(["007", "012", "310"], ROWS), True),
     "species": (lambda rng: rng.choice(WORDS, ROWS), True),
+    "often": (lambda rng: rng.choice(["Never", "Sometimes", "Always"], ROWS), True),
     "lead": (lambda rng: rng.choice(["<0.05", "0.07", "0.25", ">9"], ROWS), True),
     "account": (lambda rng: (2**62 + rng.integers(0, 3, ROWS)).astype(str), True),
     "serial": (lambda rng: (2**62 + rng.permutation(ROWS)).astype(str), False),
@@ -38,10 +41,12 @@ KINDS = {
 }
 
 
-class Spoiler(nlfa.Imputer):
+class Spoiler(Imputer):
+    kinds_ = property(lambda self: dict.fromkeys(self.fills_, "real"))
+
     def fit(self, X, y=None):
         self.feature_names_in_ = np.array(X.columns, object)
-        self.fills_ = {name: X[name].dropna().iloc[0] for name in X}
+        self.fills_ = {name: X[name].dropna().iloc[0] if name != "lead" else 0.1 for name in X}
         self.categories_ = {}
         self.error_ = self.baseline_error_ = np.ones(X.shape[1])
         return self
@@ -134,6 +139,13 @@ def test_observed_cells_labels_and_index_come_back(tmp_path, source, output, see
         assert [(old, new) for old, new in pairs if old is not None and not same(old, new)] == []
         filled = name == "animal" or KINDS[name][1]
         assert after[name].count(None) == (0 if filled else cells.count(None)), name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("source", "output"), list(pairwise([*ENDINGS, ".csv"])))
+def test_they_come_back_from_the_real_imputer_too(tmp_path, source, output, monkeypatch):
+    monkeypatch.setattr(nlfa, "Imputer", Imputer)
+    test_observed_cells_labels_and_index_come_back(tmp_path, source, output, seed=3)
 
 
 def test_a_frame_comes_back_from_parquet_with_its_dtypes(tmp_path):

@@ -90,12 +90,14 @@ def test_a_read_only_array_needs_no_second_compilation(package):
 import numpy as np, nlfa
 from nlfa.kernels.jit import entry
 from numba.core import event
+from nlfa.kernels.arguments import HiddenTiles
 @entry
-def first(values):
-    return values[0]
-first(np.ones(1))
+def first(values, record):
+    return values[0] + record.units[0]
+first(np.ones(1), HiddenTiles(np.ones(1), np.ones(1)))
+frozen = np.frombuffer(np.float64(1.5).tobytes())
 with event.install_recorder("numba:compile") as compiled:
-    assert first(np.frombuffer(np.float64(1.5).tobytes())) == 1.5
+    assert first(frozen, HiddenTiles(frozen, np.ones(1))) == 3
 print(nlfa.__file__, len(compiled.buffer))
 """
     assert run(package, script)[0] == 0

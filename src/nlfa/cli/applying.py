@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import nlfa
 from nlfa.cli import outputs, tables
 from nlfa.cli.console import CommandError, Console, some
+from nlfa.cli.features import Features, levels_of
 from nlfa.cli.outputs import Columns
 from nlfa.io import limits
 from nlfa.io.table import Batch, Table
@@ -47,15 +49,24 @@ def denoise(arguments: Namespace, console: Console) -> None:
     def batches() -> Iterator[Columns]:
         for batch in tables.following(table, console):
             with console.placing(batch.where):
-                clean = model.inverse_transform(model.posterior(rows_of(batch)).mean)
+                clean = _named(model.inverse_transform(model.posterior(rows_of(batch)).mean), names)
             # The model knows nothing of a column that was empty, so what the file has there stays.
-            found = {name: clean[:, j] for j, name in enumerate(names) if not np.isnan(model.mean_[j])}
+            found = {
+                name: clean[name] for name, mean in zip(names, model.mean_, strict=True) if ~np.isnan(mean)
+            }
             yield {
                 table.heading(name): found[name] if name in found else batch.carried(name)
                 for name in table.names()
             }
 
     _write(table, batches(), arguments, console)
+
+
+def _named(rows: Any, names: list[str]) -> Columns:
+    """A model's array, or its frame if it has categories, as columns to write."""
+    return {
+        name: np.asarray(cells) for name, (_, cells) in zip(names, pd.DataFrame(rows).items(), strict=True)
+    }
 
 
 def score(arguments: Namespace, console: Console) -> None:
@@ -77,7 +88,7 @@ def sample(arguments: Namespace, console: Console) -> None:
     names, rng = column_names(model, in_file=True), np.random.default_rng(arguments.seed)
     step = limits.batch_rows(len(names))
     draws = (model.sample(min(step, arguments.rows - done), rng) for done in range(0, arguments.rows, step))
-    batches = (dict(zip(names, values.T, strict=True)) for values in draws)
+    batches = (_named(rows, names) for rows in draws)
     if arguments.out is None:
         console.stream(text_lines(batches))
         return
@@ -95,7 +106,9 @@ def _load(arguments: Namespace) -> Any:
         raise CommandError(
             f"{arguments.model} is a saved {kind}, but 'nlfa {command}' needs a model from 'nlfa fit'."
         )
-    return model.set_params(n_jobs=getattr(arguments, "jobs", None), verbose=0)
+    return model.set_params(n_jobs=getattr(arguments, "jobs", None), verbose=0).set_output(
+        transform="default"
+    )
 
 
 def _open(
@@ -104,8 +117,9 @@ def _open(
     """The table, the file's name for each of the model's columns, and what the model takes for a batch."""
     if hasattr(model, "feature_names_in_"):
         known = column_names(model, in_file=True)
-        table = tables.read(arguments.file, arguments, console, expect=known)
-        return table, table.match(known), lambda batch: tables.frame(batch, known)
+        levels = levels_of(model)
+        table = tables.read(arguments.file, arguments, console, expect=known, as_text=list(levels))
+        return table, table.match(known), Features(table, known, levels).frame
     table = tables.read(arguments.file, arguments, console)
     names = table.measurements
     if len(names) != model.n_features_in_:

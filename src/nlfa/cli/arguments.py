@@ -10,6 +10,7 @@ from nlfa import __version__
 from nlfa.cli.console import plain
 
 _TABLE = "a table: CSV, TSV, gzip, Parquet, xlsx or xls"
+_KINDS = ("auto", "gaussian", "real", "ordinal", "count", "category")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -40,7 +41,7 @@ def parser() -> argparse.ArgumentParser:
     _model_options(fit)
     _learning_options(fit)
 
-    demo = command("demo", "fitting", "run fit on the chemistry of 178 wines")
+    demo = command("demo", "demo", "run fit on made-up river samples, whose hidden causes are known")
     demo.add_argument(
         "--out", type=Path, default=Path("nlfa-demo"), metavar="DIR", help="default: %(default)s"
     )
@@ -120,12 +121,12 @@ def _jobs(sub: argparse.ArgumentParser) -> None:
 def _model_options(sub: argparse.ArgumentParser) -> None:
     sub.add_argument("--factors", type=_whole(1), metavar="N", help="default: as many as the data support")
     sub.add_argument(
-        "--prior", choices=("gaussian", "mixture", "independent"), default="gaussian",
-        help="the factors' distribution: one Gaussian (default), clusters, or independent sources",
+        "--prior", choices=("auto", "gaussian", "mixture", "independent"), default="auto",
+        help="the factors' distribution: one Gaussian, clusters, or independent sources (default: auto)",
     )  # fmt: skip
     sub.add_argument(
-        "--noise", choices=("gaussian", "student"), default="gaussian",
-        help="with 'student', noisy rows count for less",
+        "--noise", choices=("auto", "gaussian", "student"), default="auto",
+        help="with 'student', noisy rows count for less (default: auto)",
     )  # fmt: skip
     sub.add_argument(
         "--rotation", choices=("varimax",), help="turn the factors so that each moves few columns"
@@ -133,6 +134,10 @@ def _model_options(sub: argparse.ArgumentParser) -> None:
 
 
 def _learning_options(sub: argparse.ArgumentParser) -> None:
+    sub.add_argument(
+        "--kind", type=_kind, action="append", default=[], metavar="[COLUMN=]KIND",
+        help=f"{', '.join(_KINDS)}; brings a text column into the fit; may be repeated (default: auto)",
+    )  # fmt: skip
     sub.add_argument(
         "--exclude",
         action="append",
@@ -185,6 +190,14 @@ def _share(text: str) -> float:
     if not 0 < _number(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number between 0 and 1")
     return float(text)
+
+
+def _kind(text: str) -> tuple[str, str]:
+    """The column, which is empty if the kind is for all, and the kind."""
+    column, _, kind = text.rpartition("=")
+    if kind not in _KINDS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not [COLUMN=]KIND; the kinds are {', '.join(_KINDS)}")
+    return column, kind
 
 
 def _bound(text: str) -> tuple[str, float]:

@@ -9,6 +9,7 @@ import numpy as np
 
 import nlfa
 from nlfa.cli.console import Console, aligned, figure, some
+from nlfa.cli.features import levels_of
 from nlfa.wording import column_names, counted, percent
 
 _LEADING = 3  # columns named beside each factor
@@ -24,12 +25,17 @@ def info(arguments: Namespace, console: Console) -> None:
     if kind == "NonlinearFactorAnalysis":
         console.say(f"Prior: {model.prior}. Noise: {model.noise}. Rotation: {model.rotation or 'none'}.")
         console.say(*factor_lines(model), "Columns:")
+        levels = levels_of(model)
         measures = zip(names, model.mean_, model.scale_, model.noise_std_, model.signal_share_, strict=True)
-        rows = [(name, *map(figure, sizes), percent(share)) for name, *sizes, share in measures]
-        console.say(*aligned(("column", "mean", "std", "noise std", "signal"), rows))
+        rows = [
+            (name, *(["-"] * 3 if name in levels else map(figure, sizes)), percent(share), kind)
+            for (name, *sizes, share), kind in zip(measures, model.kinds_.values(), strict=True)
+        ]
+        console.say(*aligned(("column", "mean", "std", "noise std", "signal", "kind"), rows))
     elif kind == "Imputer":
         console.say(*error_lines(model))
     else:
+        names = [f"{name} ({kind})" for name, kind in zip(names, model.kinds_.values(), strict=True)]
         console.say(f"Columns: {some(names, len(names))}.", limit_line(model))
     console.say(*(f"Note: {note}" for note in getattr(model, "notes_", ())))
 
@@ -39,6 +45,9 @@ def factor_lines(model: Any) -> list[str]:
     if not model.n_components_:
         return [*lines, "Found no factors: the columns look like independent noise."]
     shares, names = model.explained_variance_ratio_, column_names(model, in_file=True)
+    for name, levels in levels_of(model).items():
+        if model.kinds_[name] != "ordinal":  # its loading is that of its commonest level
+            names[names.index(name)] += f"={levels[0]}"
     found = "Found" if model.n_components == "auto" else "Fitted"
     lines.append(
         f"{found} {counted(len(shares), 'factor')}, explaining {percent(shares.sum())} of the variance."

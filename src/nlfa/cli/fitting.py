@@ -1,9 +1,7 @@
-"""`nlfa fit` and `nlfa demo`."""
+"""`nlfa fit`."""
 
 import shutil
-import tempfile
 from argparse import Namespace
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,41 +13,22 @@ from nlfa.cli import outputs, tables
 from nlfa.cli.applying import factor_columns
 from nlfa.cli.console import CommandError, Console
 from nlfa.cli.describing import factor_facts, factor_lines
-from nlfa.io.reading import read_table
+from nlfa.cli.features import asked_kinds, choose, column_lines, naming_options, used_kinds
 from nlfa.io.table import Table
 from nlfa.io.writing import write_table
-from nlfa.messages import ParameterError
 
 FILES = ("model.nlfa", "factors.csv", "summary.json", "report.html")
-DEMO_FILE = "demo.csv"
-OPTIONS = {"n_components": "--factors", "n_jobs": "--jobs"}  # by the parameter that each sets
 
 
 def fit(arguments: Namespace, console: Console) -> None:
-    model = _model(arguments)
+    model = unfitted(arguments)
     outputs.check_outputs(arguments, [arguments.out / name for name in FILES])
     ignored = [name for name in arguments.exclude if name != arguments.color]
     table = tables.read(arguments.file, arguments, console, ignore=ignored)
-    _fit(model, table, arguments, console, {})
+    fit_and_publish(model, table, arguments, console, {})
 
 
-def demo(arguments: Namespace, console: Console) -> None:
-    from sklearn.datasets import load_wine
-
-    model, wine = _model(arguments), load_wine(as_frame=True)
-    outputs.check_outputs(arguments, [arguments.out / name for name in (*FILES, DEMO_FILE)])
-    console.say(
-        "The chemistry of wines from three Italian cultivars (Forina et al.; shipped with scikit-learn)."
-    )
-    cultivars = np.array(["first", "second", "third"])[wine.target]
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, DEMO_FILE)
-        write_table(path, [{"id": wine.data.index + 1, "cultivar": cultivars, **wine.data}])
-        arguments = Namespace(**vars(arguments), file=path, exclude=[], color="cultivar")
-        _fit(model, read_table(path), arguments, console, {DEMO_FILE: path})
-
-
-def _model(arguments: Namespace) -> nlfa.NonlinearFactorAnalysis:
+def unfitted(arguments: Namespace) -> nlfa.NonlinearFactorAnalysis:
     if arguments.rotation and arguments.prior == "independent":
         raise CommandError("--rotation would mix the sources that --prior independent separates.")
     return nlfa.NonlinearFactorAnalysis(
@@ -63,26 +42,18 @@ def _model(arguments: Namespace) -> nlfa.NonlinearFactorAnalysis:
     )
 
 
-def _fit(
+def fit_and_publish(
     model: nlfa.NonlinearFactorAnalysis,
     table: Table,
     arguments: Namespace,
     console: Console,
     copies: dict[str, Path],
-) -> None:
-    left_out = dict.fromkeys(arguments.exclude, "excluded")
-    if arguments.color is not None:
-        left_out[arguments.color] = "colours the report"
-    names, aside = tables.choose(table, table.measurements, left_out)
-    X = tables.frame(table, names)
-    try:
-        with console.placing(table.where):
-            model.fit(X)
-    except ParameterError as error:
-        option = OPTIONS.get(error.name, f"--{error.name}")
-        raise CommandError(str(replace(error, name=option))) from error
-    except ValueError as error:
-        raise CommandError(str(error)) from error
+) -> pd.DataFrame:
+    """Returns the rows that were fitted. `copies` are further files for the folder of results."""
+    features, aside = choose(table, arguments)
+    names, X = features.names, features.frame()
+    with naming_options(), console.placing(table.where):
+        model.set_params(kinds=asked_kinds(features, arguments)).fit(X)
     model.set_params(verbose=0)
     for name, scale in zip(names, model.scale_, strict=True):
         if not scale > 0:  # the model also sets aside a column that varies by rounding alone
@@ -90,7 +61,7 @@ def _fit(
 
     with outputs.publishing(arguments.out, [*FILES, *copies]) as paths:
         factors = outputs.beside_labels(
-            table, names, lambda batch: factor_columns(model, tables.frame(batch, names)), console
+            table, names, lambda batch: factor_columns(model, features.frame(batch)), console
         )
         console.warn(*write_table(paths["factors.csv"], factors))
         paths["report.html"].write_text(_report(model, table, X, arguments, console), "utf-8", "replace")
@@ -98,6 +69,7 @@ def _fit(
             "file": arguments.file.name,
             "n_rows": table.n_rows,
             "columns_used": [name for name in names if name not in aside],
+            "kinds": used_kinds(model, aside),
             "columns_set_aside": aside,
             **factor_facts(model),
         }
@@ -105,8 +77,9 @@ def _fit(
         model.set_params(n_jobs=None).save(paths["model.nlfa"])  # threads are for whoever loads it to choose
         for name, source in copies.items():
             shutil.copyfile(source, paths[name])
-    console.say(*tables.column_lines(table, aside), *factor_lines(model))
+    console.say(*column_lines(table, model, aside), *factor_lines(model))
     console.say(f"Wrote {', '.join(paths)} in {arguments.out}.")
+    return X
 
 
 def _report(model: Any, table: Table, X: pd.DataFrame, arguments: Namespace, console: Console) -> str:
@@ -114,7 +87,9 @@ def _report(model: Any, table: Table, X: pd.DataFrame, arguments: Namespace, con
 
     def colours(rows: np.ndarray) -> pd.Series:
         column, batch = table.column(arguments.color), table.take(rows)
-        values = batch.numbers([column.name])[:, 0] if column.numeric else batch.labels(column.name)
+        values: Any = batch.numbers([column.name])[:, 0] if column.numeric else batch.labels(column.name)
+        if column.order:  # the legend follows it
+            values = pd.Categorical(values, column.order)
         return pd.Series(values, name=column.name)
 
     return render(

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,9 @@ import nlfa
 from nlfa.cli import outputs, tables
 from nlfa.cli.console import CommandError, Console, some
 from nlfa.cli.describing import error_lines
+from nlfa.cli.features import Features, asked_kinds, choose, column_lines, naming_options
 from nlfa.cli.outputs import Columns
+from nlfa.io.columns import Column
 from nlfa.io.names import name_key
 from nlfa.io.options import shown
 from nlfa.io.table import Batch, Table
@@ -27,44 +29,49 @@ OFFERED_CELLS, LEAST_ROWS = 2**24, 4000
 def impute(arguments: Namespace, console: Console) -> None:
     outputs.check_table_output(arguments)
     table = tables.read(arguments.file, arguments, console, ignore=arguments.exclude)
-    offered = table.names("number", "category", "constant")
-    names, aside = tables.choose(table, offered, dict.fromkeys(arguments.exclude, "excluded"))
+    features, aside = choose(table, arguments, all_categories=True)
     level = arguments.level or (LEVEL if arguments.intervals else None)
-    added = sum(1 if _has_levels(table, name) else 2 for name in names) if level else 0
+    added = sum(1 if _has_levels(table, name) else 2 for name in features.names) if level else 0
     outputs.check_room(arguments.out, table, len(table.columns) + added)
-    imputer = _fit(table, names, arguments, console)
+    imputer = _fit(features, arguments, console)
 
     filled = Counter[str]()
-    batches = _completed(imputer, table, level, filled, console)
+    batches = _completed(imputer, features, level, filled, console)
     outputs.publish_table(arguments.out, batches, console, like=table)
-    if left := [name for name in names if filled[name] < table.column(name).holes]:
+    if left := [name for name in features.names if filled[name] < table.column(name).holes]:
         console.warn(f"Too few values were seen to fill the holes of {some(list(map(shown, left)))}.")
-    console.say(*tables.column_lines(table, aside), *error_lines(imputer, filled))
+    console.say(*column_lines(table, imputer, aside), *error_lines(imputer, filled))
     console.say(
         f"Filled {counted(filled.total(), 'hole')} and wrote {arguments.out}"
         + (f", with {100 * level:g}% intervals." if level else ".")
     )
 
 
-def _fit(table: Table, names: list[str], arguments: Namespace, console: Console) -> nlfa.Imputer:
-    numeric = [name for name in names if not _has_levels(table, name)]
+def _fit(features: Features, arguments: Namespace, console: Console) -> nlfa.Imputer:
+    table = features.table
+    numeric = [name for name in features.names if not _has_levels(table, name)]
+    count = _offered(table)
     # The imputer would take a column for one that is never negative if its sample happened to be so.
-    low = {name: -np.inf for name in numeric if table.column(name).low < 0}
+    low = {name: -np.inf for name in numeric if table.column(name).low < 0 and count < table.n_rows}
     high = _bounds(table, numeric, arguments.max, "--max")
     low |= _bounds(table, numeric, arguments.min, "--min")
     for name in high:
         if high[name] < low.get(name, -np.inf):
             raise CommandError(f"--min is above --max for column {shown(name)}.")
     imputer = nlfa.Imputer(
-        min_value=low, max_value=high, n_jobs=arguments.jobs, random_state=arguments.seed, verbose=1
-    )
-    count = min(table.n_rows, max(OFFERED_CELLS // len(table.columns), LEAST_ROWS))
+        min_value=low, max_value=high, kinds=asked_kinds(features, arguments), n_jobs=arguments.jobs,
+        random_state=arguments.seed, verbose=1,
+    )  # fmt: skip
     rows = table.take(
         np.sort(np.random.default_rng(arguments.seed).choice(table.n_rows, count, replace=False))
     )
-    with console.placing(rows.where):
-        imputer.fit(_frame(table, rows, names))
+    with naming_options(), console.placing(rows.where):
+        imputer.fit(_frame(features, rows))
     return imputer.set_params(verbose=0).set_output(transform="pandas")
+
+
+def _offered(table: Table) -> int:
+    return min(table.n_rows, max(OFFERED_CELLS // len(table.columns), LEAST_ROWS))
 
 
 def _bounds(
@@ -86,43 +93,56 @@ def _has_levels(table: Table, name: str) -> bool:
     return column.yes_no or not column.numeric
 
 
-def _frame(table: Table, batch: Batch, names: list[str]) -> pd.DataFrame:
-    columns: dict[str, Any] = {}
-    for name in names:
-        cells = batch.numbers([name])[:, 0] if table.column(name).numeric else batch.labels(name)
-        columns[name] = pd.Categorical(cells) if _has_levels(table, name) else cells
-    return pd.DataFrame(columns)
+def _frame(features: Features, batch: Batch) -> pd.DataFrame:
+    X = features.frame(batch)
+    return X.astype({name: "category" for name in X if features.table.column(name).yes_no})
 
 
 def _completed(
-    imputer: nlfa.Imputer, table: Table, level: float | None, filled: Counter[str], console: Console
+    imputer: nlfa.Imputer, features: Features, level: float | None, filled: Counter[str], console: Console
 ) -> Iterator[Columns]:
     """The table with its holes filled, which are counted in `filled`."""
-    names = list(imputer.feature_names_in_)
+    table = features.table
     for batch in tables.following(table, console):
-        X = _frame(table, batch, names)
-        result = imputer.transform(X)
+        X = _frame(features, batch)
+        with console.placing(batch.where) if _offered(table) < table.n_rows else nullcontext():
+            result = imputer.transform(X)
         filled.update((X.isna() & result.notna()).sum().to_dict())
         columns = {}
         for name in table.names():
             column = table.column(name)
-            if name in result and column.holes:
-                cells = batch.filled(name, result[name].to_numpy(float if column.numeric else object))
-            else:
-                cells = batch.original(name)
+            changed = name in result and column.holes
+            cells = batch.filled(name, _fills(imputer, column, result)) if changed else batch.original(name)
             columns[table.heading(name)] = cells
-        yield {**columns, **(_doubts(imputer, table, X, level, console) if level else {})}
+        yield {**columns, **(_doubts(imputer, table, batch, X, level, console) if level else {})}
 
 
-def _doubts(imputer: nlfa.Imputer, table: Table, X: pd.DataFrame, level: float, console: Console) -> Columns:
+def _fills(imputer: nlfa.Imputer, column: Column, result: pd.DataFrame) -> np.ndarray:
+    """Levels, or numbers with the column's own decimals. Rounding does not cross --min or --max."""
+    cells = result[column.name]
+    if not column.numeric or isinstance(imputer.categories_.get(column.name, [0])[0], str):
+        return cells.to_numpy(object)
+    values = pd.to_numeric(cells.astype(object) if column.yes_no else cells, "coerce").to_numpy(float)
+    if column.decimals is None:
+        return values
+    rounded, step = values.round(column.decimals), 10.0**-column.decimals
+    low, high = imputer.min_value.get(column.name, -np.inf), imputer.max_value.get(column.name, np.inf)
+    rounded = (rounded + step * (rounded < low) - step * (rounded > high)).round(column.decimals)
+    return rounded.clip(low, high) + 0.0  # without a negative zero
+
+
+def _doubts(
+    imputer: nlfa.Imputer, table: Table, batch: Batch, X: pd.DataFrame, level: float, console: Console
+) -> Columns:
     """Each number's interval, and the probability of each level that is written."""
-    (low, high), chances = imputer.interval(X, level), imputer.probabilities(X)
-    found = {}
+    ends = dict(zip(("low", "high"), imputer.interval(X, level), strict=True))
+    chances, found = imputer.probabilities(X), {}
     for name in X:
         if name in chances:
             found[f"{name}_probability"] = chances[name].to_numpy().max(1)
         elif not _has_levels(table, name):
-            found |= {f"{name}_low": low[name].to_numpy(), f"{name}_high": high[name].to_numpy()}
+            for end, result in ends.items():
+                found[f"{name}_{end}"] = batch.filled(name, _fills(imputer, table.column(name), result))
     taken = {name_key(name) for name in table.names()}
     names = {name: outputs.unused(name, "_new", taken) for name in found}
     if moved := [shown(new) for name, new in names.items() if new != name]:

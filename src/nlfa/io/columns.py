@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nlfa.io.cells import DATE, LONG_WHOLE, CellReader, Reading, as_text, is_text, matches
-from nlfa.io.levels import level_warnings, merge_spellings, real_words
+from nlfa.io.levels import level_warnings, merge_spellings, rating_order, rating_warnings, real_words
 from nlfa.io.missing import SuspectCodes
 from nlfa.io.options import TableError, listed, shown
 from nlfa.io.source import Kind, Source
@@ -20,6 +20,7 @@ _STRAY_SHARE = 0.1  # with more words than this, holes in their place would hide
 _MAX_LEVELS = 100  # text with more different values is not a category
 _MAX_SPELLINGS = 4 * _MAX_LEVELS  # each level may be spelled in several ways
 _SAMPLE = 2000  # values kept from the top of a column, to see whether they repeat or are dates
+_MOST_DECIMALS = 12  # numbers with more were not rounded
 _COUNTER_ROWS = 20  # a shorter run of 1, 2, 3, ... could well be a dose or a rank
 _LONG_COUNTER = 50  # values that a count must pass through if it starts elsewhere, skips or starts again
 _COUNTER_STEPS = 0.9  # the share of such a count's steps that are by one
@@ -48,11 +49,14 @@ class Column:
     unit: Unit | None = None
     holes: int = 0  # counted among numbers and levels only
     low: float = np.nan  # its least number
+    decimals: int | None = None  # those that its numbers were rounded to, if they were
     yes_no: bool = False  # whether its numbers are two codes, such as 0 and 1
     censored: int = 0  # cells that give only a limit, such as <0.05
     long: bool = False  # whether a whole number in it has more digits than a float keeps
     levels: Mapping[str, str] = field(default_factory=dict)  # the level for each spelling in a category
-    order: tuple[str, ...] = ()  # its levels from least to most, if the file says that they have an order
+    order: tuple[
+        str, ...
+    ] = ()  # its levels from least to most, if they are ratings or declared to be ordered
 
     @property
     def measured(self) -> bool:
@@ -78,6 +82,7 @@ class Profile:
         self.padded = 0  # cells with a leading zero
         self.long = False
         self.whole = True
+        self.decimals = 0
         self.low = np.inf
         self.high = -np.inf
         self.last = np.nan
@@ -130,6 +135,7 @@ class Profile:
         self.high = max(self.high, seen.max())
         exact = reading.limits == 0
         self.codes.add(seen if exact.all() else reading.values[exact & ~np.isnan(reading.values)])
+        self._add_decimals(seen.astype(np.float32) if pa.types.is_float32(cells.type) else seen)
         self.whole &= bool((seen == np.floor(seen)).all())
         if self.whole:
             with np.errstate(invalid="ignore", over="ignore"):
@@ -141,16 +147,24 @@ class Profile:
         if np.abs(seen).max() >= 1e15 and not pa.types.is_floating(cells.type):
             self.long |= bool(matches(as_text(cells), LONG_WHOLE).any())
 
+    def _add_decimals(self, seen: np.ndarray) -> None:
+        for part in seen[:8], seen:  # a few cells spare most of the passes over all
+            with np.errstate(over="ignore", invalid="ignore"):
+                while self.decimals <= _MOST_DECIMALS:
+                    if (part.astype(float).round(self.decimals).astype(part.dtype) == part).all():
+                        break
+                    self.decimals += 1
+
     @property
     def numeric(self) -> bool:
         if self.below + self.above == self.numbers and (self.words or (self.below and self.above)):
             return False  # with no exact number, these are classes such as <50 and >=50
         return self.numbers > self.words and self.words <= max(1, _STRAY_SHARE * (self.numbers + self.words))
 
-    def column(self, source: Source, needed: bool, habits: Collection[str]) -> Column:
+    def column(self, source: Source, needed: bool, used: bool, habits: Collection[str]) -> Column:
         """The verdict. A `needed` column is a measurement whatever it looks like.
 
-        `habits` is how the file spells its holes.
+        A `used` one is a measurement or a category. `habits` is how the file spells its holes.
         """
         if needed and not self.numeric and (self.words > 1 or self.words > len(self.strays)):
             example = f", such as {self._strays(source)}" if self.strays else ""
@@ -163,6 +177,16 @@ class Profile:
         if not self.words and not self.numbers:
             return Column(self.name, "empty", True, self.decimal, holes=self.rows)
         declared = source.kinds.get(self.name)
+        if used:
+            if self.numeric and declared != "category" and not self._coded():
+                return self._numeric_column("number", yes_no=False)
+            column = self._text_column(source, habits, "category")
+            if not column.levels:
+                raise TableError(
+                    f"column {shown(self.name)} cannot be fitted: it does not hold numbers, and a category "
+                    f"needs from 2 to {_MAX_LEVELS} different values."
+                )
+            return column
         if declared == "date":
             return Column(self.name, "date")
         if self.numeric and declared != "category":
@@ -170,7 +194,7 @@ class Profile:
             if kind in ("id", "date") or not self._coded():
                 two_codes = self.whole and self.high - self.low == 1 and not self.below + self.above
                 return self._numeric_column(kind, yes_no=bool(two_codes))
-        return self._text_column(source, habits)
+        return self._text_column(source, habits, declared)
 
     def _numeric_column(self, kind: Kind, yes_no: bool) -> Column:
         return Column(
@@ -181,22 +205,24 @@ class Profile:
             unit=self.unit,
             holes=self.rows - self.numbers,
             low=self.low,
+            decimals=self.decimals if self.decimals <= _MOST_DECIMALS else None,
             yes_no=yes_no,
             censored=self.below + self.above,
             long=self.long,
         )
 
-    def _text_column(self, source: Source, habits: Collection[str]) -> Column:
+    def _text_column(self, source: Source, habits: Collection[str], declared: Kind | None) -> Column:
         words = real_words(self.holes, self.spellings, {*habits, *self.reader.markers})
         counts = self.spellings + words
         order = [level.strip() for level in source.orders.get(self.name, ())]
         levels = {level: level for level in counts} if order else merge_spellings(counts)
-        kind = self._text_kind(len(set(levels.values())), source.kinds.get(self.name))
+        kind = self._text_kind(len(set(levels.values())), declared)
         if kind not in ("category", "constant"):
             return Column(self.name, kind)
         order = [
             level for level in dict.fromkeys(order) if level and level.lower() not in self.reader.markers
         ]
+        order = order or rating_order(levels.values())
         return Column(self.name, kind, holes=self.rows - counts.total(), levels=levels, order=tuple(order))
 
     def _name_words(self) -> str:
@@ -267,6 +293,7 @@ class Profile:
         if column.kind in ("id", "date"):
             return []
         found = level_warnings(self.name, column.levels)
+        found += [] if column.order else rating_warnings(self.name, column.levels.values())
         with_units = matches(self.sample, _WITH_UNIT).sum() > len(self.sample) / 2
         if self.numeric and self._coded():
             sign = "leading zeros" if self.padded else "more digits than a measurement"

@@ -1,16 +1,20 @@
 """Which spellings in a column of words are one level, and whether a word such as NA is a level at all."""
 
 import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from itertools import combinations
 from unicodedata import category, normalize
 
 from nlfa.io.cells import MISSING_WORDS
 from nlfa.io.names import name_key
 from nlfa.io.options import listed, shown
+from nlfa.table.words import ranks
 
 _SYMBOL_LENGTH = 2  # in text this short, letter case can be the meaning: the genotypes Aa and aa
 _SLIP_SHARE = 0.1  # of the commonest spelling; a rarer one is a slip of the keyboard
+_FEWEST_RATINGS, _MOST_ANSWERS = 3, 12  # so many words of one scale among so few are no accident
 _TWO_CAPITALS = re.compile("[A-Z]{2}")
 
 
@@ -66,6 +70,26 @@ def level_warnings(name: str, levels: Mapping[str, str]) -> list[str]:
             "case, and were kept as separate levels."
         )
     return found
+
+
+def rating_order(levels: Iterable[str]) -> list[str]:
+    """The levels from least to most if they are the steps of a rating scale, and else nothing."""
+    distinct = list(dict.fromkeys(levels))
+    return [level for _, level in sorted(zip(ranks(distinct), distinct, strict=False))]
+
+
+def rating_warnings(name: str, levels: Iterable[str]) -> list[str]:
+    """For a rating scale that one or two other answers, such as "Don't know", keep from being one."""
+    distinct = sorted(set(levels))
+    for count in range(1, 3 if len(distinct) <= _MOST_ANSWERS else 0):
+        for odd in combinations(distinct, count):
+            if len(rating_order(set(distinct) - set(odd))) >= _FEWEST_RATINGS:
+                options = " ".join(f"--missing={shlex.quote(word)}" for word in odd)
+                return [
+                    f"Column {shown(name)} would be a rating scale but for {listed(list(map(shown, odd)))}. "
+                    f"If that is no answer, give {options}."
+                ]
+    return []
 
 
 def _groups(spellings: Iterable[str]) -> list[list[str]]:

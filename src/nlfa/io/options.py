@@ -9,7 +9,7 @@ class TableError(ValueError):
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """The command-line options of the same names. What is left as None is worked out from the file."""
+    """What the command line's options say. What is left as None is worked out from the file."""
 
     separator: str | None = None  # one character, "tab" or "space"
     decimal: str | None = None  # "." or ","
@@ -18,6 +18,7 @@ class ReadOptions:
     encoding: str | None = None  # UTF-8 if None
     missing: tuple[str, ...] = ()  # further markers of a missing value, each VALUE or COLUMN=VALUE
     numeric: tuple[str, ...] = ()  # columns that are measurements, whatever they look like
+    used: tuple[str, ...] = ()  # columns that are measurements or else categories, never IDs or free text
 
     def __post_init__(self) -> None:
         if self.separator is not None:

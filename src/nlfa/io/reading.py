@@ -23,22 +23,24 @@ def read_table(
     options: ReadOptions | None = None,
     *,
     expect: Sequence[str] = (),
+    as_text: Sequence[str] = (),
     ignore: Sequence[str] = (),
 ) -> Table:
     """Read a file and classify its columns, or raise a `TableError` that says why not.
 
-    `expect` names the columns that a model needs as numbers. All must be present, and are read as
-    numbers whatever they look like.
+    `expect` names the columns that a model needs. All must be present, and are read as numbers whatever
+    they look like, unless they are also in `as_text`.
     Columns in `ignore`, or outside those expected, are only carried along: a flaw in one makes it text.
     """
     options = options or ReadOptions()
     try:
         source = _open(Path(path), options, expect)
-        wanted = match_names(expect, source.names)
+        matched = zip(expect, match_names(expect, source.names), strict=True)
+        wanted = {found for name, found in matched if name not in as_text}
         needed = {*wanted, *match_each(options.numeric, source.names)}
-        ignored = set(source.names) - set(wanted) if wanted else set(match_each(ignore, source.names))
+        ignored = set(source.names) - wanted if expect else set(match_each(ignore, source.names))
         table = _classify(source, options, needed, ignored)
-        if not needed:
+        if not needed and not expect:
             refuse_matrix(table)
         return table
     except TableError as error:
@@ -84,11 +86,12 @@ def _classify(source: Source, options: ReadOptions, needed: set[str], ignored: s
             profile.add(cells)
 
     habits = hole_habits(profiles, source)
+    used = match_each(options.used, source.names)
     columns = []
     warnings = []
     bare = True
     for profile, mark in zip(profiles, marks, strict=True):
-        column = profile.column(source, profile.name in needed, habits)
+        column = profile.column(source, profile.name in needed, profile.name in used, habits)
         bare &= column.measured or column.kind == "empty"
         doubt = mark if column.measured and isinstance(mark, TableError) else None
         if column.name not in ignored:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from nlfa.io import limits
 from nlfa.io.cells import LONG_WHOLE, CellReader, Reading, as_text, is_text, mask, matches
 from nlfa.io.columns import Column
+from nlfa.io.levels import level_key
 from nlfa.io.names import match_names
 from nlfa.io.options import Dialect, TableError, shown
 from nlfa.io.source import Kind, Source
@@ -106,12 +107,6 @@ class Table:
             file.flush()
             return np.memmap(file, dtype=dtype, mode="r", shape=shape)
 
-    def limits(self, name: str) -> np.ndarray:
-        """`Batch.limits` for all rows."""
-        if not self.column(name).censored:
-            return np.zeros(self.n_rows, np.int8)
-        return np.concatenate([batch.limits(name) for batch in self.batches()])
-
 
 @dataclass(frozen=True)
 class Batch:
@@ -160,6 +155,19 @@ class Batch:
         """Any column as an object array of trimmed text, None where missing. A level has one spelling."""
         return self._labels(name).to_numpy(zero_copy_only=False)
 
+    def levels(self, name: str, known: Sequence[Any]) -> np.ndarray:
+        """`labels` for a model that knows these levels: a cell that spells one of them becomes that level."""
+        column, cells = self._get(name)
+        reader = self._table._readers[column.name]
+        coded = pc.utf8_trim_whitespace(as_text(cells)).fill_null("").dictionary_encode()
+        exact = {str(level).strip(): level for level in known}
+        near = {level_key(text): level for text, level in reversed(exact.items())}
+        found = reader.labels(coded.dictionary).to_numpy(zero_copy_only=False)
+        for k, text in enumerate(coded.dictionary.to_pylist()):
+            if text and text.lower() not in reader.markers:
+                found[k] = exact.get(text, near.get(level_key(column.levels.get(text, text)), found[k]))
+        return found[coded.indices.to_numpy()]
+
     def original(self, name: str) -> Cells:
         """The cells as they stand in the file."""
         column, cells = self._get(name)
@@ -201,6 +209,10 @@ class Batch:
         values = np.where(holes, fills, observed)
         if pa.types.is_floating(cells.type):
             return pa.array(values, from_pandas=True).cast(cells.type)
+        if pa.types.is_integer(cells.type):
+            ends = np.iinfo(cells.type.to_pandas_dtype())
+            whole = np.where(holes, fills, 0).round().clip(ends.min, np.nextafter(ends.max + 1.0, 0))
+            return pc.if_else(holes, pa.array(whole, from_pandas=True).cast(cells.type, safe=False), cells)
         if pa.types.is_decimal128(cells.type):
             widest = pa.decimal128(38, cells.type.scale)  # a fill may be larger than any observed value
             return pc.if_else(holes, pa.array(values, from_pandas=True).cast(widest), cells.cast(widest))

@@ -70,10 +70,16 @@ class _ForgivingCache(FunctionCache):
             _say_once(f"the kernels could not be saved ({type(error).__name__}); {_ADVICE}")
 
 
+def _writable(argument: Any) -> Any:
+    if isinstance(argument, np.ndarray):
+        return argument if argument.flags.writeable else np.array(argument)
+    return argument._make(map(_writable, argument)) if hasattr(argument, "_make") else argument
+
+
 def entry(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiles a function that Python calls, and caches it on disk where some folder is writable.
 
-    A read-only array is passed as a copy, since Numba would compile the whole kernel again for it.
+    A read-only array, alone or in a named tuple, is passed as a copy: Numba would compile again for it.
     """
     function.__qualname__ += "_" + _digest()  # names the cache; Numba itself watches only the one file
     kernel = numba.njit(**_OPTIONS)(function)
@@ -84,7 +90,7 @@ def entry(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def call(*given: Any) -> Any:
-        arguments = [np.array(a) if isinstance(a, np.ndarray) and not a.flags.writeable else a for a in given]
+        arguments = map(_writable, given)
         if kernel.overloads:
             return kernel(*arguments)
         with event.install_listener("numba:compile", _Announcer(cached)):

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.ticker import PercentFormatter
 from sklearn.utils.validation import check_is_fitted
 
+from nlfa.plot._levels import means_at, pictured_names
 from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, PALE, label, prepared, without_factors
 from nlfa.wording import column_names
 
@@ -73,7 +73,7 @@ def loadings(model: Any, columns: Sequence[str | int] | None = None, ax: Axes | 
     ['petal width (cm)', 'sepal length (cm)']
     """
     check_is_fitted(model)
-    names, ax = column_names(model), prepared(ax)
+    names, ax = pictured_names(model), prepared(ax)
     if model.n_components_ == 0:
         return without_factors(ax)
     shown = shown_columns(model, columns)
@@ -121,7 +121,7 @@ def curves(model: Any, columns: Sequence[str | int] | None = None, ax: Axes | No
     (4, 2)
     """
     check_is_fitted(model)
-    names, ax = column_names(model), prepared(ax)
+    names, ax = pictured_names(model), prepared(ax)
     if model.n_components_ == 0:
         return without_factors(ax)
     shown = shown_columns(model, columns)
@@ -163,7 +163,7 @@ def signal(model: Any, ax: Axes | None = None) -> Axes:
     'signal (blue) and noise (grey)'
     """
     check_is_fitted(model)
-    names, ax = column_names(model), prepared(ax, "bottom")
+    names, ax = pictured_names(model), prepared(ax, "bottom")
     order = np.argsort(-model.signal_share_, kind="stable")[: np.isfinite(model.signal_share_).sum()]
     shares, count = model.signal_share_[order], len(order)
     if count <= MOST_COLUMNS:
@@ -188,10 +188,7 @@ def _response(model: Any, factor: int, shown: np.ndarray) -> np.ndarray:
     others = np.random.default_rng(0).normal(size=(pairs, model.n_components_))
     factors = np.tile(np.vstack([others, -others]), (len(CURVE_POINTS), 1))
     factors[:, factor] = np.repeat(CURVE_POINTS, 2 * pairs)
-    frame = pd.DataFrame(model.inverse_transform(factors))
-    for name in frame.select_dtypes("category"):  # shown by whether its commonest level is the likeliest
-        frame[name] = frame[name].cat.codes == 0
-    rows = frame.to_numpy(float)[:, shown] - model.mean_[shown]
+    rows = means_at(model, factors)[:, shown] - model.mean_[shown]
     rows = np.divide(rows, model.scale_[shown], np.zeros_like(rows), where=model.scale_[shown] > 0)
     return rows.reshape(len(CURVE_POINTS), 2 * pairs, -1).mean(1).T
 

@@ -1,9 +1,12 @@
 """Picks the most unusual rows, and the cell to blame in each."""
 
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+
+from nlfa.table.frames import opened
 
 MARKED_ROWS = 10
 
@@ -18,12 +21,13 @@ class Reason(NamedTuple):
 
     @property
     def gap(self) -> float:
-        """Between the observed and the expected number; NaN for words."""
-        return np.nan if isinstance(self.expected, str) else abs(self.observed - self.expected)
+        """Between the observed and the expected number; NaN for words and censored cells."""
+        both = isinstance(self.observed, Real) and isinstance(self.expected, Real)
+        return abs(self.observed - self.expected) if both else np.nan
 
 
 def as_table(X: Any) -> Any:
-    return X if isinstance(X, pd.DataFrame | np.ndarray) else np.asarray(X)
+    return X if isinstance(X, pd.DataFrame | np.ndarray) else opened(X)
 
 
 def take(X: Any, rows: Any) -> Any:

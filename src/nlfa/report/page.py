@@ -10,6 +10,7 @@ import pandas as pd
 from nlfa import __version__, plot
 from nlfa.plot import _surprise
 from nlfa.plot._columns import MOST_COLUMNS, shown_columns, standard_loadings
+from nlfa.plot._levels import pictured_names, usual_levels
 from nlfa.plot._map import MOST_POINTS, draw_map, mapped_rows
 from nlfa.plot._rows import MOST_MARKS, surprise_chart
 from nlfa.report import words
@@ -38,20 +39,23 @@ def render(
         if isinstance(values, Sized) and len(values) != len(X):
             raise ValueError(f"{name} must hold one value for each of the {len(X):,} rows.")
     names, scores = column_names(model), model.surprise(X)
-    worst, factors = _surprise.most_unusual(scores), _factors(model, names)
+    worst, factors = _surprise.most_unusual(scores), _factors(model, pictured_names(model))
     labels = list(_at(X.index if row_names is None else row_names, worst)) if len(worst) else []
     with page_style():
         pictures = _pictures(model, X, color)
         pictures["unusual"] = picture(lambda ax: surprise_chart(scores, worst, labels, ax), 8.2, 1.9)
         unusual = _unusual(model, X.iloc[worst], scores[worst], labels, names) if len(worst) else []
-    columns = zip(names, model.mean_, model.scale_, model.noise_std_, model.signal_share_, strict=True)
+    columns = zip(
+        names, model.kinds_.values(), usual_levels(model), model.mean_, model.scale_, model.noise_std_,
+        model.signal_share_, strict=True,
+    )  # fmt: skip
     page = _template().render(
         title=title, version=__version__, model=model, notes=list(dict.fromkeys(notes)), pictures=pictures,
         n_rows=n_rows or len(X), n_given=len(X), n_mapped=min(len(X), MOST_POINTS), n_marks=MOST_MARKS,
         n_varied=int(np.count_nonzero(model.scale_ > 0)), n_pictured=MOST_COLUMNS,
         findings=words.findings(model), nonlinearity=words.nonlinearity(model), factors=factors,
         crowded=sum(factor["letters"] for factor in factors) > CROWDED_LETTERS,
-        unusual=unusual, columns=list(columns)[:MOST_LISTED_COLUMNS],
+        has_levels=any(usual_levels(model)), unusual=unusual, columns=list(columns)[:MOST_LISTED_COLUMNS],
     )  # fmt: skip
     return page.encode(errors="replace").decode()  # a file's name may hold bytes that are not text
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nlfa.wording import counted, percent
 
@@ -11,9 +12,9 @@ CLEAR_GAIN = 0.02  # nats per cell; a smaller gain is like shrinking every colum
 
 def number(value: Any, unit: float = np.nan) -> str:
     """To four significant digits, or as many as show a tenth of `unit`. A level stays a word."""
-    if isinstance(value, str):
-        return value
-    if np.isnan(value):
+    if isinstance(value, str | bool):
+        return str(value)
+    if pd.isna(value):
         return ""
     digits = 4
     if value and 0 < unit < np.inf:

@@ -1,0 +1,152 @@
+"""The columns that an estimator takes from a table: which they are, their kinds and their cells."""
+
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlfa.cli.console import CommandError, some
+from nlfa.io.cells import is_censored
+from nlfa.io.options import shown
+from nlfa.io.table import Batch, Table
+from nlfa.messages import KindError, ParameterError
+from nlfa.wording import counted
+
+_OPTIONS = {"n_components": "--factors", "n_jobs": "--jobs"}  # by the parameter that each sets
+
+
+@dataclass(frozen=True)
+class Features:
+    table: Table
+    names: list[str]  # as the model spells them
+    levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # of the columns that are not numbers
+
+    def frame(self, rows: Batch | None = None) -> pd.DataFrame:
+        """Some rows, or all. A large table of plain numbers is mapped from disk, and is not copied."""
+        batches = self.table.batches if rows is None else lambda: [rows]
+        numeric = [name for name in self.names if name not in self.levels]
+        numbers = pd.DataFrame((rows or self.table).numbers(numeric), columns=numeric, copy=False)
+        special: dict[str, Any] = {}
+        for name in self.names:
+            if name in self.levels:
+                known = list(self.levels[name])
+                cells = np.concatenate([batch.levels(name, known) for batch in batches()])
+                # A level that the model lacks is passed on, so that it can say so.
+                levels = list(dict.fromkeys([*known, *pd.unique(cells[pd.notna(cells)])]))
+                special[name] = pd.Categorical(cells, levels, ordered=bool(self.table.column(name).order))
+            elif self.table.column(name).censored:
+                sides = np.concatenate([batch.limits(name) for batch in batches()])
+                special[name] = _with_limits(numbers[name].to_numpy(), sides)
+        if not special:
+            return numbers
+        return pd.DataFrame(
+            {name: special[name] if name in special else numbers[name] for name in self.names}
+        )
+
+
+def _with_limits(values: np.ndarray, sides: np.ndarray) -> pd.Series:
+    """Numbers, with text such as <0.05 in the censored cells."""
+    cells = values.astype(object)
+    for side, sign in (-1, "<"), (1, ">"):
+        cells[sides == side] = [f"{sign}{limit!r}" for limit in cells[sides == side]]
+    return pd.Series(cells, dtype=object)
+
+
+def levels_of(model: Any) -> dict[str, list[Any]]:
+    """The levels of a model's columns of words, the commonest first."""
+    if not hasattr(model, "feature_names_in_"):
+        return {}
+    blank = pd.DataFrame(np.nan, [0], model.feature_names_in_)
+    row = pd.DataFrame(model.expected(blank)).select_dtypes("category")
+    found = {name: row[name].cat.categories.tolist() for name in row}
+    return {name: levels for name, levels in found.items() if any(map(_is_word, levels))}
+
+
+def _is_word(level: Any) -> bool:
+    return isinstance(level, bool) or (isinstance(level, str) and not is_censored(level))
+
+
+def choose(
+    table: Table, arguments: Namespace, all_categories: bool = False
+) -> tuple[Features, dict[str, str]]:
+    """What to fit, and the reason for every column that will not shape the fit.
+
+    Constant columns are in both, since a constant that moves makes a row abnormal.
+    """
+    left_out = {table.column(name).name: "excluded" for name in arguments.exclude}
+    if getattr(arguments, "color", None) is not None:
+        left_out[table.column(arguments.color).name] = "colours the report"
+    named = {table.column(name).name for name, _ in arguments.kind if name}
+    if both := [shown(name) for name in left_out if name in named]:
+        raise CommandError(f"--kind names {some(both)}, which --exclude or --color keeps out of the fit.")
+    if all_categories:
+        named.update(table.names("category", "constant"))
+    used = {c.name: c for c in table.columns if c.measured or c.order or c.name in named}
+    used = {name: column for name, column in used.items() if name not in left_out}
+    aside = {
+        column.name: left_out.get(column.name, column.reason)
+        for column in table.columns
+        if column.name not in used or column.kind in ("constant", "empty")
+    }
+    if table.n_rows < 2:
+        raise CommandError("the table has one row, and a fit needs at least two.")
+    if len(aside) == len(table.columns):
+        reasons = [f"{name} ({reason})" for name, reason in aside.items()]
+        raise CommandError(
+            f"no column of measurements is left to fit. Set aside: {some(reasons, 10)}. "
+            "--kind COLUMN=category brings in text, --numeric COLUMN takes a column as a measurement, "
+            "and --separator corrects a misjudged layout."
+        )
+    levels = {
+        name: column.order or list(dict.fromkeys(column.levels.values()))
+        for name, column in used.items()
+        if not column.numeric
+    }
+    return Features(table, list(used), levels), aside
+
+
+def asked_kinds(features: Features, arguments: Namespace) -> str | dict[str, str]:
+    """`--kind` as an estimator's `kinds`. Of the kinds for all columns, only "gaussian" applies to words."""
+    given = {name and features.table.column(name).name: kind for name, kind in arguments.kind}
+    common = given.pop("", "auto")
+    suited = [name for name in features.names if common == "gaussian" or name not in features.levels]
+    if not given and (common == "auto" or suited == features.names):
+        return common
+    return {name: common for name in suited if common != "auto"} | given
+
+
+@contextmanager
+def naming_options() -> Iterator[None]:
+    """An estimator's refusal names the command's option, not the parameter."""
+    try:
+        yield
+    except ParameterError as error:
+        raise CommandError(str(replace(error, name=_OPTIONS.get(error.name, f"--{error.name}")))) from error
+    except KindError as error:
+        raise CommandError(f"--kind: {error}") from error
+
+
+def column_lines(table: Table, model: Any, aside: dict[str, str], noun: str = "row") -> list[str]:
+    """The opening of a summary: what was used, as which kind, and what was not."""
+    by_kind = defaultdict(list)
+    for name, kind in used_kinds(model, aside).items():
+        by_kind[kind].append(name)
+    lines = [f"Read {counted(table.n_rows, noun)}."]
+    lines.append(f"Used {counted(sum(map(len, by_kind.values())), 'column')}, of these kinds:")
+    lines += [f"  {kind}: {some(names, 12)}" for kind, names in by_kind.items()]
+    if aside:
+        lines.append(f"Set aside: {some([f'{name} ({reason})' for name, reason in aside.items()])}.")
+    if any(table.column(name).numeric and reason in ("row ID", "date") for name, reason in aside.items()):
+        lines[-1] += " If one of these is a measurement, give --numeric COLUMN."
+    if any(table.column(name).kind == "category" and reason == "text" for name, reason in aside.items()):
+        lines.append("Text is carried through. To bring a column into the fit, give --kind COLUMN=category.")
+    return lines
+
+
+def used_kinds(model: Any, aside: dict[str, str]) -> dict[str, str]:
+    return {name: kind for name, kind in model.kinds_.items() if name not in aside}
