@@ -16,14 +16,14 @@ from nlfa.model.packed import Floats
 
 MOST_CYCLES, MOST_FREQUENCIES = 3, 24
 FIRST_HARMONICS = 6  # a cycle always gets these; it gets a higher one if that stands out by itself
-FEWEST_TURNS = 2.5
+FEWEST_TURNS = 4  # with fewer, a cycle cannot be told from wandering
 CHANCE = 1e-3  # that a series without cycles is given one
 HARMONIC_CHANCE = 1e-3  # likewise for one frequency that is named in advance
 FINENESS = 8  # ordinates between two Fourier frequencies
 NEARBY = 41  # Fourier frequencies that set the typical ordinate
-MOST_COMPONENTS = 8
-MOST_ROWS = 1 << 16
-SUBHARMONICS = range(7, 1, -1)  # the highest peak may be any of these harmonics of the true cycle
+TRUST = 0.65  # discounts a peak for the error of that typical ordinate
+MOST_COMPONENTS = 8  # fainter ones add more noise than power
+SUBHARMONICS = 4, 3, 2  # the highest peak may be any of these harmonics of the true cycle
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class _Spectrum:
     """The periodogram of the leading components, summed, on a fine grid of frequencies."""
 
     def __init__(self, series: Series) -> None:
-        rows = series.rows[-MOST_ROWS:]
+        rows = series.rows
         components = _whitened(series, rows)
         places = np.round(series.times[rows] - series.times[rows].min()).astype(np.int64)
         span = int(min(places.max() + 1, 2 * len(rows)))
@@ -72,6 +72,7 @@ class _Spectrum:
             typical = ndimage.median_filter(power[::FINENESS], NEARBY, mode="mirror") / np.log(2)
             typical = np.maximum(typical, 1e-9 * power.mean() + 1e-300)
             self._power += power / np.repeat(typical, FINENESS)[: len(power)]
+        self._side_bands = 2 * self.resolution, 6 * self.resolution
         self._grid = np.arange(len(self._power)) / self._size
         self._open = self._grid >= FEWEST_TURNS * self.resolution
 
@@ -79,8 +80,8 @@ class _Spectrum:
         return np.interp(frequencies, self._grid, self._power)
 
     def chances(self, frequencies: Floats) -> Floats:
-        """Of so much power without a cycle. Halving the excess allows for the error of the typical level."""
-        return gammaincc(max(self.count, 1), (self.power(frequencies) + self.count) / 2 * 1.3)
+        """Of so much power without a cycle."""
+        return gammaincc(max(self.count, 1), TRUST * (self.power(frequencies) + self.count))
 
     def strongest(self, calendar: Sequence[float]) -> float | None:
         """The period of the highest peak that is not yet explained, if that is beyond chance."""
@@ -90,7 +91,7 @@ class _Spectrum:
             return next((period for period in named if self.chances(1 / period) < HARMONIC_CHANCE), None)
         for k in SUBHARMONICS:
             lower = peak / k
-            if self._is_open(lower) and self.chances(lower) < HARMONIC_CHANCE and k < 5:
+            if self._is_open(lower) and self.chances(lower) < HARMONIC_CHANCE:
                 return self._tuned(lower, calendar)
         return self._tuned(peak, calendar)
 
@@ -112,7 +113,7 @@ class _Spectrum:
     def explain(self, period: float) -> None:
         """Closes the harmonics of this period, with the side bands that a changing amplitude gives them."""
         harmonic = np.maximum(np.round(self._grid * period), 1)
-        self._open &= np.abs(self._grid - harmonic / period) > min(6 * self.resolution, 0.1 / period)
+        self._open &= np.abs(self._grid - harmonic / period) > np.clip(0.1 / period, *self._side_bands)
 
 
 def _whitened(series: Series, rows: np.ndarray) -> Floats:

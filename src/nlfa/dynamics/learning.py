@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from nlfa.dynamics import guesses
+from nlfa.dynamics.autoregression import Autoregression
 from nlfa.dynamics.cycles import Cycles
 from nlfa.dynamics.model import DynamicModel, Start
 from nlfa.dynamics.network_regression import NetworkRegression
@@ -27,8 +28,7 @@ NOISE_LAGS = 2  # beside factors, which carry most of what a third would add
 # The second network is tried if its inputs are few and the rows many, and it is grown if after some steps
 # it predicts the last rows, which it has not seen, better by so many nats for each variable.
 MOST_NETWORK_INPUTS, FEWEST_NETWORK_ROWS = 30, 200
-TRIAL_ROWS, TRIAL_SHARE, TRIAL_STEPS, TRIAL_GAIN = 1500, 0.8, 8, 0.03
-LINEAR_RIVAL_ROUNDS = 2
+TRIAL_ROWS, TRIAL_SHARE, TRIAL_STEPS, TRIAL_GAIN = 1200, 0.8, 8, 0.03
 
 
 class Learner:
@@ -42,6 +42,7 @@ class Learner:
         likelihoods: tuple[Likelihood, ...],
         inverter: Inverter | None,
         rng: np.random.Generator,
+        random_walks: bool = False,
     ) -> None:
         self.engine, self.rng = engine, rng
         states = guesses.hidden_values(series.z, likelihoods)[0]
@@ -55,7 +56,9 @@ class Learner:
         blocks = tuple(guesses.first_dynamics(*each, n_waves) for each in zip(parts, lags, strict=True))
         start = Start.of(series, interpolated(np.hstack(parts)))
         self.smoother = Smoother(engine, DynamicModel(inverter, likelihoods, cycles, blocks, start), series)
-        self.regressions: list[LinearRegression | NetworkRegression] = list(map(LinearRegression, lags))
+        self.regressions: list[LinearRegression | NetworkRegression] = [
+            LinearRegression(k, random_walks=random_walks) for k in lags
+        ]
         self.paths: list[Floats] = []  # of the states, as last drawn
 
     @property
@@ -76,6 +79,11 @@ class Learner:
             self._sweep()
         return self
 
+    def cost(self) -> float:
+        """Minus the evidence bound, but for terms that all dynamics of the same factors share."""
+        self.smoother.step()
+        return self.smoother.cost() + sum(regression.cost for regression in self.regressions)
+
     def remembering(self, regression: LinearRegression) -> DynamicModel:
         """The model with a long memory, which is learned from the last paths."""
         smoother = self.smoother
@@ -85,23 +93,22 @@ class Learner:
 
     def with_network(self) -> "Learner | None":
         """A rival whose first block also has the second network, if that shows promise."""
-        smoother, block, part = self.smoother, self.model.blocks[0], self.model.parts[0]
-        rows = smoother.series.rows[-TRIAL_ROWS:]
-        if LEAD * block.size > MOST_NETWORK_INPUTS or len(rows) < FEWEST_NETWORK_ROWS:
+        smoother, size = self.smoother, self.model.blocks[0].size
+        rows, path = smoother.series.rows[:TRIAL_ROWS], self.paths[0][:, self.model.parts[0]]
+        if LEAD * size > MOST_NETWORK_INPUTS or len(rows) < FEWEST_NETWORK_ROWS:
             return None
-        early, late = np.split(rows, [int(TRIAL_SHARE * len(rows))])
-        series = replace(smoother.series)
-        vars(series)["rows"] = early
-        path = smoother.states(smoother.path)[:, part]
-        path = self.paths[0][:, part]
-        linear = LinearRegression(LEAD).fitted(series, [path], smoother.waves)[1]
-        regression = NetworkRegression.beside(linear, series, path, self.rng)
+        late = rows[int(TRIAL_SHARE * len(rows)) :]
+        early = smoother.series.until(late[0])
+        linear = LinearRegression(LEAD).fitted(early, [path], smoother.waves)[1]
+        regression = NetworkRegression.beside(linear, early, path, self.rng)
         for _ in range(TRIAL_STEPS):
-            regression, bent = regression.fitted(series, [path], smoother.waves)
-        errors = [path[late] - each.predicted(lagged(path, late, LEAD), smoother.waves[late]) for each in (linear, bent)]
-        volumes = [np.linalg.slogdet(e.T @ e + 1e-9 * np.eye(block.size))[1] for e in errors]
-        self.gain = (volumes[0] - volumes[1]) / (2 * block.size)
-        if self.gain < TRIAL_GAIN:
+            regression, bent = regression.fitted(early, [path], smoother.waves)
+
+        def volume(block: Autoregression) -> float:
+            errors = path[late] - block.predicted(lagged(path, late, LEAD), smoother.waves[late])
+            return np.linalg.slogdet(errors.T @ errors + 1e-9 * np.eye(size))[1]
+
+        if volume(linear) - volume(bent) < 2 * size * TRIAL_GAIN:
             return None
         rival = self.moved_to(smoother.series)
         rival.regressions[0] = regression

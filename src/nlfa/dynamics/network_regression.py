@@ -21,8 +21,8 @@ UNITS = 30
 FIRST_GAIN = 0.6  # the spread of a new unit's input
 FAINTEST_INPUT = 0.05  # of the mean variance; whitening stops here, since fainter directions are noise
 FIRST_PRECISIONS = 10.0, 1e-2, 10.0  # of A, for the waves, the linear inputs and the units
-TRIES = 8  # of one step, each with more damping
-MOST_ROWS = 3000
+TRIES, DAMPING_RANGE = 8, (1e-3, 1e6)  # of one step, each with more damping
+MOST_ROWS = 3000  # more are thinned out, which bounds the time of a step
 
 
 class _Fit(NamedTuple):
@@ -45,6 +45,7 @@ class NetworkRegression:
     B_precisions: Floats  # (1 + inputs,)
     damping: float = 1.0
     steps: int = 0
+    cost: float = 0.0  # what the weights add to the cost, in nats
 
     @classmethod
     def beside(
@@ -96,7 +97,11 @@ class NetworkRegression:
         back = np.linalg.inv(white)
         errors, free = fit.errors @ back, max(len(rows) - in_A.sum() - in_B.sum() / K, len(rows) / 4)
         covariance = share * errors.T @ errors / free + LEAST_VARIANCE * np.eye(K)
-        result = replace(self, B=B, covariance=covariance, damping=min(damping, 1e6), steps=self.steps + 1)
+        cost = penalties @ (fit.A**2).sum(1) + (self.B_precisions * B**2).sum()
+        cost -= K * (np.linalg.slogdet(fit.spread)[1] + np.log(penalties).sum())
+        cost -= 2 * np.log(root.diagonal()).sum() + UNITS * np.log(self.B_precisions).sum()
+        damping = float(np.clip(damping, *DAMPING_RANGE))
+        result = replace(self, B=B, covariance=covariance, damping=damping, steps=self.steps + 1, cost=cost / 2)
         if self.steps >= 3:  # new units are not judged before they have adapted
             A_precisions = (K * in_A + 1e-3) / (np.bincount(groups, (fit.A**2).sum(1), 3) + 1e-6)
             B_precisions = (in_B + 1) / ((B**2).sum(0) + 1)

@@ -55,6 +55,9 @@ class PathPrecision:
         envelope.substitute(self._values, self._starts, x, False)
         return self._scattered(x)
 
+    def log_determinant(self) -> float:
+        return 2 * float(np.log(self._values[self._starts[:-1]]).sum())
+
     def variances(self) -> Floats:
         return self._scattered(self._inverse()[self._starts[:-1]])
 

@@ -21,7 +21,9 @@ from nlfa.model.packed import Floats, Indices
 ROUNDS = 3  # of updating the priors and the covariance; they carry over to the next call
 FIRST_PRECISION, FIRST_OWN_VARIANCE = 100.0, 0.3
 PRECISION_RANGE = 1e-3, 1e7  # in rows' worth
-SHRINKAGE = 0.1  # of the covariance towards its diagonal, in rows' worth for each variable
+# The covariance is shrunk towards its diagonal by so much when there are as many variables as rows. With more
+# rows that fades fast, since it would hide the almost exact relations that tell most about a hole or a fault.
+SHRINKAGE, SHRINKAGE_POWER = 0.1, 4
 LEAST_VARIANCE = 1e-9
 # Least squares finds some pull to the mean even in a random walk (Dickey and Fuller, 1979). With
 # `random_walks`, a pull that is fewer standard errors strong than this is taken to be none.
@@ -40,6 +42,7 @@ class Priors:
     own_mean: Floats  # of each own input's weight
     own_variance: Floats
     covariance: Floats
+    cost: float = 0.0  # what the weights add to the cost, in nats
 
 
 def memory_basis(period: float | None) -> Floats:
@@ -73,6 +76,10 @@ class LinearRegression:
     crossed: bool = True  # whether a variable's past may move the others
     random_walks: bool = False
     priors: Priors | None = None
+
+    @property
+    def cost(self) -> float:
+        return self.priors.cost if self.priors else 0.0
 
     def fitted(
         self, series: Series, paths: list[Floats], waves: Floats
@@ -135,14 +142,14 @@ class _Solver:
         spread = np.linalg.inv(self.gram[:F, :F] + np.diag(penalties))
         projection = spread @ self.gram[:F, F:]
         rest = self.gram[F:, F:] - self.gram[F:, :F] @ projection  # with the shared weights integrated out
-        own, variances = self._own_weights(rest, priors, random_walks)
+        own, variances, own_volume = self._own_weights(rest, priors, random_walks)
 
         to_errors = np.vstack([-(own[:, :, None] * np.eye(K)[:, None]).reshape(-1, K), np.eye(K)])
         shared = projection @ to_errors
         squares = to_errors.T @ rest @ to_errors
         squares = (squares + squares.T) / 2
         known = np.clip(1 - variances / priors.own_variance, 0, 1).sum() / K
-        extra = SHRINKAGE * K / self.n * np.abs(squares.diagonal()) + LEAST_VARIANCE * self.n
+        extra = SHRINKAGE * min(K / self.n, 2) ** SHRINKAGE_POWER * np.abs(squares.diagonal()) + LEAST_VARIANCE * self.n
         covariance = (squares + np.diag(extra)) / max(self.n - known, 1)
 
         determined = np.bincount(self.groups, 1 - spread.diagonal() * penalties)
@@ -150,10 +157,14 @@ class _Solver:
         precisions = np.clip((K * determined + 1e-3) / (sizes + 1e-9), *PRECISION_RANGE)
         mean = own.sum(0) / (K + 1)  # as if one more variable had no weights
         variance = (((own - mean) ** 2 + variances).sum(0) + mean**2) / K + 1e-8
-        return Priors(precisions, mean, variance, covariance), own, shared
 
-    def _own_weights(self, rest: Floats, priors: Priors, random_walks: bool) -> tuple[Floats, Floats]:
-        """Their means and variances, by generalised least squares for all variables at once."""
+        # Each set of weights costs (log det(posterior precision / prior precision) + its prior's squares) / 2
+        cost = priors.precisions @ sizes - K * (np.linalg.slogdet(spread)[1] + np.log(penalties).sum())
+        cost += own_volume + ((own - priors.own_mean) ** 2 / priors.own_variance).sum()
+        return Priors(precisions, mean, variance, covariance, cost / 2), own, shared
+
+    def _own_weights(self, rest: Floats, priors: Priors, random_walks: bool) -> tuple[Floats, Floats, float]:
+        """Their means, variances and log det(precision / prior's), by generalised least squares."""
         K = self.K
         coupling = np.repeat(np.linalg.inv(priors.covariance), self.each, axis=0)
         prior = np.tile(1 / priors.own_variance, K)
@@ -169,4 +180,5 @@ class _Solver:
             weak = levels[means[levels] > -SURE_PULL * np.sqrt(variances[levels])]
             between = root.T @ root[:, weak]
             means -= between @ np.linalg.solve(between[weak], means[weak])  # given that these are zero
-        return means.reshape(K, -1), variances.reshape(K, -1)
+        volume = np.log(factor.diagonal() ** 2 / prior).sum()
+        return means.reshape(K, -1), variances.reshape(K, -1), float(volume)

@@ -56,17 +56,20 @@ class Series:
     def without(self, cells: np.ndarray) -> "Series":
         return replace(self, z=np.where(cells, np.nan, self.z))
 
-    def excerpt(self, spans: Sequence[tuple[int, int]]) -> tuple["Series", Indices]:
-        """These ranges of rows, each cut off from the others. Also returns the rows that were taken."""
+    def until(self, stop: int) -> "Series":
+        return Series(self.z[:stop], self.times[:stop], self.ages[:stop])
+
+    def excerpt(self, spans: Sequence[tuple[int, int]]) -> "Series":
+        """These ranges of rows, each cut off from the others."""
         parts = [self.rows[slice(*np.searchsorted(self.rows, span))] for span in spans]
         rows = np.concatenate(parts)
         steps = np.concatenate([np.arange(len(part)) > 0 for part in parts]) & (self.ages[rows] > LEAD)
-        return Series.of(self.z[rows], self.times[rows], steps.astype(np.intp))[0], rows
+        return Series.of(self.z[rows], self.times[rows], steps.astype(np.intp))[0]
 
     def before(self, ends: Indices, length: int) -> "Series":
         """A stretch of up to `length` rows that ends at each of `ends`."""
         firsts = ends - np.minimum(self.ages[ends], length - 1)
-        return self.excerpt(list(zip(firsts, ends + 1, strict=True)))[0]
+        return self.excerpt(list(zip(firsts, ends + 1, strict=True)))
 
 
 def lagged(path: Floats, rows: Indices, lags: int) -> Floats:

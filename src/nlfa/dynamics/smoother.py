@@ -13,21 +13,21 @@ likelihood's site, which is refreshed by expectation propagation (Minka, 2001).
 import numpy as np
 
 from nlfa.dynamics.autoregression import Autoregression
+from nlfa.dynamics.guesses import first_path, hidden_values
 from nlfa.dynamics.model import DynamicModel
 from nlfa.dynamics.precision import PathPrecision
 from nlfa.dynamics.series import LEAD, Series, lagged
 from nlfa.model.engine import Engine
-from nlfa.model.likelihoods import Likelihood, Outputs
+from nlfa.model.likelihoods import Outputs
 from nlfa.model.packed import Floats, Indices
-from nlfa.dynamics.guesses import first_path, hidden_values
 
 MOST_STEPS, TOLERANCE = 6, 2e-3  # steps stop when one gains fewer nats than this for each unknown
-HALVINGS = 8
-FIRST_SITE_PRECISION = 3.0
+HALVINGS = 8  # of a step that would raise the cost
+FIRST_SITE_PRECISION = 3.0  # about what a yes or no tells of a standard normal y
 SITE_RATE = 0.7  # neighbours' sites are refreshed all at once, so each moves only part of the way
 MOST_SITE_WEIGHT = 1 - 1e-4
 MEMORY_STEPS, MEMORY_TOLERANCE = 25, 1e-4  # of conjugate gradients, likewise
-CHUNK_NUMBERS = 1 << 21
+CHUNK_NUMBERS = 1 << 21  # of the slopes that are held at once
 
 
 class Smoother:
@@ -102,6 +102,25 @@ class Smoother:
         y = (self.path + self.precision.draw(rng))[:, self.model.Q :]
         return self.model.recorded(self.series.z, y, rng)
 
+    def cost(self) -> float:
+        """Minus the log evidence of the cells given the weights, without the warps' Jacobians:
+
+        C(mean) + (log det precision + sum of log det covariance over the innovations and leads) / 2
+
+        A site only stands in for its likelihood, so it is scaled to have the same integral.
+        """
+        model, precision = self.model, self.precision
+        volume = len(self.series.rows) * sum(np.linalg.slogdet(block.covariance)[1] for block in model.blocks)
+        volume += len(self._leads) * np.linalg.slogdet(model.start.covariance)[1]
+        volume += precision.log_determinant() + np.count_nonzero(~precision.free) * np.log(2 * np.pi)
+        others, weights = self._cavities(), self._site_precisions
+        mean, variance = others.mean, others.noise
+        scales = (mean + variance * self._site_pulls) ** 2 / (1 + variance * weights) - mean**2
+        scales = (scales / variance - np.log1p(variance * weights)) / 2
+        for likelihood, prepared in self._prepared:
+            scales[:, likelihood.columns] += likelihood.sites(prepared, others.of(likelihood.columns)).cost
+        return self._cost(self.path, model.blocks)[0] + float(volume / 2 + scales[self._sited].sum())
+
     def _cost(self, path: Floats, blocks: tuple[Autoregression, ...]) -> tuple[float, Floats]:
         """C, but for a constant, and its gradient by the unknowns."""
         model, series, Q = self.model, self.series, self.model.Q
@@ -121,25 +140,38 @@ class Smoother:
         return float(squares + (white**2).sum()) / 2, gradient * self.precision.free
 
     def _linearise(self) -> None:
+        """Sets q's precision to the Gauss-Newton curvature of C at the path."""
         model, K = self.model, self.path.shape[1]
         self.precision.clear(np.hstack([np.zeros((len(self.path), model.Q)), self._site_precisions]))
-        first, start = model.blocks[0], model.start.whitener.reshape(LEAD, K, -1)
-        varying = first.size if first.network else model.Q
-        for all_rows, shared in (self.series.rows, model.slopes), (self._leads, start):
-            size = max(CHUNK_NUMBERS // (len(shared) * max(varying, 1) * shared.shape[2]), 1)
-            for rows in np.split(all_rows, np.arange(size, len(all_rows), size)):
-                own = np.tile(shared[:, :varying], (len(rows), 1, 1, 1))
-                if model.inverter:  # n = y - f(s), so a factor also moves the noise's residuals
-                    J = model.inverter.net.jacobians(self.path[rows[0] - len(shared) + 1 : rows[-1] + 1, :varying]) if shared is model.slopes else None
-                    for lag, slopes in enumerate(shared[:, varying:]):
-                        here = model.inverter.net.jacobians(self.path[rows - lag, :varying]) if J is None else J[rows - lag - rows[0] + len(shared) - 1]
-                        own[:, lag] -= np.tensordot(here, slopes, 1)
-                if first.network and shared is model.slopes:
-                    past = lagged(self.path[:, :varying], rows, LEAD).reshape(len(rows), -1)
-                    bends = first.network.jacobians(past) @ first.whitener
-                    own[:, 1:, :, :varying] -= bends.reshape(len(rows), LEAD, varying, varying)
-                self.precision.add(rows, shared, own)
+        start = model.start.whitener.reshape(LEAD, K, -1)
+        self.precision.add(self._leads, start, self._own_slopes(self._leads, start, None))
+        first, rows = model.blocks[0], self.series.rows
+        size = max(CHUNK_NUMBERS // (len(model.slopes) * first.size * K), 1)
+        for chunk in np.split(rows, np.arange(size, len(rows), size)):
+            self.precision.add(chunk, model.slopes, self._own_slopes(chunk, model.slopes, first))
         self.precision.factorise()
+
+    def _own_slopes(self, rows: Indices, shared: Floats, first: Autoregression | None) -> Floats:
+        """(rows, lags, variables, residuals), for the leading variables, whose slopes the networks bend."""
+        model = self.model
+        n = first.size if first and first.network else model.Q
+        own = np.tile(shared[:, :n], (len(rows), 1, 1, 1))
+        if model.inverter:  # n = y - f(s), so a factor also moves the noise's residuals
+            needed, places = np.unique(rows - np.arange(len(shared))[:, None], return_inverse=True)
+            jacobians = model.inverter.net.jacobians(self.path[needed, :n])
+            for lag, at in enumerate(places.reshape(len(shared), -1)):
+                own[:, lag] -= np.tensordot(jacobians[at], shared[lag, n:], 1)
+        if first and first.network:
+            past = lagged(self.path[:, :n], rows, LEAD).reshape(len(rows), -1)
+            own[:, 1:, :, :n] -= (first.network.jacobians(past) @ first.whitener).reshape(-1, LEAD, n, n)
+        return own
+
+    def _cavities(self) -> Outputs:
+        """Where all the other cells put each y that has a site, with that belief's variance as the noise."""
+        Q = self.model.Q
+        whole = 1 / np.where(self._sited, self.precision.variances()[:, Q:], 1)
+        variance = 1 / np.maximum(whole - self._site_precisions, 1e-6 * whole)
+        return Outputs(variance * (whole * self.path[:, Q:] - self._site_pulls), 1e-6 * variance, variance)
 
     def _refresh_sites(self) -> None:
         """Each site is matched to its likelihood where all the other cells put its y.
@@ -147,15 +179,12 @@ class Smoother:
         With that belief N(m, v) as the noise, a likelihood's weight w and target are those of a measurement
         of y at the target, with the precision w / (v (1 - w)).
         """
-        Q, sited = self.model.Q, self._sited
-        whole = 1 / np.where(sited, self.precision.variances()[:, Q:], 1)
-        variance = 1 / np.maximum(whole - self._site_precisions, 1e-6 * whole)
-        others = Outputs(variance * (whole * self.path[:, Q:] - self._site_pulls), 1e-6 * variance, variance)
+        others, sited = self._cavities(), self._sited
         for likelihood, prepared in self._prepared:
             own = likelihood.columns
             sites = likelihood.sites(prepared, others.of(own))
             weight = np.clip(sites.weight, 0, MOST_SITE_WEIGHT)
-            precision = weight / (variance[:, own] * (1 - weight))
+            precision = weight / (others.noise[:, own] * (1 - weight))
             for old, new in (self._site_precisions, precision), (self._site_pulls, precision * sites.target):
                 old[:, own] += SITE_RATE * (np.where(sited[:, own], new, 0) - old[:, own])
 

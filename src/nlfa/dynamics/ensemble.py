@@ -1,0 +1,62 @@
+"""What several models of one series say together, in standardised columns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from nlfa.dynamics.model import DynamicModel
+from nlfa.dynamics.pooling import Pool
+from nlfa.dynamics.series import Series, run_lengths
+from nlfa.dynamics.simulation import simulated
+from nlfa.dynamics.smoother import Smoother
+from nlfa.model.engine import Engine
+from nlfa.model.packed import Floats
+
+PAIRS = 500  # of paths in a forecast: its spread is then right to about 3%
+
+
+@dataclass(frozen=True)
+class Filling:
+    """Only the entries at holes mean anything. Arrays are (T, D)."""
+
+    mean: Floats
+    std: Floats
+    smoothers: list[Smoother]
+    holes: list[tuple[Floats, Floats]]  # each smoother's mean and variance
+    shares: Floats  # of the draws that come from each
+
+    def deviates(self, count: int, rng: np.random.Generator) -> Iterator[Floats]:
+        """Whole paths, each from one member, in that member's standard deviations from its mean."""
+        for k in rng.choice(len(self.shares), count, p=self.shares):
+            mean, variance = self.holes[k]
+            yield (self.smoothers[k].draw(rng) - mean) / np.sqrt(variance)
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    members: tuple[DynamicModel, ...]  # the last has the factors, if any has
+    gaps: Pool
+    forecasts: Pool | None
+
+    def filling(self, engine: Engine, series: Series) -> Filling:
+        smoothers = [Smoother(engine, self.members[k], series).settled() for k in self.gaps.counted]
+        holes = [smoother.holes() for smoother in smoothers]
+        means, variances = np.swapaxes(holes, 0, 1)
+        mean, std = self.gaps.pooled(means, variances, run_lengths(np.isnan(series.z)))
+        return Filling(mean, std, smoothers, holes, self.gaps.weights[self.gaps.counted].mean(1))
+
+    def factors(self, engine: Engine, series: Series) -> tuple[Floats, Floats]:
+        """Their (T, Q) means and (T, Q, Q) covariances."""
+        smoother, Q = Smoother(engine, self.members[-1], series).settled(), self.members[-1].Q
+        return smoother.path[:, :Q], smoother.precision.leading_covariances(Q)
+
+    def forecast(self, engine: Engine, series: Series, steps: int) -> tuple[Floats, Floats]:
+        """The (steps, D) mean and standard deviation after the last row. The same past gives the same answer."""
+        assert self.forecasts
+        found = [
+            simulated(engine, self.members[k], series, series.ends[-1:], steps, PAIRS, np.random.default_rng(0))
+            for k in self.forecasts.counted
+        ]
+        means, variances = np.swapaxes(found, 0, 1)[:, :, 0]
+        return self.forecasts.pooled(means, variances, np.arange(1, 1 + steps)[:, None])

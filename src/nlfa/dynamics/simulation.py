@@ -1,0 +1,63 @@
+"""Runs a model forward from the end of some stretches, along many drawn paths."""
+
+import numpy as np
+
+from nlfa.dynamics.guesses import hidden_values
+from nlfa.dynamics.model import DynamicModel
+from nlfa.dynamics.series import LEAD, Series, interpolated, lagged
+from nlfa.dynamics.smoother import Smoother
+from nlfa.model.engine import Engine
+from nlfa.model.packed import Floats, Indices
+
+RECENT = 64  # rows that are smoothed to find the present state; older ones matter only to the long memory
+FARTHEST = 1e6  # keeps growth that goes on for very many steps finite
+
+
+def simulated(
+    engine: Engine,
+    model: DynamicModel,
+    series: Series,
+    origins: Indices,
+    steps: int,
+    pairs: int,
+    rng: np.random.Generator,
+) -> tuple[Floats, Floats]:
+    """The mean and variance of the records after each of the rows `origins`, as (origins, steps, D).
+
+    No row after an origin is looked at. Paths come in opposite `pairs`, so a linear model's mean is exact.
+    """
+    smoother = Smoother(engine, model, series.before(origins, RECENT)).settled()
+    states, following = smoother.states(smoother.path), smoother.series.ends + 1
+    deviations = np.array([lagged(smoother.state_deviation(rng), following, LEAD) for _ in range(pairs)])
+    past = lagged(states, following, LEAD) + np.concatenate([deviations, -deviations])
+
+    blocks, memory = model.best_blocks, model.best_blocks[0].memory
+    changes = np.array([_changes(smoother, series, origin, k, len(memory)) for k, origin in enumerate(origins)])
+    roots = [np.linalg.cholesky(block.covariance).T for block in blocks]
+    means, variances = np.empty((2, len(origins), steps, series.z.shape[1]))
+    for step in range(steps):
+        waves, luck = model.cycles.waves(series.times[origins] + 1 + step), rng.normal(size=past[:pairs, :, 0].shape)
+        state = np.concatenate([luck, -luck])
+        for block, part, root in zip(blocks, model.parts, roots, strict=True):
+            state[..., part] = block.predicted(past[..., part], waves) + state[..., part] @ root
+        if len(memory):  # all paths share the memory of their mean
+            state += (changes * memory).sum(1)
+            changes = np.concatenate([(state - past[:, :, 0]).mean(0)[:, None], changes[:, :-1]], axis=1)
+        past = np.concatenate([np.clip(state, -FARTHEST, FARTHEST)[:, :, None], past[:, :, :-1]], axis=2)
+        y = past[:, :, 0, model.Q :] + model.outputs(past[:, :, 0])
+        rows = y.reshape(-1, y.shape[-1])
+        records = model.recorded(np.full(rows.shape, np.nan), rows, rng).reshape(y.shape)
+        means[:, step], variances[:, step] = records.mean(0), records.var(0)
+    return means, variances
+
+
+def _changes(smoother: Smoother, series: Series, origin: int, stretch: int, length: int) -> Floats:
+    """(length, D): the changes of y up to an origin, the latest first. Old holes get straight lines."""
+    result = np.zeros((length, series.z.shape[1]))
+    if length:
+        first = origin - min(series.ages[origin] - LEAD, length)
+        y = hidden_values(series.z[first : origin + 1], smoother.model.likelihoods)[0]
+        recent = smoother.path[smoother.series.stretches[stretch]][LEAD:][-len(y) :]
+        y[-len(recent) :] = recent
+        result[: len(y) - 1] = np.diff(interpolated(y), axis=0)[::-1]
+    return result
