@@ -74,3 +74,15 @@ def test_the_monitor_names_a_column_that_the_new_file_lacks(tmp_path):
     files = saved(TRUTH, tmp_path / "normal.csv"), saved(TRUTH.drop(columns="e"), tmp_path / "new.csv")
     assert "'e'" in refusal("monitor", *files, "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_sheet_of_percentages_and_its_csv_raise_no_more_than_false_alarms(tmp_path):
+    shares = (TRUTH[COLUMNS] + 6).round(1)
+    with pd.ExcelWriter(tmp_path / "a.xlsx", engine="openpyxl") as book:
+        (shares / 100).to_excel(book, index=False)
+        for row in book.sheets["Sheet1"].iter_rows(min_row=2):
+            for cell in row:
+                cell.number_format = "0.0%"
+    saved(shares.astype(str) + "%", tmp_path / "a.csv")
+    succeeds("monitor", tmp_path / "a.xlsx", tmp_path / "a.csv", "--out", tmp_path / "out")
+    assert len(read(tmp_path / "out" / "alarms.csv")) <= 6

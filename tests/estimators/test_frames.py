@@ -28,6 +28,8 @@ ANSWERS = "transform", "transform", "score_samples"
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
+MONEY = pd.ArrowDtype(pa.decimal128(9, 2))
+SIZES = pd.CategoricalDtype(["S", "M", "L", "XL"], ordered=True)
 # How each column's cells are drawn, and their type. The last three are passed through unfilled.
 KINDS = {
     "double": (lambda rng: rng.normal(size=ROWS), "float64"),
@@ -36,15 +38,15 @@ KINDS = {
     "byte": (lambda rng: rng.integers(0, 256, ROWS), "UInt8"),
     "account": (lambda rng: 2**62 + rng.integers(0, 10**6, ROWS), "Int64"),
     "tick": (lambda rng: rng.random(ROWS) < 0.5, "boolean"),
-    "price": (lambda rng: [Decimal(int(n)) / 100 for n in rng.integers(0, 9999, ROWS)], pd.ArrowDtype(pa.decimal128(9, 2))),
+    "price": (lambda rng: [Decimal(int(n)) / 100 for n in rng.integers(0, 9999, ROWS)], MONEY),
     "country": (lambda rng: rng.choice(["BW", "ZA", "NA"], ROWS), "string"),
     "product": (lambda rng: rng.choice(["007", "012", "310"], ROWS), "category"),
-    "size": (lambda rng: rng.choice(["S", "M", "L"], ROWS), pd.CategoricalDtype(["S", "M", "L", "XL"], ordered=True)),
+    "size": (lambda rng: rng.choice(["S", "M", "L"], ROWS), SIZES),
     "often": (lambda rng: rng.choice(["Never", "Sometimes", "Always"], ROWS), "string[pyarrow]"),
-    "day": (lambda rng: pd.Timestamp("2024") + pd.to_timedelta(rng.integers(0, 99, ROWS), "D"), "datetime64[ns]"),
+    "day": (lambda rng: pd.to_datetime(rng.integers(0, 99, ROWS), unit="D"), "datetime64[ns]"),
     "wait": (lambda rng: pd.to_timedelta(rng.integers(0, 99, ROWS), "s"), "timedelta64[ns]"),
     "note": (lambda rng: [f"note {k}" for k in rng.permutation(ROWS)], "string"),
-}  # fmt: skip
+}
 UNFILLED = list(KINDS)[-3:]
 INDEXES = (
     pd.RangeIndex(1000, 1000 + 3 * ROWS, 3, name="animal"),

@@ -3,6 +3,7 @@ import io
 import matplotlib
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -193,3 +194,18 @@ def test_bad_arguments_are_named():
         plot.factor_map(model, table, [1, 2], ax=axes())
     with pytest.raises(ValueError, match="scores must"):
         plot.control_chart(table, 0, axes())
+
+
+def test_a_rating_is_drawn_by_its_rank_and_a_category_by_the_chance_of_a_named_level():
+    model, _ = fitted("mixed")
+    ax = nlfa.plot.curves(model, ["cause", "often", "group"])
+    assert [name.get_text() for name in ax.get_yticklabels()] == ["cause", "often", "group = <img src=x>"]
+    steps = np.diff([line[:, 1] for line in ax.collections[1].get_segments()])
+    assert (steps * steps[0] >= 0).all()
+    assert (steps[:, 5:11] != 0).all()  # the likeliest level would move in jumps
+
+
+def test_a_polars_frame_with_words_is_mapped():
+    model, table = fitted("mixed")
+    ax = nlfa.plot.factor_map(model, pl.from_pandas(table.assign(lead=table["lead"].astype(str))))
+    assert len(ax.collections[-1].get_offsets()) == len(table)

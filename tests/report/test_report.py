@@ -132,3 +132,13 @@ def test_a_number_shows_a_tenth_of_its_unit(value, share):
     unit = abs(value) * share
     shown = float(words.number(value, unit).replace(",", ""))
     assert abs(shown - value) <= min(unit / 10, abs(value) / 1000) + 1e-300
+
+
+def test_ratings_and_censored_cells_are_shown_in_the_tables_words():
+    model, table = fitted("mixed")
+    table = table.copy()
+    first, second = table["cause"].nlargest(2).index
+    table.loc[first, "lead"], table.loc[second, "often"] = "<0.5", "Never"
+    page = render(model, table, title="Visits")
+    assert '>Never</td><td class="number">Always<' in page and ">&lt;0.5</td>" in page
+    assert re.search(r">often</td><td>ordinal</td>\s*<td[^>]*><bdi>Sometimes<", page)

@@ -10,7 +10,7 @@ import nlfa
 from benchmarks import problems
 
 HOSTILE = ["<img src=x>", "$a_{$", "_hidden", "</text><script>a()</script>", "温度 & \x00\n{{ 1 + 1 }}"]
-KINDS = ("none", "one", "curved", "many")
+KINDS = ("none", "one", "curved", "many", "mixed")
 WILD_ROW, BROKEN_ROW, EMPTY_ROW = 17, 40, 60
 
 
@@ -21,6 +21,19 @@ def _table(kind):
     if kind == "one":
         values = rng.normal(size=(200, 1)) * [1, -2, 3] + 0.3 * rng.normal(size=(200, 3))
         return pd.DataFrame(values, columns=HOSTILE[:3]), {"n_components": 1}
+    if kind == "mixed":
+        cause = rng.normal(size=300)
+        noisy = iter(cause + 0.3 * rng.normal(size=(4, 300)))
+        lead = np.exp(next(noisy)).round(2)
+        columns = {
+            "cause": cause + 0.1 * rng.normal(size=300),
+            "size": np.exp(next(noisy)),
+            "visits": rng.poisson(np.exp(cause)),
+            "often": np.array(["Never", "Sometimes", "Always"])[np.digitize(next(noisy), [-0.7, 0.7])],
+            "group": np.array(HOSTILE[2::-1])[np.digitize(next(noisy), [-1, -0.3])],
+            "lead": pd.Series(lead, dtype=object).where(lead >= 0.5, "<0.5"),
+        }
+        return pd.DataFrame(columns), {"n_components": 1}
     if kind == "many":
         weights = rng.normal(size=(20, 500)) * np.linspace(1, 0.2, 20)[:, None]
         values = rng.normal(size=(80, 20)) @ weights + rng.normal(size=(80, 500))

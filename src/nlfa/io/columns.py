@@ -37,7 +37,8 @@ _CLOCK_NAME = re.compile(r"(.+ )?(time|epoch|ts)( .+)?")
 _REMARK_NAME = re.compile(r"(.+ )?(comment|note|remark|description)s?")
 _PADDED = r"^\s*0[0-9]+\s*$"
 _WITH_UNIT = r"^[<>$€£¥~]? ?[-+]?[0-9][0-9.,]*( ?[^0-9]{1,8})?$"
-_UNSTATED_LIMIT = re.compile(r"\s*[<>≤≥]=?\s*[^\W\d_][^>]*")  # such as <LOD
+# Such as <LOD, or a laboratory's words for it. A hole in its place would be filled with too large a value.
+_UNSTATED_LIMIT = re.compile(r"(?i)\s*([<>≤≥]=?\s*[^\W\d_][^>]*|b(dl|lq|ql)|below .*|no[nt].?detect.*)\s*")
 
 
 @dataclass(frozen=True)
