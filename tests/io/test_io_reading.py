@@ -277,7 +277,7 @@ def test_a_large_parquet_file_is_streamed_to_disk(tmp_path, monkeypatch):
 
 def test_what_would_not_fit_is_refused(read, tmp_path, monkeypatch):
     with pytest.raises(TableError, match="unpacks to more"):
-        read(gzip.compress(b"0,0\n" * 2**20) * 1000, "t.csv.gz")
+        read(gzip.compress(b"0,0\n" * 2**20) * 30, "t.csv.gz")
     book = openpyxl.Workbook()
     book.active["A1"] = book.active["XFD1048576"] = 1
     book.save(tmp_path / "t.xlsx")

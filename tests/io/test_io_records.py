@@ -135,12 +135,56 @@ def test_summaries_below_the_records_are_left_out(read, labels, kept):
         (np.arange(5200, 5000, -1), "id"),
         (np.r_[5000:5100, 5107:5207], "id"),
         (np.r_[5000:5100, 0:100], "id"),
+        (np.arange(5000, 7000, 10), "id"),
+        (1_700_000_000 + 600 * np.arange(200), "id"),
+        (np.arange(200) % 12 * 50, "number"),
+        (np.arange(0, 300, 10), "number"),
         (np.arange(200) % 12, "number"),
         (np.arange(200) // 2, "number"),
     ],
 )
 def test_a_counter_is_known_by_its_steps_wherever_it_starts(read, count, kind):
     assert read([["v", "x"], *([value, 0.5] for value in count)]).column("v").kind == kind
+
+
+@pytest.mark.parametrize(("name", "kind"), [("Time (s)", "date"), ("elapsed", "date"), ("dose", "number")])
+def test_a_clock_may_tick_in_fractions(read, name, kind):
+    assert read([[name, "x"], *([k / 10, 0.5] for k in range(200))]).column(name).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("ProductCode", "category"), ("sku", "category"), ("lines of code", "number")]
+)
+def test_a_name_can_say_that_numbers_are_codes(read, name, kind):
+    assert read([[name, "x"], *([code, 0.5] for code in [101, 310, 205] * 9)]).column(name).kind == kind
+
+
+@pytest.mark.parametrize("key", ["{}", "2024-05-01 10:{:02}"])
+@pytest.mark.parametrize("lines", [[["Date", "", ""]], [["height", 2, 10], ["serial", 1234, 1235]]])
+def test_a_word_above_dates_or_row_numbers_starts_a_heading(read, key, lines):
+    table = read([["id", "a", "b"], *lines, *([key.format(i), *row] for i, row in enumerate(VALUES[:, :2]))])
+    assert_array_equal(table.numbers(["a", "b"]), VALUES[:, :2])
+    assert len(table.warnings) == len(lines)
+
+
+@pytest.mark.parametrize("label", ["", "Gesamt", "All sites"])
+def test_a_total_is_known_by_its_sums_whatever_it_is_called(read, label):
+    records = [[f"site {i}", *row] for i, row in enumerate(VALUES[:, :3])]
+    table = read([["site", "a", "b", "c"], *records, [label, *VALUES[:, :3].sum(0).round(3)]])
+    assert table.n_rows == len(VALUES) and "total" in table.warnings[0]
+
+
+@pytest.mark.parametrize("code", [55, 95, -100, 255, 65535, 1e30])
+def test_any_value_that_repeats_far_from_the_rest_may_be_a_code(read, code):
+    answers = [[1 + k % 5, k % 7] for k in range(100)]
+    assert f"--missing={code:g}" in read([["a", "b"], *answers, [code, 1], [code, 2]]).warnings[0]
+    assert not read([["a", "b"], *answers, [code, 1]]).warnings
+
+
+def test_a_word_among_codes_is_never_a_hole_in_silence(read):
+    table = read([["x", "region", "ion"], *[[0.5, "EMEA", "K"], [0.7, "APAC", "Ca"], [0.2, "NA", "Na"]] * 9])
+    assert (table.column("region").holes, table.column("ion").holes) == (9, 0)
+    assert "'NA' in column 'region' counted as missing" in table.warnings[0]
 
 
 FRAME = pd.DataFrame(VALUES[:, :6], columns=list("abcdef"))
@@ -155,6 +199,8 @@ LOWER = np.tri(6, dtype=bool)
         (FRAME.corr().where(LOWER), True, "correlation"),
         (FRAME.corr().mask(LOWER), True, "correlation"),
         (FRAME.corr().assign(mean=FRAME.mean()), True, "correlation"),
+        (FRAME.corr()[::-1], True, "correlation"),
+        (FRAME.corr().where(LOWER, FRAME[:30].corr()), True, "correlation"),
         (FRAME.cov(), True, "covariance"),
         (1 - FRAME.corr(), True, "distance"),
     ],
@@ -164,6 +210,13 @@ def test_a_matrix_is_refused_as_what_it_is(tmp_path, matrix, labelled, kind):
     with pytest.raises(TableError, match=f"{kind} .*matrix, not a table of cases"):
         read_table(tmp_path / "t.csv")
     assert read_table(tmp_path / "t.csv", ReadOptions(numeric=("b",))).n_rows == 6
+
+
+def test_a_matrix_with_stars_and_further_rows_is_known_by_its_labels(tmp_path):
+    starred = FRAME.corr().map(lambda r: f"{r:.2f}" + "*" * (abs(r) > 0.1))
+    pd.concat([FRAME.agg(["mean", "std"]), starred]).to_csv(tmp_path / "t.csv")
+    with pytest.raises(TableError, match="matrix, not a table of cases"):
+        read_table(tmp_path / "t.csv")
 
 
 def test_a_square_table_of_cases_is_read(read):

@@ -10,7 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nlfa.io.cells import DATE, LONG_WHOLE, CellReader, Reading, as_text, is_text, matches
-from nlfa.io.levels import level_warnings, merge_spellings, rating_order, rating_warnings, real_words
+from nlfa.io.levels import (
+    hole_warnings,
+    level_warnings,
+    merge_spellings,
+    rating_order,
+    rating_warnings,
+    real_words,
+)
 from nlfa.io.missing import SuspectCodes
 from nlfa.io.options import TableError, listed, shown
 from nlfa.io.source import Kind, Source
@@ -23,7 +30,7 @@ _SAMPLE = 2000  # values kept from the top of a column, to see whether they repe
 _MOST_DECIMALS = 12  # numbers with more were not rounded
 _COUNTER_ROWS = 20  # a shorter run of 1, 2, 3, ... could well be a dose or a rank
 _LONG_COUNTER = 50  # values that a count must pass through if it starts elsewhere, skips or starts again
-_COUNTER_STEPS = 0.9  # the share of such a count's steps that are by one
+_COUNTER_STEPS = 0.9  # the share of such a count's steps that are of one size
 
 # These are matched to a name's words, in lower case and joined by spaces.
 _ID_NAME = re.compile(r"id|idx|index|row|rownames?|key|nr|#")
@@ -33,8 +40,9 @@ _KEY_NAME = re.compile(
     r"|(sample|serial|row|rec|record|case|subject|patient|customer|order|obs) ?(id|no|nr|num|number|#)"
 )
 _DATE_NAME = re.compile(r"(.+ )?(?<!to )(date|datetime|timestamp)( .+)?|day|dt|datum|fecha")
-_CLOCK_NAME = re.compile(r"(.+ )?(time|epoch|ts)( .+)?")
+_CLOCK_NAME = re.compile(r"(.+ )?(time|epoch|ts|elapsed)( .+)?")
 _REMARK_NAME = re.compile(r"(.+ )?(comment|note|remark|description)s?")
+_CODE_NAME = re.compile(r"(.+ )?(?<!of )(bar)?code|phone|isbn|ean|sku")
 _PADDED = r"^\s*0[0-9]+\s*$"
 _WITH_UNIT = r"^[<>$€£¥~]? ?[-+]?[0-9][0-9.,]*( ?[^0-9]{1,8})?$"
 # Such as <LOD, or a laboratory's words for it. A hole in its place would be filled with too large a value.
@@ -87,7 +95,8 @@ class Profile:
         self.low = np.inf
         self.high = -np.inf
         self.last = np.nan
-        self.steps = 0  # times that a number is one more than the last, less times that it is one less
+        self.step = 0.0  # the usual size of a step from one number to the next
+        self.steps = 0  # such steps up, less those down
         self.infinite: int | None = None
         self.strays: list[tuple[int, str]] = []
         self.codes = SuspectCodes()
@@ -138,15 +147,20 @@ class Profile:
         self.codes.add(seen if exact.all() else reading.values[exact & ~np.isnan(reading.values)])
         self._add_decimals(seen.astype(np.float32) if pa.types.is_float32(cells.type) else seen)
         self.whole &= bool((seen == np.floor(seen)).all())
-        if self.whole:
-            with np.errstate(invalid="ignore", over="ignore"):
-                steps = np.diff(seen, prepend=self.last)
-            self.steps += int((steps == 1).sum() - (steps == -1).sum())
-            self.last = seen[-1]
-            if is_text(cells.type):
-                self.padded += int((matches(cells, _PADDED) & ~np.isnan(reading.values)).sum())
+        if self.whole or _CLOCK_NAME.fullmatch(self._name_words()):
+            self._add_steps(seen)
+        if self.whole and is_text(cells.type):
+            self.padded += int((matches(cells, _PADDED) & ~np.isnan(reading.values)).sum())
         if np.abs(seen).max() >= 1e15 and not pa.types.is_floating(cells.type):
             self.long |= bool(matches(as_text(cells), LONG_WHOLE).any())
+
+    def _add_steps(self, seen: np.ndarray) -> None:
+        with np.errstate(invalid="ignore", over="ignore"):
+            steps = np.diff(seen, prepend=self.last)
+            if not self.step and len(seen) > 1:
+                self.step = float(np.median(np.abs(steps[1:_SAMPLE]))) or 1.0
+            self.steps += int(np.sign(steps[np.abs(np.abs(steps) - self.step) < 1e-6 * self.step]).sum())
+        self.last = seen[-1]
 
     def _add_decimals(self, seen: np.ndarray) -> None:
         for part in seen[:8], seen:  # a few cells spare most of the passes over all
@@ -213,7 +227,7 @@ class Profile:
         )
 
     def _text_column(self, source: Source, habits: Collection[str], declared: Kind | None) -> Column:
-        words = real_words(self.holes, self.spellings, {*habits, *self.reader.markers})
+        words = real_words(self.holes, self.spellings, self._certain(habits))
         counts = self.spellings + words
         order = [level.strip() for level in source.orders.get(self.name, ())]
         levels = {level: level for level in counts} if order else merge_spellings(counts)
@@ -226,6 +240,10 @@ class Profile:
         order = order or rating_order(levels.values())
         return Column(self.name, kind, holes=self.rows - counts.total(), levels=levels, order=tuple(order))
 
+    def _certain(self, habits: Collection[str]) -> set[str]:
+        """The spellings that are holes beyond doubt."""
+        return {*habits, *self.reader.markers}
+
     def _name_words(self) -> str:
         return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", self.name).lower()))
 
@@ -233,18 +251,21 @@ class Profile:
         return len(pc.unique(self.sample)) == len(self.sample) > 1
 
     def _coded(self) -> bool:
-        """Whether its numbers are codes: they have leading zeros, or more digits than a float keeps."""
+        """Whether its numbers are codes: by its name, leading zeros, or more digits than a float keeps."""
         if not self.whole or self.low < 0 or self.below + self.above:
             return False
+        if _CODE_NAME.fullmatch(self._name_words()) and self.high - self.low > 1:
+            return True
         one_length = len(pc.unique(pc.utf8_length(self.sample))) == 1
         return self.padded > 1 or (one_length and (self.padded > 0 or self.long))
 
     def _counts_rows(self) -> bool:
         if self.numbers < self.rows:
             return False
-        if self.low <= 1 and self.steps == self.rows - 1 and self.rows >= _COUNTER_ROWS:
+        if self.low <= 1 == self.step and self.steps == self.rows - 1 and self.rows >= _COUNTER_ROWS:
             return True
-        return self.high - self.low + 1 >= _LONG_COUNTER and abs(self.steps) >= _COUNTER_STEPS * self.rows
+        long = self.high - self.low >= (_LONG_COUNTER - 1) * self.step
+        return long and abs(self.steps) >= _COUNTER_STEPS * self.rows
 
     def _numeric_kind(self, unnamed: bool) -> Kind:
         if self.below + self.above:
@@ -254,6 +275,8 @@ class Profile:
         # Day numbers in spreadsheets passed 20,000 in 1954; seconds since 1970 passed 1e9 in 2001.
         least = 2e4 if _DATE_NAME.fullmatch(name) else 1e9 if _CLOCK_NAME.fullmatch(name) else np.inf
         if self.low > max(least, self.high / 2):
+            return "date"
+        if _CLOCK_NAME.fullmatch(name) and self._counts_rows():
             return "date"
         if self.whole and self.low >= 0:
             numbered = name == "no" and self.steps == self.numbers - 1  # otherwise it may be the gas
@@ -285,7 +308,7 @@ class Profile:
     def _strays(self, source: Source) -> str:
         return listed([f"{shown(word)} on {source.where(row)}" for row, word in self.strays], self.words)
 
-    def warnings(self, column: Column, source: Source) -> list[str]:
+    def warnings(self, column: Column, source: Source, habits: Collection[str]) -> list[str]:
         """What the user should hear about this column. A measurement that cannot be used is refused."""
         if column.measured:
             self._refuse_unusable(source)
@@ -294,10 +317,13 @@ class Profile:
         if column.kind in ("id", "date"):
             return []
         found = level_warnings(self.name, column.levels)
+        found += hole_warnings(self.name, self.holes, column.levels, self._certain(habits))
         found += [] if column.order else rating_warnings(self.name, column.levels.values())
         with_units = matches(self.sample, _WITH_UNIT).sum() > len(self.sample) / 2
         if self.numeric and self._coded():
-            sign = "leading zeros" if self.padded else "more digits than a measurement"
+            sign = (
+                "leading zeros" if self.padded else "very long numbers" if self.long else "the name of a code"
+            )
             found.append(
                 f"Column {shown(self.name)} has {sign}, so it was read as codes. "
                 "If it is a measurement, name it with --numeric."

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nlfa.io.cells import matches
+from nlfa.io.cells import CellReader, matches
 
 _SUMMARY = re.compile(r"grand total|totals?|sum|count|means?|averages?|avg|median|minimum|maximum")
 # These could be a person or a state, so they count only below one of the above.
@@ -15,12 +15,15 @@ _SUBTOTAL = r"(?i)^\s*(sub-? ?|grand )?totals?\s*:?\s*$"
 _NOTE = re.compile(r"\s*((sources?|notes?)\s*:|[*©]|# )", re.IGNORECASE)
 _NOTE_WORDS = 2  # a note has at least so many more words than any label above it
 _MOST_NOTES = 50
+_FEWEST_SUMMED = 10  # in fewer rows, one may be the sum of the others by chance
+_SUM_ROUNDING = 1e-3  # the cells may be rounded more than what was added up
 
 
 def footer_rows(table: pa.Table, filled: np.ndarray) -> int:
     """How many of the last `filled` rows are no records. At least two rows are left above them."""
     notes = _notes(table, filled)
-    return notes + _summaries(table, filled[: len(filled) - notes])
+    above = filled[: len(filled) - notes]
+    return notes + (_summaries(table, above) or int(_ends_in_a_sum(table, above)))
 
 
 def subtotal_rows(table: pa.Table) -> np.ndarray:
@@ -62,3 +65,25 @@ def _summaries(table: pa.Table, filled: np.ndarray) -> int:
         if _SUMMARY.fullmatch(word):
             count = back
     return count
+
+
+def _ends_in_a_sum(table: pa.Table, filled: np.ndarray) -> bool:
+    """Whether two or more numbers of the last row add up their columns, whatever the row is called."""
+    if len(filled) <= _FEWEST_SUMMED:
+        return False
+    reader = CellReader()
+    sums = others = 0
+    for column in table.columns:
+        mark = "," if "," in (cell := column[filled[-1]].as_py()) and "." not in cell else "."
+        total = reader.read(pa.array([cell]), mark).values[0]
+        if not np.isfinite(total) or total == 0:
+            continue
+        parts = reader.read(column[: filled[-1]].combine_chunks(), mark).values
+        parts = parts[np.isfinite(parts) & (parts != 0)]
+        with np.errstate(over="ignore", invalid="ignore"):
+            close = abs(parts.sum() - total) <= _SUM_ROUNDING * abs(total)
+        sums += bool(close and len(parts) >= _FEWEST_SUMMED)
+        others += not close
+        if others > sums + 1:
+            return False
+    return sums >= 2 and sums > others

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from itertools import dropwhile, pairwise
 
 from nlfa.io.cells import DATE, is_censored, is_number
 from nlfa.io.names import name_key
@@ -115,6 +116,8 @@ class Layout:
         dates = [cells.get(j, "") for j in labels if re.match(DATE, self.rows[-1][1][j].strip())]
         if any(re.match(DATE, cell) for cell in dates) or any(map(is_censored, cells.values())):
             return False
+        if self._breaks_the_key(i):
+            return True
         unlike = len(set(words)) > 1 and 2 * len(words) > len(self.numeric)
         if self.numbers[i]:  # as in the units m, 1, kg, s
             return unlike and len(set(words)) > 2 * len(self.numbers[i])
@@ -127,6 +130,19 @@ class Layout:
         if unlabelled or bracketed or unlike or dates:
             return True
         return self._is_lone_word(i, words, labels) or self._is_unlike_levels(i)
+
+    def _breaks_the_key(self, i: int) -> bool:
+        """Whether a row starts with a bare word, above a first column of dates or of row numbers."""
+        if 0 not in self.words[i] or _has_digit(self.rows[i][1][0]):
+            return False
+        below = [cells[0].strip() for _, cells in self.rows[i + 1 :]]
+        keys = list(dropwhile(lambda cell: not _has_digit(cell), below))
+        if len(keys) < _LEVEL_ROWS or self.rows[i][1][0].strip() in below:
+            return False
+        keys = keys[:_LEVEL_ROWS]
+        if all(key.isdecimal() for key in keys):
+            return all(float(b) == float(a) + 1 for a, b in pairwise(keys))
+        return all(re.match(DATE, key) for key in keys)
 
     def _is_lone_word(self, i: int, words: list[str], labels: set[int]) -> bool:
         """Whether one word heads most columns of numbers, as mm may, with no label of a record beside it."""

@@ -16,6 +16,7 @@ _SYMBOL_LENGTH = 2  # in text this short, letter case can be the meaning: the ge
 _SLIP_SHARE = 0.1  # of the commonest spelling; a rarer one is a slip of the keyboard
 _FEWEST_RATINGS, _MOST_ANSWERS = 3, 12  # so many words of one scale among so few are no accident
 _TWO_CAPITALS = re.compile("[A-Z]{2}")
+_NAMES = ("Na", "Nan", "Nat")  # no program spells a hole so
 
 
 def real_words(holes: Mapping[str, int], levels: Collection[str], habits: Collection[str]) -> Counter[str]:
@@ -28,9 +29,22 @@ def real_words(holes: Mapping[str, int], levels: Collection[str], habits: Collec
     found = Counter[str]()
     for word, count in holes.items():
         doubtful = word.lower() in MISSING_WORDS and word.lower() not in habits
-        if doubtful and ("" in habits or (among_codes and _TWO_CAPITALS.fullmatch(word))):
+        if doubtful and ("" in habits or word in _NAMES or (among_codes and _TWO_CAPITALS.fullmatch(word))):
             found[word] = count
     return found
+
+
+def hole_warnings(
+    name: str, holes: Collection[str], levels: Collection[str], habits: Collection[str]
+) -> list[str]:
+    """For NA or the like among codes in capitals, if nothing else in the file shows it to be a hole."""
+    if not levels or not all(map(str.isupper, levels)):
+        return []
+    return [
+        f"{shown(word)} in column {shown(name)} counted as missing. If it is a level, give it another name."
+        for word in sorted(holes)
+        if word not in levels and word.lower() in MISSING_WORDS and word.lower() not in habits
+    ]
 
 
 def level_key(spelling: str) -> str:

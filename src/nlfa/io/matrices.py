@@ -2,15 +2,34 @@
 
 import numpy as np
 
+from nlfa.io.names import name_key
 from nlfa.io.options import TableError, shown
 from nlfa.io.table import Table
 
 _CORNER = 50  # rows and columns that are compared
 _ROUNDING = 1e-6  # the two halves may have been computed apart
+_FEWEST_LABELS = 3
+_ADVICE = (
+    "not a table of cases. Give the table that it was computed from, with a row for each case, or name a "
+    "column with --numeric if these rows are cases."
+)
 
 
 def refuse_matrix(table: Table) -> None:
-    """Raises if the first or last columns of numbers form a square that mirrors itself, or half of one."""
+    """Raises if the rows are the table's own columns, to judge by their numbers or by their labels."""
+    _refuse_mirrored(table)
+    if not table.columns[0].measured and table.n_rows <= 2 * len(table.columns):
+        first, *others = table.names()
+        labels = table.take(np.arange(table.n_rows)).labels(first)
+        shared = {name_key(label) for label in labels if label} & set(map(name_key, others))
+        if len(shared) >= _FEWEST_LABELS and 2 * len(shared) > max(len(others), table.n_rows):
+            raise TableError(
+                f"its rows are named as its columns are, so it is a correlation or other matrix, {_ADVICE}"
+            )
+
+
+def _refuse_mirrored(table: Table) -> None:
+    """The first or last columns of numbers may form a square that mirrors itself, or half of one."""
     names = [column.name for column in table.columns if column.measured or column.kind == "empty"]
     size = table.n_rows
     least = 3 if len(names) < len(table.columns) else 4  # three unlabelled rows could mirror by chance
@@ -22,8 +41,7 @@ def refuse_matrix(table: Table) -> None:
         if _is_mirrored(square):
             raise TableError(
                 f"its {size:,} rows and its columns {shown(block[0])} to {shown(block[-1])} form a "
-                f"{_kind(square)} matrix, not a table of cases. Give the table that it was computed from, "
-                "with a row for each case, or name a column with --numeric if these rows are cases."
+                f"{_kind(square)} matrix, {_ADVICE}"
             )
 
 

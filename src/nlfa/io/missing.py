@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ _NEAR_CODES = (
 )
 _SHARE = 0.02  # of a column's numbers; a rarer code must lie a whole range away
 _GAP = 0.1  # of the other values' range: a smaller gap is what any tail has
+_RANGES_AWAY = 3  # any other value that repeats is suspect this many ranges beyond the rest
 _LEAST_NUMBERS = 20  # fewer leave gaps everywhere
 
 
@@ -48,13 +49,12 @@ def unmatched_warning(argument: str, marker: Marker) -> str:
 
 
 class SuspectCodes:
-    """Counts the usual codes for a missing value in one column, and keeps the range of its other numbers."""
+    """Counts the usual codes for a missing value in one column, and the extremes of its other numbers."""
 
     def __init__(self) -> None:
         self.counts: Counter[float] = Counter()
         self.total = 0
-        self.low = np.inf
-        self.high = -np.inf
+        self.ends: Counter[float] = Counter()  # the two least and two greatest numbers of each batch
 
     def add(self, numbers: np.ndarray) -> None:
         coded = (numbers == np.floor(numbers)) | (np.abs(numbers) > 99)  # a quick sieve that all codes pass
@@ -62,14 +62,17 @@ class SuspectCodes:
         self.counts.update(dict(zip(*np.unique(numbers[coded], return_counts=True), strict=True)))
         self.total += len(numbers)
         others = numbers[~coded]
-        self.low = others.min(initial=self.low)
-        self.high = others.max(initial=self.high)
+        for _ in range(2):
+            if len(others):
+                ends = {float(others.min()), float(others.max())}
+                self.ends.update({end: int(np.count_nonzero(others == end)) for end in ends})
+                others = others[(others > min(ends)) & (others < max(ends))]
 
     def suspects(self) -> list[float]:
         """The codes that lie apart from the column's values."""
-        low, high = self._range()
+        found = self._outlying()
+        low, high = self._range(self.ends.keys() - set(found))
         span = high - low
-        found = []
         for code, count in sorted(self.counts.items()):
             gap = max(low - code, code - high)
             common = count >= max(2, _SHARE * self.total)
@@ -82,10 +85,20 @@ class SuspectCodes:
         # Surveys use 7 and 8 only beside 9. Alone, they are the top of a short scale.
         return [code for code in found if code not in (7, 8) or 9 in found]
 
-    def _range(self) -> tuple[float, float]:
-        """The range of the numbers that are no codes, widened by codes that continue it, as 7 does 1 to 6."""
-        low = self.low
-        high = self.high
+    def _outlying(self) -> list[float]:
+        """The least or greatest number, if it repeats far from all others."""
+        found = []
+        for end in sorted({min(self.ends), max(self.ends)} if self.ends else ()):
+            low, high = self._range(self.ends.keys() - {end})
+            repeats = self.total >= _LEAST_NUMBERS and 2 <= self.ends[end] <= self.total / 2
+            if repeats and max(low - end, end - high) > _RANGES_AWAY * (high - low) > 0:
+                found.append(end)
+        return found
+
+    def _range(self, numbers: Collection[float]) -> tuple[float, float]:
+        """The range of these numbers, widened by codes that continue it, as 7 does 1 to 6."""
+        low = min(numbers, default=np.inf)
+        high = max(numbers, default=-np.inf)
         # A -1 with nothing below it does not continue a range of counts.
         lone = {-1} if -2 not in self.counts and high > 2 else set()
         for code in sorted(self.counts.keys() - lone - set(_FAR_CODES), key=abs):
@@ -95,8 +108,9 @@ class SuspectCodes:
         return low, high
 
     def warnings(self, name: str) -> list[str]:
+        counts = self.counts + self.ends
         return [
-            f"Column {shown(name)} is {code:.10g} in {self.counts[code]:,} of its {self.total:,} values, "
+            f"Column {shown(name)} is {code:.10g} in {counts[code]:,} of its {self.total:,} values, "
             f"apart from the rest. If that marks a missing value, give --missing={code:.10g}, "
             f"or --missing={shlex.quote(f'{name}={code:.10g}')} for this column alone."
             for code in self.suspects()

@@ -97,7 +97,7 @@ def _classify(source: Source, options: ReadOptions, needed: set[str], ignored: s
         if column.name not in ignored:
             if doubt:
                 raise doubt
-            warnings += profile.warnings(column, source)
+            warnings += profile.warnings(column, source, habits)
         elif doubt or (column.measured and (profile.words or column.unit or profile.infinite is not None)):
             column = Column(column.name, "text")
         columns.append(column)
