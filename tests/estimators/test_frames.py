@@ -37,8 +37,11 @@ KINDS = {
     "masked": (lambda rng: rng.normal(size=ROWS), "Float64"),
     "byte": (lambda rng: rng.integers(0, 256, ROWS), "UInt8"),
     "account": (lambda rng: 2**62 + rng.integers(0, 10**6, ROWS), "Int64"),
+    "hash": (lambda rng: rng.integers(2**63, 2**64 - 1, ROWS, np.uint64), "UInt64"),
+    "flag": (lambda rng: rng.random(ROWS) < 0.5, object),
     "tick": (lambda rng: rng.random(ROWS) < 0.5, "boolean"),
     "price": (lambda rng: [Decimal(int(n)) / 100 for n in rng.integers(0, 9999, ROWS)], MONEY),
+    "lead": (lambda rng: rng.choice(["<0.05", "0.07", "0.25", "0.4", "1.5"], ROWS), "string"),
     "country": (lambda rng: rng.choice(["BW", "ZA", "NA"], ROWS), "string"),
     "product": (lambda rng: rng.choice(["007", "012", "310"], ROWS), "category"),
     "size": (lambda rng: rng.choice(["S", "M", "L"], ROWS), SIZES),
@@ -105,6 +108,32 @@ def test_a_polars_time_is_no_measurement(kind, first):
     times = pl.Series("when", [first + datetime.timedelta(days=k) for k in range(ROWS)])
     with pytest.raises(ValueError, match="'when' is not numeric"):
         kind().fit(pl.from_pandas(NUMBERS).with_columns(times))
+
+
+def test_another_librarys_frame_of_numbers_comes_back_as_its_own_kind_too(fitted):
+    filled = fitted[1].transform(pl.from_pandas(HOLEY))
+    assert isinstance(filled, pl.DataFrame) and filled.columns == COLUMNS
+    assert_allclose(filled.to_numpy(), fitted[1].transform(HOLEY))
+
+
+@pytest.mark.parametrize(
+    ("frame", "name"),
+    [(NUMBERS.set_axis(INDEXES[1]), "__index_level_0__"), (NUMBERS.assign(month=INDEXES[3]), "month")],
+)
+def test_an_index_or_a_period_that_arrow_holds_is_no_measurement(frame, name):
+    with pytest.raises(ValueError, match=f"'{name}' is not numeric"):
+        nlfa.NonlinearFactorAnalysis().fit(pa.table(frame))
+
+
+def test_a_lazy_polars_frame_is_refused_as_one():
+    with pytest.raises(ValueError, match="lazy frame"):
+        nlfa.Imputer().fit(pl.from_pandas(NUMBERS).lazy())
+
+
+def test_a_hole_among_true_and_false_objects_gets_one_of_them():
+    frame = NUMBERS.assign(up=[None, *(NUMBERS["a"][1:] > 0)])
+    filled = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(frame).impute(frame)
+    assert filled["up"][0] is bool(NUMBERS["a"][0] > 0)
 
 
 def test_a_censored_cell_stays_and_a_hole_beside_such_cells_is_filled_below_the_limit():

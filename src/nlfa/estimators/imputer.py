@@ -174,9 +174,9 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         Returns
         -------
         filled : ndarray or data frame of shape (rows, n_features_in_ + indicators)
-            As in scikit-learn, an array unless `set_output` asks otherwise. But a data frame that floats
-            cannot hold, as with text or 19-digit integers, always comes back as a frame. A frame keeps its
-            index and types, so the fills of an integer column are rounded.
+            As in scikit-learn, an array unless `set_output` asks otherwise. But a Polars or Arrow frame, or
+            a pandas one that floats cannot hold, as with text or 19-digit integers, comes back as a frame.
+            A frame keeps its index and types, so the fills of an integer column are rounded.
 
         Examples
         --------

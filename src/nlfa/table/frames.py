@@ -5,6 +5,7 @@ columns of Arrow types, which lose nothing.
 """
 
 import datetime
+import re
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
@@ -22,6 +23,7 @@ from nlfa.table.columns import LEVELS, NUMBER, OTHER, Column, Tally, factorised,
 from nlfa.table.sources import blocks
 
 NOT_REAL = (str, bytes, complex, datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
+STORED_INDEX = re.compile(r"__index_level_\d+__")  # how Arrow and Parquet name a pandas index
 LARGEST_EXACT = 2**53  # floating point holds every whole number up to this
 
 
@@ -47,9 +49,11 @@ class CodedTable:
 
     @property
     def fits_an_array(self) -> bool:
-        """Whether floating-point numbers can hold every cell."""
+        """Whether floats can hold every cell. Only pandas follows scikit-learn in giving an array back."""
         if self.frame is None:
             return True
+        if self.original is not self.frame and nw.dependencies.is_into_dataframe(self.original):
+            return False
         unsure = np.array([dtype.kind != "f" for dtype in self.frame.dtypes])
         large = (np.abs(self.codes[:, unsure]) >= LARGEST_EXACT).any()
         return not large and all(column.kind == NUMBER and not column.limits for column in self.columns)
@@ -128,6 +132,8 @@ def opened(X: Any) -> pd.DataFrame | Floats:
         return X
     if nw.dependencies.is_into_dataframe(X):
         return nw.from_native(X).to_arrow().to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+    if isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame):
+        raise ValueError("X is a lazy frame. Collect it first, or pass a Dask collection.")
     if isinstance(X, list | tuple | np.ndarray) and np.ndim(X) == 2:
         X = _numeric_array(X)
     return check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False, ensure_min_samples=0)
@@ -147,9 +153,11 @@ def columns_of(
     """The columns of `table`, from the `tallies` of each of its parts."""
     if isinstance(table, np.ndarray) and not any(categories):
         return (Column(NUMBER),) * table.shape[1]
-    dtypes = [_ordinary(cells).dtype for _, cells in pd.DataFrame(table).iloc[:0].items()]
     return tuple(
-        Column.of([part[j] for part in parts], dtype, categories[j]) for j, dtype in enumerate(dtypes)
+        Column(OTHER)
+        if STORED_INDEX.fullmatch(str(label))
+        else Column.of([part[j] for part in parts], _ordinary(cells).dtype, categories[j])
+        for j, (label, cells) in enumerate(pd.DataFrame(table).iloc[:0].items())
     )
 
 
@@ -220,13 +228,14 @@ def _ordinary(cells: pd.Series) -> pd.Series:
     if not isinstance(cells.dtype, pd.ArrowDtype) or cells.dtype.kind in "biufmM":
         return cells
     array = pa.array(cells.array)
-    if pa.types.is_dictionary(array.type):
+    if pa.types.is_dictionary(array.type) or isinstance(array.type, pa.ExtensionType):
         return array.to_pandas()
     return pd.Series(array.to_numpy(zero_copy_only=False), dtype=object)
 
 
 def _cast(cells: pd.Series, kind: pa.DataType) -> pa.Array:
-    return pa.array(cells.array, from_pandas=True).cast(kind)
+    guessed = not pa.types.is_uint64(kind)  # Arrow's guess for whole numbers is signed
+    return pa.array(cells.array, None if guessed else kind, from_pandas=True).cast(kind)
 
 
 def _filled(column: Column, original: pd.Series, holes: np.ndarray, codes: Floats) -> pd.Series:
@@ -239,7 +248,7 @@ def _filled(column: Column, original: pd.Series, holes: np.ndarray, codes: Float
     values = cells.astype(object).to_numpy(copy=True)
     values[holes & cells.notna().to_numpy()] = None  # a marker that gets no fill
     if column.kind == NUMBER:
-        values[known] = _nearest(codes[known], cells.dtype if declared else dtype)
+        values[known] = _nearest(codes[known], cells, dtype)
     else:
         own = {plain(value): value for value in (cells.cat.categories if declared else factorised(cells)[1])}
         levels = np.fromiter((own.get(level, level) for level in column.levels), object)
@@ -256,8 +265,12 @@ def _filled(column: Column, original: pd.Series, holes: np.ndarray, codes: Float
         return result
 
 
-def _nearest(numbers: Floats, dtype: Any) -> list[Any]:
-    """The nearest values that a column of this type can hold."""
+def _nearest(numbers: Floats, cells: pd.Series, stored: Any) -> list[Any]:
+    """The nearest values that can stand among these cells, which the caller has `stored` in some type."""
+    content = pd.api.types.infer_dtype(cells)
+    dtype = cells.dtype if content == "categorical" else stored
+    if content == "string":  # numbers beside limits such as <0.05
+        return list(map(repr, numbers.tolist()))
     if isinstance(dtype, pd.CategoricalDtype) and len(dtype.categories):
         return list(dtype.categories[np.abs(numbers[:, None] - dtype.categories.to_numpy(float)).argmin(1)])
     if isinstance(dtype, pd.ArrowDtype) and pa.types.is_decimal(dtype.pyarrow_dtype):
@@ -265,4 +278,4 @@ def _nearest(numbers: Floats, dtype: Any) -> list[Any]:
     if dtype.kind in "iu":
         limits = np.iinfo(getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)))
         return [min(max(round(number), limits.min), limits.max) for number in numbers.tolist()]
-    return (numbers > 0.5 if dtype.kind == "b" else numbers).tolist()
+    return (numbers > 0.5 if dtype.kind == "b" or content == "boolean" else numbers).tolist()
