@@ -63,6 +63,10 @@ class FitWarning(UserWarning):
     """Concerns the fit as a whole: it found no factors, reached a ceiling, or had too few rows."""
 
 
+class DriftWarning(UserWarning):
+    """A monitor's alarms look like a slow change of what is normal, and not like a sudden fault."""
+
+
 @dataclass(eq=False)
 class ParameterError(ValueError):
     """A parameter has a value that cannot be used."""

@@ -1,6 +1,5 @@
 """An ensemble's answers for a whole table of codes, in the user's columns, units and order of rows."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -50,6 +49,7 @@ class SeriesModel:
     schema: Schema
     ensemble: Ensemble
     bounds: Floats  # (2, user's columns), of the numbers that it gives
+    ordered: bool = True  # whether the training rows' order mattered
 
     def fills(self, engine: Engine, codes: Floats, timeline: Timeline) -> Fills:
         return self._filled(engine, codes, timeline)[0]
@@ -60,16 +60,17 @@ class SeriesModel:
 
     def draws(
         self, engine: Engine, codes: Floats, timeline: Timeline, count: int, rng: np.random.Generator
-    ) -> Iterator[Floats]:
+    ) -> list[Floats]:
         """Completed tables, each of which follows one whole path."""
         fills, filling, slots = self._filled(engine, codes, timeline)
-        schema, probabilities = self.schema, fills.probabilities()
+        schema, probabilities, tables = self.schema, fills.probabilities(), []
         for path in filling.deviates(count, rng):
             deviates = path[slots][:, np.maximum(schema.scaling.source, 0)] * np.sign(schema.scaling.scale)
             drawn = np.clip(schema.possible(fills.numbers(deviates)), *self.bounds)
             for j, chances in probabilities.items():
                 drawn[:, j] = levels.drawn(schema.columns[j], chances, deviates[:, schema.owners == j], rng)
-            yield drawn
+            tables.append(drawn)
+        return tables
 
     def factors(self, engine: Engine, codes: Floats, timeline: Timeline) -> tuple[Floats, Floats]:
         """Their means and covariances."""
@@ -83,7 +84,7 @@ class SeriesModel:
         """The codes of the means, and of the intervals' two ends."""
         assert self.ensemble.forecasts
         scaling, reach = self.schema.scaling, self.ensemble.forecasts.reach(level)
-        series = on_grid(self.schema.standardise(codes), timeline)[0]
+        series = on_grid(self.schema.standardise(np.asarray(codes, float)), timeline)[0]
         mean, std = self.ensemble.forecast(engine, series, steps)
         fills = Fills(self.schema, scaling.restore(mean), scaling.restore_std(std), self.bounds)
         return [fills.best(), fills.numbers(-reach), fills.numbers(reach)]

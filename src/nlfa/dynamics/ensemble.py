@@ -8,7 +8,7 @@ import numpy as np
 from nlfa.dynamics.model import DynamicModel
 from nlfa.dynamics.pooling import Pool
 from nlfa.dynamics.series import Series, run_lengths
-from nlfa.dynamics.simulation import simulated
+from nlfa.dynamics.simulation import simulated, unrest
 from nlfa.dynamics.smoother import Smoother
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
@@ -59,4 +59,5 @@ class Ensemble:
             for k in self.forecasts.counted
         ]
         means, variances = np.swapaxes(found, 0, 1)[:, :, 0]
+        variances *= unrest(self.members[0], series, series.ends[-1:])
         return self.forecasts.pooled(means, variances, np.arange(1, 1 + steps)[:, None])

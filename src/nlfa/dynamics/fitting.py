@@ -17,7 +17,7 @@ from nlfa.dynamics.model import DynamicModel
 from nlfa.dynamics.pooling import LENGTHS, Pool
 from nlfa.dynamics.regression import LinearRegression, memory_basis
 from nlfa.dynamics.series import LEAD, Series, run_lengths
-from nlfa.dynamics.simulation import simulated
+from nlfa.dynamics.simulation import simulated, unrest
 from nlfa.dynamics.smoother import Smoother
 from nlfa.inference.rows import Inverter
 from nlfa.learning.kinds import Candidates, ColumnKind
@@ -31,7 +31,10 @@ NETWORK_SWEEPS, MOST_ROUNDS = 8, 5  # the second network gets rounds of sweeps w
 ROUND_GAIN = 0.01  # nats for each row and variable
 MOST_REMEMBERING, FEWEST_REMEMBERED = 100, 50  # columns that can afford a long memory; rows that need one
 PAST_SHARE = 0.8  # of the rows; forecasts are tried on the rest
-ORIGINS, TRIAL_PAIRS = 60, 20
+ORIGINS, TRIAL_PAIRS = 100, 16
+# Warps and networks go far astray once a series leaves its training range. So a member that has either takes
+# part in forecasts only if its error is below this share of that of the better plain member.
+CLEARLY = 0.9
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,13 @@ class Task:
     kinds: Sequence[ColumnKind]
     cycles: Cycles
     forecasting: bool
-    factors: Callable[[Floats], Inverter | None]  # gives the first network, for the rows that it may see
+    factors: Callable[[Floats], Inverter | None]  # gives the first network, from the cells that it may see
 
 
 def fit(
     engine: Engine, task: Task, rng: np.random.Generator, say: Callable[[str], None]
 ) -> tuple[Ensemble, Floats]:
-    """Also returns the (T, D) fills of the held-out cells, with NaN in all others."""
+    """Also returns the (2, T, D) means and standard deviations of the held-out cells, with NaN in all others."""
     series = task.series
     hidden = holdout.hidden_cells(series, np.array([kind.owner for kind in task.kinds]), rng)
     posed = series.without(hidden)
@@ -58,8 +61,8 @@ def fit(
     members = _members(learners)
     holes = engine.map(lambda member: Smoother(engine, member, posed).settled().holes(), members)
     (means, variances), lengths = np.swapaxes(holes, 0, 1), run_lengths(np.isnan(posed.z))
-    gaps = Pool.of(np.where(hidden, series.z, np.nan), means, variances, lengths)
-    fills = gaps.pooled(means[gaps.counted], variances[gaps.counted], lengths)[0]
+    gaps = Pool.of(np.where(hidden, series.z, np.nan), means, variances, lengths, np.ones(len(members), bool))
+    fills = gaps.pooled(means[gaps.counted], variances[gaps.counted], lengths)
     forecasts = _tried(engine, members, series, split, rng) if task.forecasting else None
 
     learners = engine.map(lambda learner: learner.moved_to(series).advance(RETURN_SWEEPS), learners)
@@ -128,4 +131,7 @@ def _tried(
         return simulated(engine, members[k], series, origins, len(steps), TRIAL_PAIRS, streams[k])
 
     means, variances = np.swapaxes(engine.map(forecast, range(len(members))), 0, 1)
-    return Pool.of(truth, means, variances, steps[:, None])
+    errors = np.nansum((means - truth) ** 2, axis=(1, 2, 3))
+    print(np.sqrt(errors/errors[:2].min()))
+    allowed = (errors < CLEARLY**2 * errors[:2].min()) | (np.arange(len(members)) < 2)
+    return Pool.of(truth, means, variances * unrest(members[0], series, origins), steps[:, None], allowed)

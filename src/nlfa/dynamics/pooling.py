@@ -13,6 +13,8 @@ LENGTHS = 1, 4, 16  # of a gap or a forecast, at which widths are measured
 PULL = 40  # held-out cells' worth of belief that a column, or a length, is calibrated like the rest
 NORMAL_SIZE = np.sqrt(2 / np.pi)  # the mean absolute value of a standard normal variable
 FARTHEST = 10.0  # one freak error must not widen a whole column
+OPTIMISM = 1.06  # the weights and widths were chosen on the same cells, so new errors are a little larger
+USUAL_LEVEL = 0.9  # at which a Gaussian with the standard deviation gives the right interval
 LEVELS = np.array([0, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99, 0.998])
 
 
@@ -24,12 +26,16 @@ class Pool:
     reaches: Floats  # how many of those an interval spans on each side, at each of LEVELS
 
     @classmethod
-    def of(cls, truth: Floats, means: Floats, variances: Floats, lengths: Indices) -> "Pool":
-        """`truth` is (..., D), with NaN where nothing is asked. The members lie along a further first axis."""
+    def of(cls, truth: Floats, means: Floats, variances: Floats, lengths: Indices, allowed: np.ndarray) -> "Pool":
+        """`truth` is (..., D), with NaN where nothing is asked. The members lie along a further first axis.
+
+        Only those that are `allowed` get any weight.
+        """
         asked, D = ~np.isnan(truth), truth.shape[-1]
         columns, errors = np.nonzero(asked)[-1], (means - truth)[:, asked]
         # Neighbours' errors are alike, so a column's own cells tell less than their number suggests.
-        weights = (stacking.by_column(errors, columns, D) + stacking.overall(errors)[:, None]) / 2
+        weights, own = np.zeros((len(means), D)), errors[allowed]
+        weights[allowed] = (stacking.by_column(own, columns, D) + stacking.overall(own)[:, None]) / 2
         error, variance = pooled(weights[:, columns], errors, variances[:, asked])
         scores = np.abs(error) / np.sqrt(variance + 1e-12)
 
@@ -38,7 +44,9 @@ class Pool:
         by_column = _widths(scores / by_length[nearest], columns, D)
         normal = ndtri((np.arange(PULL) + 0.5) / (2 * PULL) + 0.5)  # speaks where the cells are few
         scores = np.append(scores / by_length[nearest] / by_column[columns], normal)
-        return cls(weights, by_column, by_length, np.append(0, np.quantile(scores, LEVELS[1:])))
+        unit = np.quantile(scores, USUAL_LEVEL) / ndtri(0.5 + USUAL_LEVEL / 2)
+        reaches = np.append(0, np.quantile(scores, LEVELS[1:]) / unit)
+        return cls(weights, OPTIMISM * unit * by_column, by_length, reaches)
 
     @property
     def counted(self) -> Indices:

@@ -10,6 +10,7 @@ from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 
 RECENT = 64  # rows that are smoothed to find the present state; older ones matter only to the long memory
+UNREST_SPAN, UNREST_PULL = 60, 15  # rows over which that fades, and rows' worth of belief that it is usual
 FARTHEST = 1e6  # keeps growth that goes on for very many steps finite
 
 
@@ -49,6 +50,23 @@ def simulated(
         records = model.recorded(np.full(rows.shape, np.nan), rows, rng).reshape(y.shape)
         means[:, step], variances[:, step] = records.mean(0), records.var(0)
     return means, variances
+
+
+def unrest(model: DynamicModel, series: Series, origins: Indices) -> Floats:
+    """(origins, 1, D): each column's recent innovations against its usual ones, as a ratio of variances.
+
+    The model has no factors. Sizes are averaged and not squares, so that one spike does not decide.
+    """
+    past, block = series.before(origins, 5 * UNREST_SPAN), model.blocks[0]
+    y, exact = hidden_values(past.z, model.likelihoods)
+    sizes, result = np.zeros(y.shape), []
+    sizes[past.rows] = np.abs(block.innovations(past, interpolated(y), model.cycles.waves(past.times)))
+    counted = lagged(exact, np.arange(len(y)) + 1, 2).all(1) & (past.ages[:, None] >= 2 * LEAD)
+    for stretch in past.stretches:
+        weights = counted[stretch] * np.exp(np.arange(stretch.start - stretch.stop, 0) / UNREST_SPAN)[:, None]
+        recent = (weights * sizes[stretch]).sum(0) / np.sqrt(block.covariance.diagonal() * 2 / np.pi)
+        result.append((recent + UNREST_PULL) / (weights.sum(0) + UNREST_PULL))
+    return np.array(result)[:, None] ** 2
 
 
 def _changes(smoother: Smoother, series: Series, origin: int, stretch: int, length: int) -> Floats:

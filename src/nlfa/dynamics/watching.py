@@ -62,7 +62,7 @@ def fit(
     """The dynamics are linear, and a column that may be a random walk is taken to be one."""
     say("Learning the dynamics")
     inverters: list[Inverter | None] = [None]
-    if inverter := short_fit(engine, series.z, (), most_factors, rng):
+    if most_factors != 0 and (inverter := short_fit(engine, series.z, (), most_factors, rng)):
         inverters.append(inverter)
     learners = [
         Learner(engine, series, cycles, (), each, stream, random_walks=True)

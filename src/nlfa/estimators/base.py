@@ -18,18 +18,22 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nlfa import messages
+from nlfa.dynamics.model import DynamicModel
 from nlfa.estimators import dask, inputs
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.threads import working
+from nlfa.estimators.timing import Timing
 from nlfa.io import limits
 from nlfa.learning.kinds import CATEGORY
 from nlfa.messages import MOST_LISTED, KindError, WildCellWarning, listed
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 from nlfa.persistence import container
+from nlfa.persistence.dynamics import read_clock, write_clock
 from nlfa.persistence.section import Section, decoded, encoded
 from nlfa.persistence.table import read_schema, write_schema
 from nlfa.table import frames
+from nlfa.table.clock import Timeline
 from nlfa.table.columns import OTHER, Column
 from nlfa.table.frames import CodedTable
 from nlfa.table.schema import Schema
@@ -46,8 +50,11 @@ class TableEstimator(BaseEstimator):
 
     _schema_: Schema
     _labels_: list[str]  # the columns' labels if they are not strings, which scikit-learn ignores
+    _timing_: Timing | None = None  # None without `time`
     notes_: list[str]
     kinds: Any
+    time: bool | str | None
+    series: str | None
     n_jobs: int | None
     verbose: int
 
@@ -110,6 +117,7 @@ class TableEstimator(BaseEstimator):
             "names": encoded(getattr(self, "feature_names_in_", None)),
             "labels": self._labels_,
             "schema": write_schema(self._schema_),
+            "clock": self._timing_ and write_clock(**vars(self._timing_)),
             "attributes": {name: _stored(name, value) for name, value in attributes.items()},
         }
         container.write(path, tree | self._sections())
@@ -124,6 +132,7 @@ class TableEstimator(BaseEstimator):
         self.set_output(transform=root.value("output"))
         self._schema_, self._labels_ = read_schema(root.section("schema")), root.value("labels", list)
         self.n_features_in_ = len(self._schema_.columns)
+        self._timing_ = Timing(*read_clock(root.section("clock"))) if "clock" in root else None
         if "names" in root:
             self.feature_names_in_ = np.array(root.value("names", list), object).reshape(self.n_features_in_)
         attributes = root.section("attributes")
@@ -151,8 +160,8 @@ class TableEstimator(BaseEstimator):
 
     def _open(self, X: Any, least_rows: int) -> Parts:
         """A table to fit. Its columns' names are recorded, and their kinds found."""
-        lazy = dask.is_lazy(X)
-        table = self._checked(X, reset=True)
+        lazy, self._timing_ = dask.is_lazy(X), Timing.of(self.time, self.series, X)
+        table = self._checked(self._without_keys(X), reset=True)
         kinds = self._asked_kinds()
         categories = [kind == CATEGORY for kind in kinds]
         if lazy:
@@ -160,6 +169,9 @@ class TableEstimator(BaseEstimator):
         else:
             tallies = frames.tallies(table, self._fills_any_column, categories)
             columns = frames.columns_of(table, [tallies], categories)
+        if self._timing_:  # stamps and labels that are still there pass through
+            named = zip(self._keys(), columns, strict=True)
+            columns = tuple(Column(OTHER) if key in self._timing_.keys else column for key, column in named)
         for name, column in zip(self._names(), columns, strict=True):
             if column.kind == OTHER and not self._fills_any_column:
                 raise ValueError(
@@ -175,6 +187,23 @@ class TableEstimator(BaseEstimator):
         """Each column's kind, by its name or, without names, by its position."""
         check_is_fitted(self)
         return {key: domain.kind for key, domain in zip(self._keys(), self._schema_.domains, strict=True)}
+
+    @property
+    def periods_(self) -> Floats:
+        """The length in steps of each cycle that a fit in time found, the strongest first."""
+        check_is_fitted(self)
+        return next((model.cycles.periods.copy() for model in self._dynamics()), np.empty(0))
+
+    @property
+    def dynamics_(self) -> str:
+        """ "nonlinear" if a second network won, "linear" if none did, and "none" if rows stand alone."""
+        check_is_fitted(self)
+        bent = [model.blocks[0].network is not None for model in self._dynamics()]
+        return "nonlinear" if any(bent) else "linear" if bent else "none"
+
+    def _dynamics(self) -> tuple[DynamicModel, ...]:
+        """The models in time that answer for the rows of a table."""
+        raise NotImplementedError
 
     def _keys(self) -> list[Any]:
         return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
@@ -227,9 +256,25 @@ class TableEstimator(BaseEstimator):
 
     def _read(self, X: Any) -> CodedTable:
         """Further rows in memory, with the columns of the fit."""
+        X = self._without_keys(X)
         table = self._checked(X, reset=False)
         _require_rows(*table.shape, least=1)
         return replace(self._coded(self._schema_.columns, table, None), original=X)
+
+    def _without_keys(self, X: Any) -> Any:
+        """The stamps and the series' labels are no features, unless any column may pass through."""
+        return self._timing_.without_keys(X) if self._timing_ and not self._fills_any_column else X
+
+    def _read_in_time(self, X: Any) -> tuple[CodedTable, Timeline]:
+        assert self._timing_
+        self._timing_.require_memory(X)
+        return self._read(X), self._timing_.timeline(X)
+
+    def _in_time(self, method: Callable[..., Any], X: Any, *arguments: Any) -> tuple[CodedTable, Any]:
+        """X as codes, and `method(engine, codes, timeline, *arguments)` for all its rows at once."""
+        table, timeline = self._read_in_time(X)
+        with working(self.n_jobs) as engine:
+            return table, method(engine, np.asarray(table.codes, float), timeline, *arguments)
 
     def _apply(
         self, method: Callable[..., Any], X: Any, *arguments: Any, names: Any = None
@@ -239,6 +284,8 @@ class TableEstimator(BaseEstimator):
         `names` are those of a lazy frame's columns, if they are not X's.
         """
         check_is_fitted(self)
+        if self._timing_:
+            self._timing_.require_memory(X)
         if not dask.is_lazy(X):
             return tuple(method(self, self._read(X), *arguments))
         self._checked(X, reset=False)

@@ -14,6 +14,8 @@ class BlamingEstimator(TableEstimator):
     def contributions(self, X: Any) -> Any:
         """Each cell's blame: its squared distance from what the rest of its row implies.
 
+        A monitor with `time` also uses the past, and gives more where a column has been off for a while.
+
         Parameters
         ----------
         X : array, data frame or Dask collection of shape (rows, n_features_in_)
@@ -35,6 +37,8 @@ class BlamingEstimator(TableEstimator):
 
     def expected(self, X: Any) -> Any:
         """Each cell's expected value given the other cells of its row, holes included.
+
+        A monitor with `time` also uses the rows before it.
 
         Parameters
         ----------
@@ -65,15 +69,20 @@ class BlamingEstimator(TableEstimator):
         )
 
     def _by_cell(self, method: Callable[..., tuple], X: Any) -> Any:
-        result = self._apply(BlamingEstimator._cells, X, method)[0]
+        result, X = self._cells_of(X, method), self._without_keys(X)
         unnamed = [f"x{j}" for j in range(self.n_features_in_)]
         return self._as_chosen(
             result, X, None if hasattr(X, "columns") else getattr(self, "feature_names_in_", unnamed)
         )
 
+    def _cells_of(self, X: Any, method: Callable[..., tuple]) -> Any:
+        return self._apply(BlamingEstimator._cells, X, method)[0]
+
     def _cells(self, table: CodedTable, method: Callable[..., tuple]) -> tuple[Any]:
-        result = self._judged(table, method)[0]
+        return (self._shaped(table, method, self._judged(table, method)[0]),)
+
+    def _shaped(self, table: CodedTable, method: Callable[..., tuple], result: Any) -> Any:
         words = method is Surprise.expected and not self._schema_.is_number.all()
         if words:
             result = frames.decoded(table.columns, result)
-        return (table.like(result) if words or self._output() != "default" else result,)
+        return table.like(result) if words or self._output() != "default" else result

@@ -12,12 +12,17 @@ from scipy.special import ndtri_exp
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from nlfa import messages
+from nlfa.dynamics import training
+from nlfa.dynamics.answers import SeriesModel
+from nlfa.dynamics.model import DynamicModel
 from nlfa.estimators import dask, inputs
 from nlfa.estimators.blame import BlamingEstimator
 from nlfa.estimators.progress import Progress
+from nlfa.estimators.threads import working
 from nlfa.inference.cells import noise_variance
 from nlfa.inference.rows import chunks
 from nlfa.inference.surprise import Detector
@@ -30,6 +35,7 @@ from nlfa.model.packed import Floats
 from nlfa.monitoring.blame import Surprise
 from nlfa.monitoring.tail import Tail
 from nlfa.persistence.container import Tree
+from nlfa.persistence.dynamics import read_dynamics, write_dynamics
 from nlfa.persistence.factor_model import read_factor_model, write_factor_model
 from nlfa.persistence.section import Section
 from nlfa.table import frames
@@ -41,6 +47,7 @@ from nlfa.table.training import FitResult, Recipe, continued, settling_rows, tra
 
 NOISE_FREE = 0.01  # of a column's standard deviation
 LEAST_SURPRISE = -1e-9  # a log chance; keeps a row that lies exactly on the model finite
+MOST_STEPS = 100_000  # of a forecast; each takes about a millisecond
 WEAK_SHARE = 0.01  # a factor is weak if it explains less of the variance than this,
 WEAK_DOUBT = 0.5  # or if a typical row leaves more than this share of its prior variance
 
@@ -51,6 +58,14 @@ class Posterior(NamedTuple):
     mean: Floats
     std: Floats
     cov: Floats | None = None
+
+
+class Forecast(NamedTuple):
+    """The rows to come, and the ends of their intervals. Each is (steps, columns)."""
+
+    mean: Any
+    low: Any
+    high: Any
 
 
 class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_output_keys=None):
@@ -73,6 +88,11 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         The most sweeps in the run that is kept, over all its phases.
     tol : float, default=1e-4
         Learning stops when the cost falls by less than this many nats per observed cell per sweep.
+    time : None, True or str, default=None
+        True takes the rows as a series in time: by a DatetimeIndex if there is one, and else in their order.
+        A string names a column of stamps. A stamp without a row is a hole in time.
+    series : str or None, default=None
+        With `time`, the name of a column that tells separate runs or machines apart.
     n_jobs : int or None, default=None
         Threads. None means one, and -1 all cores. Results do not depend on it.
     random_state : int, RandomState, Generator or None, default=None
@@ -99,6 +119,10 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
     n_iter_ : int
     history_ : dict of ndarray of shape (n_iter_,)
         `phase`, `cost`, `n_components`, `n_hidden` and `first_layer_share` after each sweep.
+    periods_ : ndarray of shape (cycles,)
+        With `time`, the length in steps of each cycle that was found, the strongest first.
+    dynamics_ : {"none", "linear", "nonlinear"}
+        How a row follows from those before it.
     wild_cells_ : ndarray of shape (cells, 2)
         The row and column of each cell that was too far out to be fitted.
     notes_ : list of str
@@ -135,6 +159,7 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         ]
     )
     _result_: FitResult
+    _series_: SeriesModel | None = None  # None without `time`
     _early_rows_: Floats | None  # a stream's codes, for as long as they are too few to settle the structure
 
     def __init__(
@@ -147,6 +172,8 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         rotation: str | None = None,
         max_iter: int = 2000,
         tol: float = 1e-4,
+        time: bool | str | None = None,
+        series: str | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -158,6 +185,8 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         self.rotation = rotation
         self.max_iter = max_iter
         self.tol = tol
+        self.time = time
+        self.series = series
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -186,16 +215,24 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         (2, 4)
         """
         with self._fitting() as (engine, progress):
-            self._adopt(self._train(engine, progress, self._open(X, least_rows=2)))
-            self._early_rows_ = None
+            table: Any = self._open(X, least_rows=2)
+            timeline = self._timing_ and self._timing_.timeline(X)
+            self._adopt(self._train(engine, progress, table))
+            self._early_rows_ = self._series_ = None
+            if self._timing_ and timeline:
+                log = training.Log(self._schema_, table.codes, timeline, self._timing_.clock)
+                rng, inverter = inputs.generator(self.random_state), self._result_.model.inverter
+                self._series_ = training.forecaster(engine, log, inverter, rng, progress)
         self._note(self._warnings())
         return self
 
+    @available_if(lambda self: not self.time and not self._timing_)
     def partial_fit(self, X: Any, y: None = None) -> Self:
         """Learn from the next rows of a stream, in constant memory. Carries on from `fit` or a saved model.
 
         A new stream's first 4,000 rows are kept, and the model is found afresh whenever they have doubled,
         so the number of factors can change until then. After that only the weights adapt.
+        A model with `time` has no `partial_fit`.
 
         Parameters
         ----------
@@ -257,7 +294,7 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         return self._as_chosen(self.posterior(X).mean, X, self.get_feature_names_out())
 
     def posterior(self, X: Any, covariance: bool = False) -> Posterior:
-        """Each row's factors with error bars.
+        """Each row's factors with error bars. With `time`, they draw on the rows before and after it.
 
         Parameters
         ----------
@@ -280,6 +317,12 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         (150, 2, 2)
         """
         names = self.get_feature_names_out()
+        if self._series_ and self._dynamics() and self.n_components_:
+            table, (means, covariances) = self._in_time(self._series_.factors, X)
+            self._warn_of_wild_cells(table)
+            axes = self._result_.model.axes
+            cov = axes.turn.T @ covariances @ axes.turn
+            return Posterior(axes.outward(means), np.sqrt(cov.diagonal(0, 1, 2)), cov if covariance else None)
         return Posterior(*self._apply(NonlinearFactorAnalysis._factors, X, covariance, names=names))
 
     def inverse_transform(self, X: Any) -> Any:
@@ -313,6 +356,8 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
     def impute(self, X: Any, return_std: bool = False) -> Any:
         """X with its holes filled: a number by its mean, and a category by its likeliest level.
 
+        With `time`, a hole draws on the rows before and after it.
+
         Parameters
         ----------
         X : array, data frame or Dask collection of shape (rows, n_features_in_)
@@ -333,8 +378,57 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         >>> bool(1 < model.impute([[5.1, 3.5, float("nan"), 0.2]])[0, 2] < 2)
         True
         """
-        results = self._apply(NonlinearFactorAnalysis._imputed, X, return_std)
+        if self._series_ and self._dynamics():
+            table, fills = self._in_time(self._series_.fills, X)
+            self._warn_of_wild_cells(table)
+            std = np.where(table.holes, fills.std[:, self._schema_.firsts], 0)
+            results = table.filled(np.where(table.holes, fills.best(), table.codes)), table.like(std)
+        else:
+            results = self._apply(NonlinearFactorAnalysis._imputed, X, return_std)
+        if self._timing_:
+            results = tuple(self._timing_.with_keys(result, X) for result in results)
         return results if return_std else results[0]
+
+    def forecast(self, past: Any, steps: int, level: float = 0.9) -> Forecast:
+        """The rows that follow `past`, with intervals. The model must have been fitted with `time`.
+
+        Parameters
+        ----------
+        past : array or data frame of shape (rows, columns)
+            Any stretch of one series, holes and all. Without stamps it is taken to begin where the training
+            rows did, which places it in each cycle.
+        steps : int
+            How many rows to forecast.
+        level : float, default=0.9
+            The probability that a number lies between `low` and `high`.
+
+        Returns
+        -------
+        forecast : named tuple
+            `mean`, `low` and `high` of shape (steps, n_features_in_). For a data frame they are frames with
+            the future stamps. A category has its likeliest level in `mean`, and no interval.
+
+        Examples
+        --------
+        >>> import nlfa, numpy as np
+        >>> wave = np.sin(np.arange(300) * np.pi / 10)
+        >>> X = np.outer(wave, [1, 2, 3]) + np.random.default_rng(0).normal(0, 0.1, (300, 3))
+        >>> model = nlfa.NonlinearFactorAnalysis(time=True, random_state=0).fit(X)
+        >>> model.forecast(X, 6).mean[-1].round().tolist()
+        [1.0, 2.0, 3.0]
+        """
+        check_is_fitted(self)
+        if not self._series_ or not self._timing_:
+            raise ValueError("A forecast needs a model that was fitted with time=True, or a column of stamps.")
+        inputs.require("steps", steps, inputs.is_count(steps, 1) and steps <= MOST_STEPS, f"a whole number from 1 to {MOST_STEPS:,}")
+        inputs.require_share("level", level)
+        table, timeline = self._read_in_time(past)
+        if len(timeline.runs) > 1:
+            raise ValueError(f"past holds {len(timeline.runs):,} series. Give the rows of one at a time.")
+        self._warn_of_wild_cells(table)
+        with working(self.n_jobs) as engine:
+            found = self._series_.forecast(engine, table.codes, timeline, int(steps), float(level))
+        return Forecast(*(self._timing_.ahead(table, timeline, codes) for codes in found))
 
     def score_samples(self, X: Any) -> Floats:
         """The approximate log density of each row's observed cells. Higher is more normal.
@@ -507,9 +601,14 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         found += about_columns(noise_free=[names[j] for j in schema.model_owners[exact]])
         if self.n_components_ == 0:
             found.append(FitWarning("No factors were found: the columns look like independent noise."))
+        if self._series_ and not self._dynamics():
+            found.append(FitWarning(training.UNORDERED))
         if result.stopped:
             found.append(ConvergenceWarning(f"The fit did not converge: {result.stopped}."))
         return found
+
+    def _dynamics(self) -> tuple[DynamicModel, ...]:
+        return self._series_.ensemble.members if self._series_ and self._series_.ordered else ()
 
     def _moved(self, codes: Floats) -> list[str]:
         """The columns that were set aside as constant or empty, and no longer are."""
@@ -553,11 +652,13 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         return rows
 
     def _sections(self) -> Tree:
-        return write_factor_model(self._result_) | {"early_rows": self._early_rows_}
+        dynamics = self._series_ and write_dynamics(self._series_)
+        return write_factor_model(self._result_) | {"early_rows": self._early_rows_, "dynamics": dynamics}
 
     def _restore(self, root: Section) -> None:
         super()._restore(root)
         self._result_ = read_factor_model(root, self._schema_, self.wild_cells_)
+        self._series_ = self._timing_ and read_dynamics(root.section("dynamics"), self._schema_)
         self._early_rows_ = (
             root.array("early_rows", None, self.n_features_in_) if "early_rows" in root else None
         )

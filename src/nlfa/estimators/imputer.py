@@ -10,13 +10,17 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from nlfa.dynamics import training
+from nlfa.dynamics.answers import SeriesModel
+from nlfa.dynamics.model import DynamicModel
 from nlfa.estimators import dask, inputs
 from nlfa.estimators.base import TableEstimator
 from nlfa.imputation import filling, members
-from nlfa.messages import ParameterError, about_columns, listed
+from nlfa.messages import FitWarning, ParameterError, about_columns, listed
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 from nlfa.persistence.container import Tree
+from nlfa.persistence.dynamics import read_dynamics, write_dynamics
 from nlfa.persistence.imputer import read_imputer, write_imputer
 from nlfa.persistence.section import Section
 from nlfa.table.columns import NUMBER, OTHER, Column
@@ -29,6 +33,8 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
 
     Yes/no, category and few-valued text columns of a data frame inform the fit and are filled with their
     levels. Dates and free text pass through. A fitted imputer holds up to 4,000 of its training rows.
+
+    With `time`, a hole is filled from the rows before and after it too, and `noise` and `prior` do not apply.
 
     Parameters
     ----------
@@ -46,6 +52,11 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         The members' noise. With "auto" they differ, and held-out cells decide which of them count.
     prior : {"auto", "gaussian", "mixture"}, default="auto"
         The distribution of the members' factors, likewise.
+    time : None, True or str, default=None
+        True takes the rows as a series in time: by a DatetimeIndex if there is one, and else in their order.
+        A string names a column of stamps. A stamp without a row is a hole in time.
+    series : str or None, default=None
+        With `time`, the name of a column that tells separate runs or machines apart.
     n_jobs : int or None, default=None
         Threads. None means one, and -1 all cores. Results do not depend on it.
     random_state : int, RandomState, Generator or None, default=None
@@ -60,6 +71,10 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         the column's units, or the share of wrong levels. NaN where it could not be measured.
     categories_ : dict
         For each column that is filled with levels, their list, the commonest first.
+    periods_ : ndarray of shape (cycles,)
+        With `time`, the length in steps of each cycle that was found, the strongest first.
+    dynamics_ : {"none", "linear", "nonlinear"}
+        How a row follows from those before it.
     wild_cells_ : ndarray of shape (cells, 2)
         The row and column of each cell that the fit set aside as far out of range.
     notes_ : list of str
@@ -79,6 +94,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
     _saved_attributes = ("error", "baseline_error", "categories", "wild_cells", "notes")
     _fills_any_column = True
     _filling_: filling.FittedImputer
+    _series_: SeriesModel | None = None  # stands in for that where the rows' order in time matters
 
     def __init__(
         self,
@@ -92,6 +108,8 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         kinds: Any = "auto",
         noise: str = "auto",
         prior: str = "auto",
+        time: bool | str | None = None,
+        series: str | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -105,6 +123,8 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         self.kinds = kinds
         self.noise = noise
         self.prior = prior
+        self.time = time
+        self.series = series
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -143,15 +163,23 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
             inputs.require(name, value, isinstance(value, bool | np.bool_), "True or False")
         rng = inputs.generator(self.random_state)
         with self._fitting() as (engine, progress):
-            table = self._open(X, least_rows=1)
+            table: Any = self._open(X, least_rows=1)
             columns, names = table.columns, self._names()
             labels = list(getattr(self, "feature_names_in_", getattr(X, "columns", range(len(columns)))))
             lowest, complete = table.reduce(engine, _lowest, np.fmin.reduce)
             bounds, choices = self._bounds(lowest, columns, labels), self._choices(columns)
-            rows = random_rows(table.n_rows, filling.MOST_ROWS, rng)
+            rows = random_rows(table.n_rows, table.n_rows if self._timing_ else filling.MOST_ROWS, rng)
             sample = Sample.of(engine, table, self._asked_kinds(), rows, RARE_CELLS)
-            context = members.context(engine, lambda sweeps: progress(f"Learning: sweep {sweeps:,}"))
-            self._filling_, errors = filling.learn(context, sample, bounds, choices, rng)
+            timing, self._series_ = self._timing_, None
+            log = timing and training.Log(sample.schema, table.codes, timing.timeline(X), timing.clock)
+            if log and log.ordered:
+                self._series_, errors = training.filler(engine, log, bounds, choices.n_factors, rng, progress)
+            else:
+                if len(rows) > filling.MOST_ROWS:
+                    rows = random_rows(table.n_rows, filling.MOST_ROWS, rng)
+                    sample = Sample.of(engine, table, self._asked_kinds(), rows, RARE_CELLS)
+                context = members.context(engine, lambda sweeps: progress(f"Learning: sweep {sweeps:,}"))
+                self._filling_, errors = filling.learn(context, sample, bounds, choices, rng)
         passed = np.array([column.kind == OTHER for column in columns])
         self._schema_ = sample.schema
         self._flagged_ = np.flatnonzero((complete == 0) & ~passed & self.add_indicator)
@@ -160,7 +188,9 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         self.wild_cells_ = sample.wild
 
         warnings = sample.schema.warnings(names, "zero_filled" if self.keep_empty_features else "empty")
-        warnings += about_columns(unfilled=[names[j] for j in np.flatnonzero(passed)])
+        keys = timing.keys if timing else []
+        warnings += about_columns(unfilled=[names[j] for j in np.flatnonzero(passed) if labels[j] not in keys])
+        warnings += [FitWarning(training.UNORDERED)] if timing and not self._series_ else []
         self._note(warnings + self._about_wild_cells(sample.wild, len(sample.wild), in_fit=True))
         return self
 
@@ -186,7 +216,12 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         >>> bool(1 < imputer.transform([[5.1, 3.5, float("nan"), 0.2]])[0, 2] < 2)
         True
         """
-        return self._as_chosen(self._apply(Imputer._filled, X)[0], X, self.get_feature_names_out())
+        if self._series_:
+            table, fills = self._in_time(self._series_.fills, X)
+            filled = self._flagged(table, self._in_holes(table, [fills.best()])[0])
+        else:
+            filled = self._apply(Imputer._filled, X)[0]
+        return self._as_chosen(filled, X, self.get_feature_names_out())
 
     def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
         """Bounds between which a numeric hole's value lies with probability `level`.
@@ -211,11 +246,17 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         True
         """
         inputs.require_share("level", level)
-        low, high = self._apply(Imputer._interval, X, float(level))
+        if self._series_:
+            table, ends = self._in_time(self._series_.interval, X, float(level))
+            low, high = map(table.filled, self._in_holes(table, ends))
+        else:
+            low, high = self._apply(Imputer._interval, X, float(level))
         return low, high
 
     def draw(self, X: Any, n_draws: int = 5, random_state: Any = None) -> Any:
         """Completed tables for multiple imputation, in which each row's holes are drawn jointly.
+
+        With `time`, all the holes are: each table follows one whole path.
 
         Parameters
         ----------
@@ -242,8 +283,12 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         if not dask.is_lazy(X):
             inputs.require_memory(16 * np.prod(np.shape(X), dtype=float) * n_draws, f"{n_draws:,} draws")
         rng = inputs.generator(self.random_state if random_state is None else random_state)
-        worlds = self._filling_.worlds(n_draws, rng)
-        tables = self._apply(Imputer._draws, X, worlds, int(rng.integers(2**63)) if dask.is_lazy(X) else rng)
+        if self._series_:
+            table, paths = self._in_time(self._series_.draws, X, n_draws, rng)
+            tables = tuple(map(table.filled, self._with_zeros(self._in_holes(table, paths))))
+        else:
+            worlds = self._filling_.worlds(n_draws, rng)
+            tables = self._apply(Imputer._draws, X, worlds, int(rng.integers(2**63)) if dask.is_lazy(X) else rng)
         return list(tables) if hasattr(tables[0], "columns") else np.stack(tables)
 
     def probabilities(self, X: Any) -> dict[Any, Any]:
@@ -267,7 +312,11 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         >>> nlfa.Imputer(random_state=0).fit(frame).probabilities(frame)["size"].iloc[-1].idxmax()
         'large'
         """
-        tables = self._apply(Imputer._probabilities, X)
+        if self._series_:
+            table, fills = self._in_time(self._series_.fills, X)
+            tables = self._chances(table, [(np.arange(len(table.codes)), fills.probabilities())])
+        else:
+            tables = self._apply(Imputer._probabilities, X)
         return dict(zip(self.categories_, tables, strict=True))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -309,19 +358,32 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         self._each(fill, enumerate(self._filling_.chunks(table.codes)))
         return tables
 
+    def _in_holes(self, table: CodedTable, fills: list[Floats]) -> Floats:
+        """A copy of the codes for each of `fills`."""
+        self._warn_of_wild_cells(table)
+        return np.where(table.holes, fills, table.codes).astype(table.codes.dtype)
+
+    def _dynamics(self) -> tuple[DynamicModel, ...]:
+        return self._series_.ensemble.members if self._series_ else ()
+
     def _with_zeros(self, codes: Floats) -> Floats:
         if self.keep_empty_features:
-            zeros = self._filling_.numbers(np.zeros((1, len(self._schema_.owners))))
+            bounds = self._series_.bounds if self._series_ else (self._filling_.low, self._filling_.high)
+            zeros = np.clip(self._schema_.numbers(np.zeros((1, len(self._schema_.owners)))), *bounds)
             np.copyto(codes, zeros, where=np.isnan(codes))
         return codes
 
     def _filled(self, table: CodedTable) -> tuple[Any]:
         codes = self._completed(table, 1, lambda engine, rows, _: [self._filling_.best(engine, rows)])[0]
+        return (self._flagged(table, codes),)
+
+    def _flagged(self, table: CodedTable, codes: Floats) -> Any:
+        """The filled table, and after it the columns that `add_indicator` adds."""
         names = self.get_feature_names_out()[self.n_features_in_ :]
         flags = dict(zip(names, table.holes[:, self._flagged_].T.astype(codes.dtype), strict=True))
         if table.partition is None and self._output() == "default" and table.fits_an_array:
             table = CodedTable(table.columns, table.codes)
-        return (table.filled(self._with_zeros(codes), flags),)
+        return table.filled(self._with_zeros(codes), flags)
 
     def _interval(self, table: CodedTable, level: float) -> list[Any]:
         ends = self._completed(table, 2, lambda engine, rows, _: self._filling_.interval(engine, rows, level))
@@ -336,19 +398,25 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         return [table.filled(codes) for codes in self._with_zeros(tables)]
 
     def _probabilities(self, table: CodedTable) -> list[pd.DataFrame]:
-        imputer, categories = self._filling_, self._schema_.categories
-        levels = {j: list(table.columns[j].levels) for j in categories}
-        chances = {
-            j: (table.codes[:, j, None] == np.arange(len(levels[j]))).astype(float) for j in categories
-        }
+        imputer, found = self._filling_, []
 
         def fill(engine: Engine, rows: Indices) -> None:
-            for j, found in imputer.probabilities(*imputer.predict(engine, table.codes[rows])[:2]).items():
-                unknown = np.isnan(table.codes[rows, j])
-                chances[j][rows[unknown]] = found[unknown]
+            found.append((rows, imputer.probabilities(*imputer.predict(engine, table.codes[rows])[:2])))
 
-        self._each(fill, imputer.chunks(table.codes, categories))
-        return [pd.DataFrame(chances[j], getattr(table.frame, "index", None), levels[j]) for j in categories]
+        self._each(fill, imputer.chunks(table.codes, self._schema_.categories))
+        return self._chances(table, found)
+
+    def _chances(self, table: CodedTable, found: list[tuple[Indices, dict[int, Floats]]]) -> Any:
+        """A frame for each column with levels, from the probabilities that were found for some rows."""
+        tables = []
+        for j in self._schema_.categories:
+            levels = list(table.columns[j].levels)
+            chances = (table.codes[:, j, None] == np.arange(len(levels))).astype(float)
+            for rows, probabilities in found:
+                unknown = np.isnan(table.codes[rows, j])
+                chances[rows[unknown]] = probabilities[j][unknown]
+            tables.append(pd.DataFrame(chances, getattr(table.frame, "index", None), levels))
+        return tables
 
     def _marker(self) -> float:
         marker = (
@@ -378,11 +446,15 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         return low, high
 
     def _sections(self) -> Tree:
-        return write_imputer(self._filling_) | {"flagged_columns": self._flagged_}
+        own = {"dynamics": write_dynamics(self._series_)} if self._series_ else write_imputer(self._filling_)
+        return own | {"flagged_columns": self._flagged_}
 
     def _restore(self, root: Section) -> None:
         super()._restore(root)
-        self._filling_ = read_imputer(root, self._schema_)
+        if self._timing_ and "dynamics" in root:
+            self._series_ = read_dynamics(root.section("dynamics"), self._schema_)
+        else:
+            self._filling_ = read_imputer(root, self._schema_)
         self._flagged_ = root.array("flagged_columns", None, dtype=int)
 
 

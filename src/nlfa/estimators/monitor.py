@@ -1,21 +1,33 @@
 """`Monitor`: scikit-learn's outlier detector contract around the model."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import OutlierMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from nlfa import messages
+from nlfa.dynamics import episodes
+from nlfa.dynamics.model import DynamicModel
+from nlfa.dynamics.monitor import SeriesMonitor
+from nlfa.dynamics.training import Log
 from nlfa.estimators import inputs
 from nlfa.estimators.blame import BlamingEstimator
+from nlfa.estimators.progress import Progress
+from nlfa.estimators.threads import working
 from nlfa.learning.optimiser import FitSettings, Sweep
 from nlfa.learning.search.driver import Options
-from nlfa.messages import FitWarning
+from nlfa.messages import DriftWarning, FitWarning
+from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 from nlfa.monitoring import tail
 from nlfa.monitoring.blame import Surprise
 from nlfa.monitoring.calibration import BLOCKS, calibrate
 from nlfa.persistence.container import Tree
+from nlfa.persistence.dynamics import read_watch, write_watch
 from nlfa.persistence.monitor import read_monitor, write_monitor
 from nlfa.persistence.section import Section
 from nlfa.table.frames import CodedTable
@@ -24,6 +36,11 @@ from nlfa.table.sources import Sample
 # A longer table is sampled. So many rows place a limit of 0.1% to within about a seventh of that rate.
 MOST_ROWS = 50_000
 TOL, MAX_ITER = 1e-4, 2000
+DRIFTING = 5  # times the false alarm rate: so many rows must raise alarms that crept up, for a warning
+
+
+def _has_time(monitor: "Monitor") -> bool:
+    return bool(monitor.time or monitor._timing_)
 
 
 class Monitor(OutlierMixin, BlamingEstimator):
@@ -31,6 +48,9 @@ class Monitor(OutlierMixin, BlamingEstimator):
 
     Rows may have holes. Give `fit` the rows in their order in time: the limit comes from contiguous blocks
     of them, each scored by a model that was fitted without it.
+
+    With `time`, a row is judged by what its past predicts, and small lasting changes of a column's level or
+    variance add up. The monitor then holds up to 10,000 of its latest normal rows.
 
     Parameters
     ----------
@@ -40,6 +60,11 @@ class Monitor(OutlierMixin, BlamingEstimator):
         The number of factors. With "auto" the cost decides.
     noise : {"gaussian", "student"}, default="gaussian"
         With "student", noisy training rows count for less.
+    time : None, True or str, default=None
+        True takes the rows as a series in time: by a DatetimeIndex if there is one, and else in their order.
+        A string names a column of stamps. A stamp without a row is a hole in time.
+    series : str or None, default=None
+        With `time`, the name of a column that tells separate runs or machines apart.
     n_jobs : int or None, default=None
         Threads. None means one, and -1 all cores. Results do not depend on it.
     random_state : int, RandomState, Generator or None, default=None
@@ -53,6 +78,10 @@ class Monitor(OutlierMixin, BlamingEstimator):
         The limit for the current `false_alarm_rate`. A lower score is an alarm.
     n_components_ : int
         The number of factors behind the normal rows.
+    periods_ : ndarray of shape (cycles,)
+        With `time`, the length in steps of each cycle that was found, the strongest first.
+    dynamics_ : {"none", "linear", "nonlinear"}
+        How a row follows from those before it.
     wild_cells_ : ndarray of shape (cells, 2)
         The row and column of each cell that was too far out to be fitted.
     notes_ : list of str
@@ -71,6 +100,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
     _kind = "monitor"
     _saved_attributes = ("n_components", "wild_cells", "notes")
     _surprise_: Surprise
+    _series_: SeriesMonitor | None = None  # stands in for that with `time`
     _held_out_: Floats
 
     def __init__(
@@ -80,6 +110,8 @@ class Monitor(OutlierMixin, BlamingEstimator):
         n_components: int | str = "auto",
         kinds: Any = "auto",
         noise: str = "gaussian",
+        time: bool | str | None = None,
+        series: str | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -88,6 +120,8 @@ class Monitor(OutlierMixin, BlamingEstimator):
         self.n_components = n_components
         self.kinds = kinds
         self.noise = noise
+        self.time = time
+        self.series = series
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -117,7 +151,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
         rate, rng = self._rate(), inputs.generator(self.random_state)
         inputs.require_option("noise", self.noise, "gaussian", "student")
         with self._fitting() as (engine, progress):
-            table = self._open(X, least_rows=BLOCKS)
+            table: Any = self._open(X, least_rows=BLOCKS)
             count = inputs.factor_count(self.n_components, table.columns)
             rows = rng.choice(table.n_rows, min(table.n_rows, MOST_ROWS), replace=False)
             sample = Sample.of(engine, table, self._asked_kinds(), np.sort(rows))
@@ -126,18 +160,12 @@ class Monitor(OutlierMixin, BlamingEstimator):
                     f"A monitor needs at least {BLOCKS} rows with a value in a column that varies."
                 )
 
-            def show(sweep: Sweep) -> None:
-                progress(f"Learning: {sweep.n_components} factors, cost {sweep.cost:.3f}")
-
-            context = FitSettings(engine, TOL, MAX_ITER, count or 0, show)
-            options = Options(count, self.noise, kinds=sample.schema.model_kinds)
-            found = calibrate(context, sample.z, options, rng, progress)
-        self._schema_ = sample.schema
-        self._surprise_ = Surprise(sample.schema, found.detector, found.tail)
-        self._held_out_ = found.held_out
-        self.n_components_ = found.detector.inverter.net.n_factors
-        faults = sample.positions[found.faults[:, 0]], sample.schema.model_owners[found.faults[:, 1]]
-        self.wild_cells_ = np.unique(np.vstack([sample.wild, np.column_stack(faults)]), axis=0)
+            self._schema_, self.wild_cells_, self._series_ = sample.schema, sample.wild, None
+            if self._timing_:
+                log = Log(sample.schema, table.codes, self._timing_.timeline(X), self._timing_.clock)
+                self._adopt(SeriesMonitor.fit(engine, log, count, rng, progress))
+            else:
+                self._fit_rows(engine, progress, sample, count, rng)
 
         warnings = sample.schema.warnings(self._names())
         warnings += self._about_wild_cells(self.wild_cells_, len(self.wild_cells_), in_fit=True)
@@ -146,6 +174,105 @@ class Monitor(OutlierMixin, BlamingEstimator):
             warnings.append(FitWarning(f"{few}, so the limit is extrapolated."))
         self._note(warnings)
         return self
+
+    @available_if(_has_time)
+    def partial_fit(self, X: Any, y: None = None) -> Self:
+        """Move a monitor with `time` on: learn afresh from its latest normal rows, with these added.
+
+        It keeps as many rows as `fit` was given, but from 2,000 to 10,000, so older ways are forgotten.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (rows, columns)
+            Normal rows that follow those it has learned from. The first call is a `fit`.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import nlfa, numpy as np
+        >>> X = np.random.default_rng(0).normal(size=(400, 3))
+        >>> monitor = nlfa.Monitor(time=True, random_state=0).fit(X[:200])
+        >>> monitor.partial_fit(X[200:]).offset_ < 0
+        True
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X)
+        series, (table, timeline) = self._watching(), self._read_in_time(X)
+        assert self._timing_
+        self._warn_of_wild_cells(table)
+        with self._fitting() as (engine, progress):
+            log = Log(self._schema_, table.codes, timeline, self._timing_.clock)
+            self._adopt(series.moved_on(engine, log, inputs.generator(self.random_state), progress))
+        return self
+
+    @available_if(_has_time)
+    def advance(self, X: Any) -> Self:
+        """Take these rows as the past of those that are scored next, without learning from them.
+
+        A stream that is scored and advanced piece by piece gets the scores that it would get as a whole.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (rows, columns)
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import nlfa, numpy as np
+        >>> X = np.random.default_rng(0).normal(size=(400, 3))
+        >>> monitor = nlfa.Monitor(time=True, random_state=0).fit(X[:200])
+        >>> whole = monitor.score_samples(X[200:])
+        >>> np.allclose(monitor.advance(X[200:300]).score_samples(X[300:]), whole[100:])
+        True
+        """
+        self._series_ = self._in_time(self._watching().advanced, X)[1]
+        return self
+
+    @available_if(_has_time)
+    def episodes(self, X: Any) -> pd.DataFrame:
+        """The alarms of a monitor with `time`, gathered where they follow each other within ten steps.
+
+        It warns if many of them look like drift.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (rows, columns)
+
+        Returns
+        -------
+        episodes : pandas frame with a row for each
+            `start`, `end` and `peak` are stamps or, without stamps, positions in X. `alarms` counts its rows
+            with an alarm, and `score` is the peak's. `first_column` was the farthest out at the start, and
+            `columns` lists those to blame, the worst first. `drift` is True if the scores crept up to the
+            limit. With `series`, a column of that name comes first.
+
+        Examples
+        --------
+        >>> import nlfa, numpy as np
+        >>> X = np.random.default_rng(0).normal(size=(600, 3))
+        >>> X[550:570, 2] += 6
+        >>> found = nlfa.Monitor(time=True, random_state=0).fit(X[:500]).episodes(X[500:])
+        >>> found.loc[found["score"].idxmin(), "columns"]
+        [2]
+        """
+        series, (table, timeline) = self._watching(), self._read_in_time(X)
+        with working(self.n_jobs) as engine:
+            verdict = series.judge(engine, np.asarray(table.codes, float), timeline)
+        found = episodes.find(timeline, verdict.scores, verdict.blame, self.offset_, self._held_out_)
+        crept = sum(episode.alarms for episode in found if episode.drift) / len(timeline)
+        if crept > DRIFTING * self._rate():
+            text = f"The alarms look like drift: {crept:.0%} of the rows raise one in episodes that crept up."
+            messages.warn([DriftWarning(f"{text} If that is the new normal, learn from those rows too.")])
+        names = self._keys() if table.frame is None else list(table.frame.columns)
+        return episodes.as_frame(found, timeline, names)
 
     @property
     def offset_(self) -> float:
@@ -172,6 +299,8 @@ class Monitor(OutlierMixin, BlamingEstimator):
         >>> bool(monitor.score_samples([[5.1, 3.5, 1.4, 2.4]])[0] < -5)
         True
         """
+        if self._series_:
+            return self._in_time(self._series_.judge, X)[1].scores
         return self._apply(Monitor._scores, X)[0]
 
     def decision_function(self, X: Any) -> Floats:
@@ -222,6 +351,40 @@ class Monitor(OutlierMixin, BlamingEstimator):
         inputs.require_share("false_alarm_rate", self.false_alarm_rate)
         return float(self.false_alarm_rate)
 
+    def _fit_rows(
+        self, engine: Engine, progress: Progress, sample: Sample, count: int | None, rng: np.random.Generator
+    ) -> None:
+        def show(sweep: Sweep) -> None:
+            progress(f"Learning: {sweep.n_components} factors, cost {sweep.cost:.3f}")
+
+        context = FitSettings(engine, TOL, MAX_ITER, count or 0, show)
+        options = Options(count, self.noise, kinds=sample.schema.model_kinds)
+        found = calibrate(context, sample.z, options, rng, progress)
+        self._surprise_ = Surprise(sample.schema, found.detector, found.tail)
+        self._held_out_ = found.held_out
+        self.n_components_ = found.detector.inverter.net.n_factors
+        faults = sample.positions[found.faults[:, 0]], sample.schema.model_owners[found.faults[:, 1]]
+        self.wild_cells_ = np.unique(np.vstack([sample.wild, np.column_stack(faults)]), axis=0)
+
+    def _adopt(self, series: SeriesMonitor) -> None:
+        self._series_, self._held_out_ = series, series.watch.held_out
+        self.n_components_ = series.watch.filter.model.Q
+
+    def _watching(self) -> SeriesMonitor:
+        check_is_fitted(self)
+        if not self._series_:
+            raise ValueError("This monitor was fitted without time. Fit it again.")
+        return self._series_
+
+    def _dynamics(self) -> tuple[DynamicModel, ...]:
+        return (self._series_.watch.filter.model,) if self._series_ else ()
+
+    def _cells_of(self, X: Any, method: Callable[..., tuple]) -> Any:
+        if not self._series_:
+            return super()._cells_of(X, method)
+        table, verdict = self._in_time(self._series_.judge, X)
+        return self._shaped(table, method, verdict.expected if method is Surprise.expected else verdict.blame)
+
     def _surprise(self) -> Surprise:
         return self._surprise_
 
@@ -229,9 +392,13 @@ class Monitor(OutlierMixin, BlamingEstimator):
         return self._judged(table, Surprise.scores)[:1]
 
     def _sections(self) -> Tree:
-        return write_monitor(self._surprise_) | {"held_out_scores": self._held_out_}
+        own = {"watch": write_watch(self._series_)} if self._series_ else write_monitor(self._surprise_)
+        return own | {"held_out_scores": self._held_out_}
 
     def _restore(self, root: Section) -> None:
         super()._restore(root)
-        self._surprise_ = read_monitor(root, self._schema_)
         self._held_out_ = root.array("held_out_scores", None)
+        if self._timing_:
+            self._series_ = read_watch(root.section("watch"), self._schema_, self._held_out_)
+        else:
+            self._surprise_ = read_monitor(root, self._schema_)

@@ -1,0 +1,71 @@
+"""Gathers alarms that follow each other closely into episodes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from nlfa.model.packed import Floats, Indices
+from nlfa.table.clock import Timeline
+
+LONGEST_LULL = 10  # steps between two alarms of one episode
+LEAST_SHARE, MOST_BLAMED = 1 / 3, 5  # a column is named if it has this share of the worst one's blame
+# An episode looks like drift if it crept up: most of so many rows before it, but no fewer than a third of
+# that number, already scored as low as this share of normal rows does.
+RUN_UP, UNEASY = 30, 0.15
+
+
+class Episode(NamedTuple):
+    """Rows are positions in a timeline's order."""
+
+    series: Any
+    start: int
+    end: int
+    peak: int
+    alarms: int
+    score: float
+    first_column: int
+    columns: Indices
+    drift: bool
+
+
+def find(
+    timeline: Timeline, scores: Floats, blame: Floats, limit: float, held_out: Floats
+) -> list[Episode]:
+    """`scores` and `blame` are in the table's order. `held_out` are the scores of normal rows."""
+    scores, blame, uneasy = scores[timeline.order], blame[timeline.order], np.quantile(held_out, UNEASY)
+    elapsed = np.cumsum(np.where(timeline.steps, timeline.steps, LONGEST_LULL + 1))
+    found = []
+    for label, run in timeline.runs.items():
+        alarms = run.start + np.flatnonzero(scores[run] < limit)
+        shown = run.start + np.flatnonzero(scores[run])
+        for rows in np.split(alarms, 1 + np.flatnonzero(np.diff(elapsed[alarms]) > LONGEST_LULL)):
+            if len(rows):
+                totals, peak = blame[rows].sum(0), rows[scores[rows].argmin()]
+                worst = np.argsort(-totals, kind="stable")[:MOST_BLAMED]
+                before = scores[shown[: np.searchsorted(shown, rows[0])][-RUN_UP:]]
+                episode = Episode(
+                    series=label,
+                    start=rows[0],
+                    end=rows[-1],
+                    peak=peak,
+                    alarms=len(rows),
+                    score=scores[peak],
+                    first_column=int(blame[rows[0]].argmax()),
+                    columns=worst[totals[worst] >= LEAST_SHARE * totals.max()],
+                    drift=bool(3 * len(before) >= RUN_UP and np.median(before) < uneasy),
+                )
+                found.append(episode)
+    return found
+
+
+def as_frame(found: list[Episode], timeline: Timeline, names: list[Any]) -> pd.DataFrame:
+    """With stamps, or else positions in the table, and with the columns' `names`."""
+    places = pd.Index(timeline.order) if timeline.stamps is None else timeline.stamps
+    types = dict.fromkeys(("start", "end", "peak", "alarms"), int) | {"score": float, "drift": bool}
+    frame = pd.DataFrame(found, columns=Episode._fields).astype(types)
+    for name in "start", "end", "peak":
+        frame[name] = places[frame[name].to_numpy()]
+    frame["first_column"] = pd.Series([names[episode.first_column] for episode in found], dtype=object)
+    frame["columns"] = pd.Series([[names[j] for j in episode.columns] for episode in found], dtype=object)
+    return frame.drop(columns="series") if None in timeline.runs else frame

@@ -1,0 +1,110 @@
+"""The parameters `time` and `series`: where a table keeps its stamps and labels, and answers that need them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from nlfa.estimators import dask, inputs
+from nlfa.model.packed import Floats
+from nlfa.table import frames
+from nlfa.table.clock import Clock, Timeline, as_stamps
+from nlfa.table.frames import CodedTable
+
+STAMPED = pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The names of the columns of stamps and of labels, if there are such, and the fit's clock."""
+
+    time: str | None
+    series: str | None
+    clock: Clock
+
+    @classmethod
+    def of(cls, time: Any, series: Any, X: Any) -> "Timing | None":
+        """For a table to fit; None without `time`."""
+        valid = isinstance(time, str | bool | np.bool_ | None)
+        inputs.require("time", time, valid, "None, True, or the name of a column of stamps")
+        inputs.require("series", series, isinstance(series, str | None), "None or the name of a column")
+        if not isinstance(time, str) and not time:
+            inputs.require("series", series, series is None, "None unless time is set")
+            return None
+        inputs.require("series", series, series != time, "another column than time")
+        cls.require_memory(X)
+        timing = cls(time if isinstance(time, str) else None, series, Clock())
+        stamps, labels = timing._cells(X)
+        return cls(timing.time, series, Clock.of(stamps, labels) if np.shape(stamps) != (0,) else Clock())
+
+    @staticmethod
+    def require_memory(X: Any) -> None:
+        if dask.is_lazy(X):
+            raise ValueError("With time, X must be in memory. Compute the Dask collection first.")
+
+    @property
+    def keys(self) -> list[str]:
+        return [name for name in (self.time, self.series) if name is not None]
+
+    def timeline(self, X: Any) -> Timeline:
+        return self.clock.timeline(*self._cells(X), len(X) if hasattr(X, "__len__") else len(np.asarray(X)))
+
+    def without_keys(self, X: Any) -> Any:
+        if not (present := self._present(X)):
+            return X
+        return X.drop(columns=present) if isinstance(X, pd.DataFrame) else nw.from_native(X).drop(present).to_native()
+
+    def with_keys(self, result: Any, X: Any) -> Any:
+        """An answer that has the other columns of X, with these two back in their places."""
+        if not (present := self._present(X)):
+            return result
+        if isinstance(X, pd.DataFrame):
+            result = result.copy()
+            for name in sorted(present, key=X.columns.get_loc):
+                result.insert(X.columns.get_loc(name), name, X[name].array)
+            return result
+        whole = nw.from_native(X)
+        return nw.from_native(result).with_columns(*(whole[name] for name in present)).select(whole.columns).to_native()
+
+    def ahead(self, table: CodedTable, timeline: Timeline, codes: Floats) -> Any:
+        """Rows that follow a table's last, in its kind of table. A frame has their stamps, or their positions."""
+        rows = frames.decoded(table.columns, codes)
+        if table.frame is None or not nw.dependencies.is_into_dataframe(table.original):
+            return rows
+        index = pd.RangeIndex(len(timeline), len(timeline) + len(codes))
+        stamps = None if timeline.stamps is None else self.clock.following(timeline.stamps, len(codes))
+        frame = pd.DataFrame(rows).set_axis(table.frame.columns, axis=1)
+        if isinstance(table.original, pd.DataFrame):
+            return frame.set_axis(index if stamps is None else stamps)
+        frame = frame if stamps is None else frame.set_axis(stamps.rename(self.time)).reset_index()
+        return frames.converted(frame, nw.from_native(table.original).implementation.value)
+
+    def _present(self, X: Any) -> list[str]:
+        if not nw.dependencies.is_into_dataframe(X):
+            return []
+        names = list(X.columns if isinstance(X, pd.DataFrame) else nw.from_native(X).columns)
+        return [name for name in self.keys if name in names]
+
+    def _cells(self, X: Any) -> tuple[pd.Index | None, Any]:
+        """The stamps and the labels. A pandas frame may hold either in its index."""
+        frame = frames.opened(X) if nw.dependencies.is_into_dataframe(X) else None
+        index, stamps, labels = getattr(frame, "index", None), None, None
+        if self.time is not None:
+            stamps = as_stamps(_column(frame, "time", self.time), repr(self.time))
+        elif isinstance(index, STAMPED):
+            stamps = as_stamps(index, "The index")
+        if self.series is not None:
+            labels = pd.Index(_column(frame, "series", self.series))
+            if labels.hasnans:
+                raise ValueError(f"{self.series!r} has no label in row {labels.isna().argmax()}, counting from 0.")
+        return stamps, labels
+
+
+def _column(frame: Any, parameter: str, name: str) -> Any:
+    if frame is not None and list(frame.columns).count(name) == 1:
+        return frame[name]
+    if frame is not None and name not in frame.columns and name in frame.index.names:
+        return frame.index.get_level_values(name)
+    raise ValueError(f"{parameter}={name!r} needs a data frame that has one column of that name.")
