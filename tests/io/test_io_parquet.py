@@ -106,7 +106,7 @@ def test_string_views_are_text(read):
 
 
 @pytest.mark.parametrize(
-    "cells", [[2**62 + 1, None, 5], [Decimal("0.12345678901234567890"), None, Decimal("0.5")]]
+    "cells", [[2**62 + 1, None, 5], [Decimal("0.12345678901234567890"), None, Decimal("50.5")]]
 )
 def test_filling_keeps_digits_that_a_float_would_lose(read, tmp_path, cells):
     batch = next(read({"v": cells}).batches())

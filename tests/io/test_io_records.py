@@ -181,6 +181,10 @@ def test_any_value_that_repeats_far_from_the_rest_may_be_a_code(read, code):
     assert not read([["a", "b"], *answers, [code, 1]]).warnings
 
 
+def test_the_top_of_a_negative_column_is_no_code(read):
+    assert not read([["a", "b"], *([-a, 0.5] for a in [1, 1, 4, 4, 9, 9, *range(20, 50, 2)])]).warnings
+
+
 def test_a_word_among_codes_is_never_a_hole_in_silence(read):
     table = read([["x", "region", "ion"], *[[0.5, "EMEA", "K"], [0.7, "APAC", "Ca"], [0.2, "NA", "Na"]] * 9])
     assert (table.column("region").holes, table.column("ion").holes) == (9, 0)

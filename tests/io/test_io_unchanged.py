@@ -5,13 +5,14 @@ a column and spoils every observed cell, so only the path from file to file can 
 """
 
 import csv
+import datetime
 import gzip
 from decimal import Decimal
-from itertools import pairwise
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
 import pytest
 from commands import succeeds
 
@@ -142,7 +143,9 @@ def test_observed_cells_labels_and_index_come_back(tmp_path, source, output, see
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("source", "output"), list(pairwise([*ENDINGS, ".csv"])))
+@pytest.mark.parametrize(
+    ("source", "output"), [(".csv", ".parquet"), (".parquet", ".xlsx"), (".xlsx", ".csv")]
+)
 def test_they_come_back_from_the_real_imputer_too(tmp_path, source, output, monkeypatch):
     monkeypatch.setattr(nlfa, "Imputer", Imputer)
     test_observed_cells_labels_and_index_come_back(tmp_path, source, output, seed=3)
@@ -156,6 +159,7 @@ def test_a_frame_comes_back_from_parquet_with_its_dtypes(tmp_path):
             "ok": pd.array([True, None, False, True]),
             "shop": pd.array([2**62, None, 2**62 + 1, 2**62], "Int64"),
             "grade": pd.Categorical(["low", None, "high", "low"], ["low", "high"], ordered=True),
+            "side": pd.Categorical(["right", None, "left", "right"], ["unused", "left", "right"]),
             "when": pd.date_range("2024-01-01", periods=4, tz="Europe/Oslo"),
         },
         index=pd.period_range("2015-01", periods=4, freq="M"),
@@ -163,6 +167,42 @@ def test_a_frame_comes_back_from_parquet_with_its_dtypes(tmp_path):
     frame.to_parquet(tmp_path / "in.parquet")
     succeeds("impute", tmp_path / "in.parquet", "--out", tmp_path / "out.parquet", "--intervals")
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet")[list(frame)], frame.ffill())
+
+
+def test_a_polars_frame_comes_back_from_parquet_with_its_types(tmp_path):
+    frame = pl.DataFrame(
+        [
+            pl.Series("grade", ["low", None, "high", "low"], pl.Enum(["low", "unused", "high"])),
+            pl.Series("shop", ["a", None, "b", "a"], pl.Categorical),
+            pl.Series("price", [Decimal("9.99"), None, Decimal("0.10"), Decimal(2)], pl.Decimal(3, 2)),
+            pl.Series("typed", ["1.5", None, "2.50", "7.0"]),
+        ]
+    )
+    frame.write_parquet(tmp_path / "in.parquet")
+    succeeds("impute", tmp_path / "in.parquet", "--out", tmp_path / "out.parquet")
+    after = pl.read_parquet(tmp_path / "out.parquet")
+    assert after.schema == frame.schema
+    assert after.rows() == [frame.row(k) for k in (0, 0, 2, 3)]
+
+
+def test_dates_times_and_booleans_come_back_from_a_workbook_as_such(tmp_path):
+    book, start = openpyxl.Workbook(), datetime.datetime(2024, 1, 31)
+    book.active.append(["x", "day", "when", "clock", "wait", "ok"])
+    for k in range(1, 5):
+        wait = datetime.timedelta(hours=7 * k, seconds=k)
+        book.active.append(
+            [k / 2, start + datetime.timedelta(k), start + wait, datetime.time(k), wait, k > 2]
+        )
+    book.save(tmp_path / "in.xlsx")
+    succeeds("impute", tmp_path / "in.xlsx", "--out", tmp_path / "out.xlsx")
+    assert load(tmp_path / "out.xlsx") == load(tmp_path / "in.xlsx")
+
+
+def test_a_duration_is_written_with_its_unit(tmp_path):
+    waits = pd.to_timedelta([90, 3600, 100_000], "s")
+    pd.DataFrame({"x": [1.5, None, 2], "wait": waits}).to_parquet(tmp_path / "in.parquet")
+    succeeds("impute", tmp_path / "in.parquet", "--out", tmp_path / "out.csv")
+    assert pd.to_timedelta(load(tmp_path / "out.csv")["wait"]).tolist() == waits.tolist()
 
 
 def test_names_and_fills_that_we_make_are_escaped_and_the_files_own_are_kept(tmp_path):

@@ -67,8 +67,9 @@ def publish_table(
 ) -> None:
     """Writes a table, in the manner of the file that `like` came from if it is a copy of that."""
     dialect = like.dialect if like and like.is_text else None
+    schema, stored = (like.schema, like.stored) if like else (None, None)
     with _making(path.parent), _blaming(path):
-        console.warn(*write_table(path, batches, dialect, like.schema if like else None))
+        console.warn(*write_table(path, batches, dialect, schema, stored))
 
 
 def write_summary(path: Path, facts: dict[str, Any], arguments: Namespace, console: Console) -> None:

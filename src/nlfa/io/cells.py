@@ -86,10 +86,10 @@ def as_text(cells: pa.Array) -> pa.Array:
     if is_period(cells.type):  # stored as a count of months, say, since 1970
         periods = pd.Series(cells.type.to_pandas_dtype().__from_arrow__(cells))
         return pa.array(periods.astype(str).tolist(), pa.large_string(), mask=periods.isna().to_numpy())
-    try:
-        return cells.cast(pa.large_string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, records, raw bytes
-        return pa.array([None if c is None else str(c) for c in cells.to_pylist()], pa.large_string())
+    if not pa.types.is_duration(cells.type):  # Arrow would give its count without the unit
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, records, raw bytes
+            return cells.cast(pa.large_string())
+    return pa.array([None if c is None else str(c) for c in cells.to_pylist()], pa.large_string())
 
 
 def mask(flags: pa.Array) -> np.ndarray:

@@ -20,7 +20,7 @@ from nlfa.io.levels import (
 )
 from nlfa.io.missing import SuspectCodes
 from nlfa.io.options import TableError, listed, shown
-from nlfa.io.source import Kind, Source
+from nlfa.io.source import Categories, Kind, Source
 from nlfa.io.units import Unit
 
 _STRAY_SHARE = 0.1  # with more words than this, holes in their place would hide too much
@@ -63,9 +63,7 @@ class Column:
     censored: int = 0  # cells that give only a limit, such as <0.05
     long: bool = False  # whether a whole number in it has more digits than a float keeps
     levels: Mapping[str, str] = field(default_factory=dict)  # the level for each spelling in a category
-    order: tuple[
-        str, ...
-    ] = ()  # its levels from least to most, if they are ratings or declared to be ordered
+    order: tuple[str, ...] = ()  # its levels from least to most, if they have an order
 
     @property
     def measured(self) -> bool:
@@ -229,7 +227,8 @@ class Profile:
     def _text_column(self, source: Source, habits: Collection[str], declared: Kind | None) -> Column:
         words = real_words(self.holes, self.spellings, self._certain(habits))
         counts = self.spellings + words
-        order = [level.strip() for level in source.orders.get(self.name, ())]
+        listing = source.categoricals.get(self.name, Categories())
+        order = [level.strip() for level in listing.levels if listing.ordered]
         levels = {level: level for level in counts} if order else merge_spellings(counts)
         kind = self._text_kind(len(set(levels.values())), declared)
         if kind not in ("category", "constant"):

@@ -74,6 +74,8 @@ class SuspectCodes:
         low, high = self._range(self.ends.keys() - set(found))
         span = high - low
         for code, count in sorted(self.counts.items()):
+            if high < code < 0:  # a negative code lies below the values
+                continue
             gap = max(low - code, code - high)
             common = count >= max(2, _SHARE * self.total)
             if code in _FAR_CODES and common and gap > 0:

@@ -14,10 +14,11 @@ from nlfa.io import limits
 from nlfa.io.cells import as_text, is_period, is_text
 from nlfa.io.grid import unique_names
 from nlfa.io.options import TableError
-from nlfa.io.source import Kind, Source
+from nlfa.io.source import Categories, Kind, Source
 
 _MAX_CELLS = 10**11  # 800 GB as float64; a few kilobytes of Parquet can claim any number of rows
 _BUFFER = 2**16  # bytes for each column; without a buffer a whole row group is read at once
+_MOST_LISTED = 1000  # an unordered categorical with more levels holds IDs, which need no list
 _UNNAMED_INDEX = "__index_level_0__"
 
 
@@ -58,15 +59,19 @@ def read_parquet(path: Path) -> Source:
         batches,
         headings={name: field.name for name, field in fields.items()},
         kinds=_declared_kinds(fields, schema),
-        orders={
-            name: _order(path, field, step) for name, field in fields.items() if _is_categorical(field.type)
+        categoricals={
+            name: _categories(path, field, step)
+            for name, field in fields.items()
+            if _is_categorical(field.type)
         },
         schema=schema,
     )
 
 
-def with_pandas_notes(schema: pa.Schema, origin: pa.Schema) -> pa.Schema:
-    """A schema that tells pandas of the index and dtypes of `origin`, as far as they still hold."""
+def with_notes(schema: pa.Schema, origin: pa.Schema) -> pa.Schema:
+    """A schema with what `origin` says of its columns and of a pandas index, as far as that still holds."""
+    fields = {field.name: field for field in origin}
+    schema = pa.schema(_annotated(field, fields.get(field.name, field)) for field in schema)
     notes = origin.pandas_metadata
     if not notes:
         return schema
@@ -77,6 +82,12 @@ def with_pandas_notes(schema: pa.Schema, origin: pa.Schema) -> pa.Schema:
     if schema.names != origin.names:  # added names are text, whatever the others were
         notes["column_indexes"] = []
     return schema.with_metadata({"pandas": json.dumps(notes)})
+
+
+def _annotated(field: pa.Field, old: pa.Field) -> pa.Field:
+    """Polars, for one, keeps an enum's levels in its field."""
+    same = field.type == old.type or (_is_categorical(field.type) and _is_categorical(old.type))
+    return old.with_nullable(True) if same else field
 
 
 @contextmanager
@@ -131,14 +142,16 @@ def _is_categorical(kind: pa.DataType) -> bool:
     return pa.types.is_dictionary(kind) and is_text(kind.value_type)
 
 
-def _order(path: Path, field: pa.Field, step: int) -> tuple[str, ...]:
-    """The levels of an ordered categorical. Each row group lists its own, so the fullest list leads."""
-    if not field.type.ordered:
-        return ()
+def _categories(path: Path, field: pa.Field, step: int) -> Categories:
+    """Each row group lists its own levels, so the fullest list leads."""
+    lists: dict[tuple[str, ...], None] = {}
     with _opened(path) as file:
-        batches = file.iter_batches(step, columns=[field.name], use_threads=False)
-        lists = dict.fromkeys(tuple(batch[field.name].dictionary.to_pylist()) for batch in batches)
-    return tuple(dict.fromkeys(level for levels in sorted(lists, key=len, reverse=True) for level in levels))
+        for batch in file.iter_batches(step, columns=[field.name], use_threads=False):
+            if len(levels := batch[field.name].dictionary) > _MOST_LISTED and not field.type.ordered:
+                return Categories()
+            lists[tuple(levels.to_pylist())] = None
+    merged = dict.fromkeys(level for levels in sorted(lists, key=len, reverse=True) for level in levels)
+    return Categories(tuple(merged), field.type.ordered)
 
 
 def _plain(cells: pa.Array) -> pa.Array:

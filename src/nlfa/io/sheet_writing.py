@@ -2,8 +2,9 @@
 
 import math
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
@@ -32,6 +33,15 @@ class _Percent(_Exact):
     """A share, which the sheet shows in hundredths."""
 
 
+_FORMATS: dict[type, str] = {
+    _Percent: "0.00%",
+    date: "yyyy-mm-dd",
+    datetime: "yyyy-mm-dd hh:mm:ss",
+    time: "hh:mm:ss",
+    timedelta: "[h]:mm:ss",
+}
+
+
 def check_sheet(n_rows: int, n_columns: int) -> None:
     if n_rows >= _ROWS or n_columns > _COLUMNS:
         raise TableError(
@@ -46,20 +56,23 @@ def check_text(cells: Iterable[str]) -> None:
             raise TableError(f"{shown(cell)} is too long for a sheet. Write a .csv or .parquet file instead.")
 
 
-def write_workbook(path: Path, names: list[str], batches: Iterator[Columns]) -> None:
+def write_workbook(
+    path: Path, names: list[str], batches: Iterator[Columns], stored: Mapping[str, object]
+) -> None:
+    """Text that is a key of `stored` is written as its value."""
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         workbook = Workbook(path, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
         sheet = workbook.add_worksheet()
-        percent = workbook.add_format({"num_format": "0.00%"})
+        formats = {kind: workbook.add_format({"num_format": code}) for kind, code in _FORMATS.items()}
         rows = (row for batch in batches for row in zip(*(_values(batch[n]) for n in names), strict=True))
         try:
             for i, row in enumerate(chain([tuple(names)], rows)):
                 check_sheet(i, len(row))
                 for j, value in enumerate(row):
-                    _write_cell(sheet, i, j, value, percent)
+                    _write_cell(sheet, i, j, stored.get(value, value) if i else value, formats)
             workbook.close()
         except FileCreateError as error:
             raise error.args[0] from None  # the OSError that it wraps
@@ -93,9 +106,11 @@ def _float_or_text(number: int | Decimal) -> float | str:
     )
 
 
-def _write_cell(sheet: Any, row: int, column: int, value: Any, percent: Any) -> None:
+def _write_cell(sheet: Any, row: int, column: int, value: Any, formats: Mapping[type, Any]) -> None:
     if isinstance(value, bool):
         sheet.write_boolean(row, column, value)
+    elif isinstance(value, date | time | timedelta):
+        sheet.write_datetime(row, column, value, formats[type(value)])
     elif isinstance(value, str):
         check_text([value])
         if value.startswith("<r>") and value.endswith("</r>"):  # write_string would pass this on as markup
@@ -103,6 +118,6 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any, percent: Any) -> 
         elif value:
             sheet.write_string(row, column, value)
     elif value is not None and math.isfinite(value):
-        sheet.write_number(row, column, _Exact(value), percent if isinstance(value, _Percent) else None)
+        sheet.write_number(row, column, _Exact(value), formats.get(type(value)))
     elif value is not None and math.isinf(value):
         sheet.write_string(row, column, str(value))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,11 @@ from nlfa.io import limits
 from nlfa.io.options import Dialect
 
 Kind = Literal["number", "category", "text", "date", "id", "constant", "empty"]
+
+
+class Categories(NamedTuple):
+    levels: tuple[str, ...] = ()  # empty if there are too many to keep
+    ordered: bool = False
 
 
 @dataclass
@@ -23,7 +28,8 @@ class Source:
     warnings: list[str] = field(default_factory=list)
     headings: dict[str, str] = field(default_factory=dict)  # names as an output spells them, where it differs
     kinds: dict[str, Kind] = field(default_factory=dict)  # what the file itself says that a column is
-    orders: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of categoricals; empty if unordered
+    categoricals: dict[str, Categories] = field(default_factory=dict)
+    stored: dict[str, object] = field(default_factory=dict)  # a workbook's dates and booleans, by their text
     schema: pa.Schema | None = None  # None unless the file is Parquet
     with_empty_rows: "Source | None" = None  # the same, keeping rows that hold only separators
 

@@ -19,6 +19,8 @@ from nlfa.io.options import Dialect, TableError, shown
 from nlfa.io.source import Kind, Source
 from nlfa.io.written import Cells, Labels, Numbers
 
+_CAST_FROM_TEXT = (pa.string(), pa.binary(), pa.large_binary(), pa.bool_())
+
 
 class Table:
     """The result of `read_table`. Every method matches the names it is given as `match` does."""
@@ -37,6 +39,7 @@ class Table:
         self.n_rows = source.n_rows
         self.is_text = source.dialect is not None
         self.schema = source.schema
+        self.stored = source.stored
         self._source = source
         self._readers = dict(zip(source.names, readers, strict=True))
         self._index = {column.name: j for j, column in enumerate(columns)}
@@ -198,7 +201,7 @@ class Batch:
         column, cells = self._get(name)
         holes = mask(self._labels(name).is_null())
         result = pc.if_else(holes, as_text(pa.array(values, from_pandas=True)), as_text(cells))
-        if is_text(cells.type) or pa.types.is_boolean(cells.type) or pa.types.is_integer(cells.type):
+        if cells.type in _CAST_FROM_TEXT or pa.types.is_integer(cells.type):
             result = result.cast(cells.type)
         return Labels(self._encoded(column, result), holes)
 
@@ -214,23 +217,25 @@ class Batch:
             whole = np.where(holes, fills, 0).round().clip(ends.min, np.nextafter(ends.max + 1.0, 0))
             return pc.if_else(holes, pa.array(whole, from_pandas=True).cast(cells.type, safe=False), cells)
         if pa.types.is_decimal128(cells.type):
-            widest = pa.decimal128(38, cells.type.scale)  # a fill may be larger than any observed value
-            return pc.if_else(holes, pa.array(values, from_pandas=True).cast(widest), cells.cast(widest))
+            whole = 10.0 ** (cells.type.precision - cells.type.scale)
+            most = whole - max(10.0**-cells.type.scale, 1e-15 * whole)
+            fitting = pa.array(np.where(holes, fills, 0).clip(-most, most), from_pandas=True)
+            return pc.if_else(holes, fitting.cast(cells.type), cells)
         return self._spelled(name, values, pc.if_else(holes, None, as_text(cells)))
 
     def _spelled(self, name: str, values: np.ndarray, text: pa.Array) -> Numbers:
         column = self._table.column(name)
         verbatim = None
-        if column.censored or column.long:
+        if column.censored or column.long or self._table.schema is not None:  # Parquet's text stays text
             verbatim = (self.limits(name) != 0) | matches(text, LONG_WHOLE)
         return Numbers(values, text, column.decimal, column.unit, verbatim)
 
     def _encoded(self, column: Column, cells: pa.Array) -> pa.Array:
         """A Parquet file's categorical as a categorical again."""
-        order = self._table._source.orders.get(column.name)
-        if not order:
-            return cells if order is None else cells.dictionary_encode()
-        levels = pa.array(order, cells.type)
+        listing = self._table._source.categoricals.get(column.name)
+        if listing is None or not listing.levels:
+            return cells if listing is None else cells.dictionary_encode()
+        levels = pa.array(listing.levels, cells.type)
         # A fill is spelled as its level is, without any spaces around it.
         places = pc.coalesce(pc.index_in(cells, levels), pc.index_in(cells, pc.utf8_trim_whitespace(levels)))
-        return pa.DictionaryArray.from_arrays(places, levels, ordered=True)
+        return pa.DictionaryArray.from_arrays(places, levels, ordered=listing.ordered)

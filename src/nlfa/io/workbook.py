@@ -43,6 +43,8 @@ def read_workbook(path: Path, options: ReadOptions, expected: Sequence[str]) -> 
     except OverflowError:
         raise TableError("a cell is formatted as a time, but its number is too large for one.") from None
     source.warnings[:0] = warnings
+    special = (value for row in sheet.iter_rows() for value in row if type(value) not in (str, float, int))
+    source.stored = {_text(value, ".", None): value for value in special}
     return source
 
 

@@ -40,6 +40,7 @@ def write_table(
     batches: Iterable[Mapping[str, Any]],
     as_read: Dialect | None = None,
     schema: pa.Schema | None = None,
+    stored: Mapping[str, object] | None = None,
 ) -> list[str]:
     """Write batches of rows, each a mapping of the same names to columns, all or nothing.
 
@@ -49,6 +50,7 @@ def write_table(
     `as_read` is the dialect of a text file that is being written again. A text format then follows it,
     and puts no apostrophe before that file's own cells and names, since they had none there either.
     `schema` is that of a Parquet file that is being written again, whose index a Parquet output keeps.
+    `stored` gives the dates and booleans of a workbook that is being written again, by their text.
     """
     ending = output_format(path)
     guard = Guard(rewriting=as_read is not None)
@@ -57,7 +59,7 @@ def write_table(
         if ending == ".parquet":
             _write_parquet(temporary, names, columns, schema)
         elif ending == ".xlsx":
-            write_workbook(temporary, names, columns)
+            write_workbook(temporary, names, columns, stored or {})
         else:
             _write_text(temporary, names, columns, ending, as_read or Dialect(), guard)
     return guard.warnings
@@ -138,11 +140,11 @@ def _write_parquet(
 ) -> None:
     import pyarrow.parquet as pq
 
-    from nlfa.io.parquet import with_pandas_notes
+    from nlfa.io.parquet import with_notes
 
     tables = (pa.table([typed(batch[name]) for name in names], names=names) for batch in batches)
     first = next(tables)
-    schema = first.schema if origin is None else with_pandas_notes(first.schema, origin)
+    schema = first.schema if origin is None else with_notes(first.schema, origin)
     with path.open("wb") as file, pq.ParquetWriter(file, schema, write_page_checksum=True) as writer:
         for table in chain([first], tables):
             writer.write_table(table.cast(schema))

@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -119,10 +120,10 @@ def converted(table: Any, library: str, names: Any = None, index: pd.Index | Non
     labels = [str(name) for name in (nw.from_native(table).columns if names is None else names)]
     if isinstance(table, pd.DataFrame):
         arrow = pa.table([pa.array(cells) for _, cells in table.items()], labels)
-        return nw.from_arrow(arrow, backend=nw.Implementation(library)).to_native()
+        return nw.from_arrow(arrow, backend=import_module(library)).to_native()
     frame = nw.from_native(table)
     if frame.implementation.value != library:
-        frame = nw.from_arrow(frame.to_arrow(), backend=nw.Implementation(library))
+        frame = nw.from_arrow(frame.to_arrow(), backend=import_module(library))
     return frame.rename(dict(zip(frame.columns, labels, strict=True))).to_native()
 
 
@@ -173,8 +174,9 @@ def coded(
                 "The model was fitted on columns that are not numeric, so X must be a data frame."
             )
         return replace(coded(pd.DataFrame(table), columns, names, marker), original=table)
+    warnings: list[Warning] = []
     if frame is None or (all(numeric) and set(map(str, frame.dtypes)) in ({"float64"}, {"float32"})):
-        codes, warnings = np.asarray(table), []
+        codes = np.asarray(table)
     else:
         codes, warnings = _codes(frame, columns, names)
     for first, block in blocks(codes):
