@@ -1,10 +1,10 @@
 """How some variables v move from row to row:
 
-    v(t) = sum over k of v(t - k) W_k             the last few rows
-         + waves(t) C                             cycles, and a constant
-         + asinh(past B + b) A                    a network of the same few rows, where it pays
-         + sum over l of m_l (v(t-l) - v(t-l-1))  each variable's own long memory, where it is used
-         + e(t)                                   an innovation, N(0, covariance)
+v(t) = sum over k of v(t - k) W_k             the last few rows
+     + waves(t) C                             cycles, and a constant
+     + asinh(past B + b) A                    a network of the same few rows, where it pays
+     + sum over l of m_l (v(t-l) - v(t-l-1))  each variable's own long memory, where it is used
+     + e(t)                                   an innovation, N(0, covariance)
 """
 
 from dataclasses import dataclass

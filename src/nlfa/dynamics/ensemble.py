@@ -55,7 +55,9 @@ class Ensemble:
         """The (steps, D) mean and standard deviation after the last row. The same past gives the same answer."""
         assert self.forecasts
         found = [
-            simulated(engine, self.members[k], series, series.ends[-1:], steps, PAIRS, np.random.default_rng(0))
+            simulated(
+                engine, self.members[k], series, series.ends[-1:], steps, PAIRS, np.random.default_rng(0)
+            )
             for k in self.forecasts.counted
         ]
         means, variances = np.swapaxes(found, 0, 1)[:, :, 0]

@@ -29,9 +29,7 @@ class Episode(NamedTuple):
     drift: bool
 
 
-def find(
-    timeline: Timeline, scores: Floats, blame: Floats, limit: float, held_out: Floats
-) -> list[Episode]:
+def find(timeline: Timeline, scores: Floats, blame: Floats, limit: float, held_out: Floats) -> list[Episode]:
     """`scores` and `blame` are in the table's order. `held_out` are the scores of normal rows."""
     scores, blame, uneasy = scores[timeline.order], blame[timeline.order], np.quantile(held_out, UNEASY)
     elapsed = np.cumsum(np.where(timeline.steps, timeline.steps, LONGEST_LULL + 1))

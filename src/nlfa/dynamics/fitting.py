@@ -132,6 +132,5 @@ def _tried(
 
     means, variances = np.swapaxes(engine.map(forecast, range(len(members))), 0, 1)
     errors = np.nansum((means - truth) ** 2, axis=(1, 2, 3))
-    print(np.sqrt(errors/errors[:2].min()))
     allowed = (errors < CLEARLY**2 * errors[:2].min()) | (np.arange(len(members)) < 2)
     return Pool.of(truth, means, variances * unrest(members[0], series, origins), steps[:, None], allowed)

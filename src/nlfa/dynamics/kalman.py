@@ -52,7 +52,9 @@ class KalmanFilter:
     def _dynamics(self) -> tuple[Floats, Floats, Floats]:
         """state = past W + waves C + innovation: W, C and the innovation's covariance."""
         blocks, lags = self.model.blocks, len(self.model.slopes) - 1
-        weights = np.vstack([-block_diag(*(block.slopes()[k] for block in blocks)) for k in range(1, 1 + lags)])
+        weights = np.vstack(
+            [-block_diag(*(block.slopes()[k] for block in blocks)) for k in range(1, 1 + lags)]
+        )
         cycles = np.hstack([block.cycles for block in blocks])
         return weights, cycles, block_diag(*(block.covariance for block in blocks))
 
@@ -108,7 +110,9 @@ class KalmanFilter:
             spread = across[Q:K]
             if model.inverter:
                 J = model.inverter.net.jacobians(factors[None])[0]
-                predicted = predicted + model.inverter.net.outputs(factors[None])[0] + (mean[:Q] - factors) @ J
+                predicted = (
+                    predicted + model.inverter.net.outputs(factors[None])[0] + (mean[:Q] - factors) @ J
+                )
                 across = across + covariance[:, :Q] @ J
                 spread = across[Q:K] + J.T @ across[:Q]
             precision, error = np.linalg.inv(spread[seen][:, seen]), (row - predicted)[seen]

@@ -116,7 +116,9 @@ class SeriesMonitor:
         # Cells that the model does not see are judged as they are without time.
         expected, std = scaling.restore(expected), scaling.restore_std(np.sqrt(np.maximum(variances, 1e-12)))
         departures = scaling.departures(values, expected, std)
-        blame = departures + blame[:, np.maximum(scaling.source, 0)] * ((scaling.source >= 0) & ~np.isnan(values))
+        blame = departures + blame[:, np.maximum(scaling.source, 0)] * (
+            (scaling.source >= 0) & ~np.isnan(values)
+        )
         by_column = np.add.reduceat(blame, schema.firsts, axis=1)
         return Verdict(scores - departures.sum(1) / 2, by_column, schema.codes(expected, std), presents)
 

@@ -101,7 +101,9 @@ class NetworkRegression:
         cost -= K * (np.linalg.slogdet(fit.spread)[1] + np.log(penalties).sum())
         cost -= 2 * np.log(root.diagonal()).sum() + UNITS * np.log(self.B_precisions).sum()
         damping = float(np.clip(damping, *DAMPING_RANGE))
-        result = replace(self, B=B, covariance=covariance, damping=damping, steps=self.steps + 1, cost=cost / 2)
+        result = replace(
+            self, B=B, covariance=covariance, damping=damping, steps=self.steps + 1, cost=cost / 2
+        )
         if self.steps >= 3:  # new units are not judged before they have adapted
             A_precisions = (K * in_A + 1e-3) / (np.bincount(groups, (fit.A**2).sum(1), 3) + 1e-6)
             B_precisions = (in_B + 1) / ((B**2).sum(0) + 1)

@@ -26,7 +26,9 @@ class Pool:
     reaches: Floats  # how many of those an interval spans on each side, at each of LEVELS
 
     @classmethod
-    def of(cls, truth: Floats, means: Floats, variances: Floats, lengths: Indices, allowed: np.ndarray) -> "Pool":
+    def of(
+        cls, truth: Floats, means: Floats, variances: Floats, lengths: Indices, allowed: np.ndarray
+    ) -> "Pool":
         """`truth` is (..., D), with NaN where nothing is asked. The members lie along a further first axis.
 
         Only those that are `allowed` get any weight.
@@ -68,4 +70,6 @@ class Pool:
 def _widths(scores: Floats, groups: Indices, n_groups: int) -> Floats:
     sizes = np.minimum(scores / NORMAL_SIZE, FARTHEST)
     typical = (sizes.sum() + 1) / (len(sizes) + 1)
-    return (np.bincount(groups, sizes, n_groups) + PULL * typical) / (np.bincount(groups, None, n_groups) + PULL)
+    return (np.bincount(groups, sizes, n_groups) + PULL * typical) / (
+        np.bincount(groups, None, n_groups) + PULL
+    )

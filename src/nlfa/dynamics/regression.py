@@ -149,7 +149,10 @@ class _Solver:
         squares = to_errors.T @ rest @ to_errors
         squares = (squares + squares.T) / 2
         known = np.clip(1 - variances / priors.own_variance, 0, 1).sum() / K
-        extra = SHRINKAGE * min(K / self.n, 2) ** SHRINKAGE_POWER * np.abs(squares.diagonal()) + LEAST_VARIANCE * self.n
+        extra = (
+            SHRINKAGE * min(K / self.n, 2) ** SHRINKAGE_POWER * np.abs(squares.diagonal())
+            + LEAST_VARIANCE * self.n
+        )
         covariance = (squares + np.diag(extra)) / max(self.n - known, 1)
 
         determined = np.bincount(self.groups, 1 - spread.diagonal() * penalties)

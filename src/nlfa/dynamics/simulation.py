@@ -33,11 +33,16 @@ def simulated(
     past = lagged(states, following, LEAD) + np.concatenate([deviations, -deviations])
 
     blocks, memory = model.best_blocks, model.best_blocks[0].memory
-    changes = np.array([_changes(smoother, series, origin, k, len(memory)) for k, origin in enumerate(origins)])
+    changes = np.array(
+        [_changes(smoother, series, origin, k, len(memory)) for k, origin in enumerate(origins)]
+    )
     roots = [np.linalg.cholesky(block.covariance).T for block in blocks]
     means, variances = np.empty((2, len(origins), steps, series.z.shape[1]))
     for step in range(steps):
-        waves, luck = model.cycles.waves(series.times[origins] + 1 + step), rng.normal(size=past[:pairs, :, 0].shape)
+        waves, luck = (
+            model.cycles.waves(series.times[origins] + 1 + step),
+            rng.normal(size=past[:pairs, :, 0].shape),
+        )
         state = np.concatenate([luck, -luck])
         for block, part, root in zip(blocks, model.parts, roots, strict=True):
             state[..., part] = block.predicted(past[..., part], waves) + state[..., part] @ root

@@ -43,7 +43,9 @@ class Smoother:
         self._site_precisions = FIRST_SITE_PRECISION * self._sited
         self._site_pulls = self._site_precisions * np.nan_to_num(y)
         self._prepared = [
-            (each, each.prepared(series.z[:, each.columns])) for each in model.likelihoods if not each.conjugate
+            (each, each.prepared(series.z[:, each.columns]))
+            for each in model.likelihoods
+            if not each.conjugate
         ]
         free = np.hstack([np.ones((len(series), model.Q), bool), ~exact])
         self.precision = PathPrecision(free, max(len(model.slopes), LEAD) - 1)
@@ -132,7 +134,9 @@ class Smoother:
             squares += (white**2).sum()
         leads = lagged(states, self._leads + 1, LEAD)
         white = (leads.reshape(len(leads), -1) - model.start.mean) @ model.start.whitener
-        gradient[self._leads[:, None] - np.arange(LEAD)] += (white @ model.start.whitener.T).reshape(leads.shape)
+        gradient[self._leads[:, None] - np.arange(LEAD)] += (white @ model.start.whitener.T).reshape(
+            leads.shape
+        )
         if model.inverter:
             net = model.inverter.net
             gradient[:, :Q] -= (gradient[:, Q:] @ net.A[1:].T * net.slopes(path[:, :Q])) @ net.input_weights

@@ -17,7 +17,9 @@ from nlfa.model.packed import Floats
 from nlfa.table.clock import Clock, Timeline
 from nlfa.table.schema import Schema
 
-UNORDERED = "The rows do not seem to depend on those before them, so holes are filled as they are without time."
+UNORDERED = (
+    "The rows do not seem to depend on those before them, so holes are filled as they are without time."
+)
 
 
 @dataclass(frozen=True)
@@ -86,9 +88,13 @@ def _errors(model: SeriesModel, z: Floats, mean: Floats, std: Floats) -> Floats:
     """The RMSE of a number, or the share of wrong levels. `mean` is NaN where nothing was held out."""
     schema, scaling = model.schema, model.schema.scaling
     asked = np.zeros((len(z), len(schema.columns)), bool)
-    asked[:, np.unique(schema.owners)] = ~np.isnan(mean[:, np.maximum(scaling.source, 0)])[:, np.unique(schema.firsts[schema.owners])]
+    asked[:, np.unique(schema.owners)] = ~np.isnan(mean[:, np.maximum(scaling.source, 0)])[
+        :, np.unique(schema.firsts[schema.owners])
+    ]
     truth = schema.codes(scaling.restore(np.nan_to_num(z)))
-    fills = Fills(schema, scaling.restore(np.nan_to_num(mean)), scaling.restore_std(np.nan_to_num(std)), model.bounds)
+    fills = Fills(
+        schema, scaling.restore(np.nan_to_num(mean)), scaling.restore_std(np.nan_to_num(std)), model.bounds
+    )
     baseline = np.nan_to_num(schema.numbers(scaling.centre[None]))  # a mean, or the commonest level
     misses = np.array([fills.best() - truth, baseline - truth])
     with np.errstate(invalid="ignore"):

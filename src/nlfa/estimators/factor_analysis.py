@@ -419,8 +419,15 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         """
         check_is_fitted(self)
         if not self._series_ or not self._timing_:
-            raise ValueError("A forecast needs a model that was fitted with time=True, or a column of stamps.")
-        inputs.require("steps", steps, inputs.is_count(steps, 1) and steps <= MOST_STEPS, f"a whole number from 1 to {MOST_STEPS:,}")
+            raise ValueError(
+                "A forecast needs a model that was fitted with time=True, or a column of stamps."
+            )
+        inputs.require(
+            "steps",
+            steps,
+            inputs.is_count(steps, 1) and steps <= MOST_STEPS,
+            f"a whole number from 1 to {MOST_STEPS:,}",
+        )
         inputs.require_share("level", level)
         table, timeline = self._read_in_time(past)
         if len(timeline.runs) > 1:

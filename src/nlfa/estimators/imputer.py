@@ -189,7 +189,9 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
 
         warnings = sample.schema.warnings(names, "zero_filled" if self.keep_empty_features else "empty")
         keys = timing.keys if timing else []
-        warnings += about_columns(unfilled=[names[j] for j in np.flatnonzero(passed) if labels[j] not in keys])
+        warnings += about_columns(
+            unfilled=[names[j] for j in np.flatnonzero(passed) if labels[j] not in keys]
+        )
         warnings += [FitWarning(training.UNORDERED)] if timing and not self._series_ else []
         self._note(warnings + self._about_wild_cells(sample.wild, len(sample.wild), in_fit=True))
         return self
@@ -288,7 +290,9 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
             tables = tuple(map(table.filled, self._with_zeros(self._in_holes(table, paths))))
         else:
             worlds = self._filling_.worlds(n_draws, rng)
-            tables = self._apply(Imputer._draws, X, worlds, int(rng.integers(2**63)) if dask.is_lazy(X) else rng)
+            tables = self._apply(
+                Imputer._draws, X, worlds, int(rng.integers(2**63)) if dask.is_lazy(X) else rng
+            )
         return list(tables) if hasattr(tables[0], "columns") else np.stack(tables)
 
     def probabilities(self, X: Any) -> dict[Any, Any]:

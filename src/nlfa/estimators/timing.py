@@ -1,4 +1,4 @@
-"""The parameters `time` and `series`: where a table keeps its stamps and labels, and answers that need them."""
+"""The parameters `time` and `series`: where a table keeps its stamps and its labels."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -36,6 +36,9 @@ class Timing:
         inputs.require("series", series, series != time, "another column than time")
         cls.require_memory(X)
         timing = cls(time if isinstance(time, str) else None, series, Clock())
+        for parameter, name in ("time", timing.time), ("series", series):
+            if name is not None and _column(_frame(X), name) is None:
+                raise ValueError(f"{parameter}={name!r} needs a data frame that has a column of that name.")
         stamps, labels = timing._cells(X)
         return cls(timing.time, series, Clock.of(stamps, labels) if np.shape(stamps) != (0,) else Clock())
 
@@ -54,7 +57,11 @@ class Timing:
     def without_keys(self, X: Any) -> Any:
         if not (present := self._present(X)):
             return X
-        return X.drop(columns=present) if isinstance(X, pd.DataFrame) else nw.from_native(X).drop(present).to_native()
+        return (
+            X.drop(columns=present)
+            if isinstance(X, pd.DataFrame)
+            else nw.from_native(X).drop(present).to_native()
+        )
 
     def with_keys(self, result: Any, X: Any) -> Any:
         """An answer that has the other columns of X, with these two back in their places."""
@@ -66,10 +73,15 @@ class Timing:
                 result.insert(X.columns.get_loc(name), name, X[name].array)
             return result
         whole = nw.from_native(X)
-        return nw.from_native(result).with_columns(*(whole[name] for name in present)).select(whole.columns).to_native()
+        return (
+            nw.from_native(result)
+            .with_columns(*(whole[name] for name in present))
+            .select(whole.columns)
+            .to_native()
+        )
 
     def ahead(self, table: CodedTable, timeline: Timeline, codes: Floats) -> Any:
-        """Rows that follow a table's last, in its kind of table. A frame has their stamps, or their positions."""
+        """Rows that follow a table's last, in its kind of table. A frame has their stamps or positions."""
         rows = frames.decoded(table.columns, codes)
         if table.frame is None or not nw.dependencies.is_into_dataframe(table.original):
             return rows
@@ -87,24 +99,29 @@ class Timing:
         names = list(X.columns if isinstance(X, pd.DataFrame) else nw.from_native(X).columns)
         return [name for name in self.keys if name in names]
 
-    def _cells(self, X: Any) -> tuple[pd.Index | None, Any]:
-        """The stamps and the labels. A pandas frame may hold either in its index."""
-        frame = frames.opened(X) if nw.dependencies.is_into_dataframe(X) else None
-        index, stamps, labels = getattr(frame, "index", None), None, None
-        if self.time is not None:
-            stamps = as_stamps(_column(frame, "time", self.time), repr(self.time))
-        elif isinstance(index, STAMPED):
-            stamps = as_stamps(index, "The index")
-        if self.series is not None:
-            labels = pd.Index(_column(frame, "series", self.series))
-            if labels.hasnans:
-                raise ValueError(f"{self.series!r} has no label in row {labels.isna().argmax()}, counting from 0.")
+    def _cells(self, X: Any) -> tuple[pd.Index | None, pd.Index | None]:
+        """The stamps and the labels, as far as X has them."""
+        frame = _frame(X)
+        stamps, labels = _column(frame, self.time), _column(frame, self.series)
+        if stamps is not None:
+            stamps = as_stamps(stamps, repr(self.time))
+        elif frame is not None and isinstance(frame.index, STAMPED):
+            stamps = as_stamps(frame.index, "The index")
+        if labels is not None and labels.hasnans:
+            raise ValueError(f"{self.series!r} has no label in row {labels.isna().argmax()}, counting from 0.")
         return stamps, labels
 
 
-def _column(frame: Any, parameter: str, name: str) -> Any:
-    if frame is not None and list(frame.columns).count(name) == 1:
-        return frame[name]
-    if frame is not None and name not in frame.columns and name in frame.index.names:
-        return frame.index.get_level_values(name)
-    raise ValueError(f"{parameter}={name!r} needs a data frame that has one column of that name.")
+def _frame(X: Any) -> Any:
+    return frames.opened(X) if nw.dependencies.is_into_dataframe(X) else None
+
+
+def _column(frame: pd.DataFrame | None, name: str | None) -> pd.Index | None:
+    """A column, or else a level of the index."""
+    if frame is None or name is None:
+        return None
+    if name in frame.columns:
+        if list(frame.columns).count(name) > 1:
+            raise ValueError(f"X has several columns that are called {name!r}.")
+        return pd.Index(frame[name])
+    return frame.index.get_level_values(name) if name in frame.index.names else None

@@ -66,17 +66,30 @@ def write_watch(monitor: SeriesMonitor) -> Tree:
         "error_spreads": charts.spreads,
         "chart_centres": charts.centres,
         "chart_scales": charts.scales,
-        "window": {"rows": window.z, "times": window.times, "series": codes, "labels": labels.tolist(), "size": window.size},
+        "window": {
+            "rows": window.z,
+            "times": window.times,
+            "series": codes,
+            "labels": labels.tolist(),
+            "size": window.size,
+        },
         "presents": presents,
     }
 
 
 def read_watch(section: Section, schema: Schema, held_out: np.ndarray) -> SeriesMonitor:
     kalman, D = KalmanFilter(_read_model(section.section("model"), schema)), len(schema.scaling.used)
-    charts = Charts(section.array("error_spreads", D), section.array("chart_centres", 4), section.array("chart_scales", 4))
+    charts = Charts(
+        section.array("error_spreads", D), section.array("chart_centres", 4), section.array("chart_scales", 4)
+    )
     part = section.section("window")
     z, labels = part.array("rows", None, D), np.array(part.value("labels", list), object)
-    window = Window(z, part.array("times", len(z)), labels[part.array("series", len(z), dtype=int)], part.value("size", int))
+    window = Window(
+        z,
+        part.array("times", len(z)),
+        labels[part.array("series", len(z), dtype=int)],
+        part.value("size", int),
+    )
     n, presents = len(kalman.first_belief().mean), {}
     for part in section.numbered("presents").values():
         belief = Belief(part.array("mean", n), part.array("covariance", n, n))
@@ -116,10 +129,14 @@ def _read_model(section: Section, schema: Schema) -> DynamicModel:
         likelihoods = inverter.net.without_strays().likelihoods
         blocks.insert(0, _read_block(section.section("factors"), inverter.net.n_factors, n_waves))
     else:
-        likelihoods = tuple(read_variant(part, Likelihood.variants) for part in section.numbered("columns").values())
+        likelihoods = tuple(
+            read_variant(part, Likelihood.variants) for part in section.numbered("columns").values()
+        )
     n = LEAD * sum(block.size for block in blocks)
     start = Start(section.array("start_mean", n), section.array("start_covariance", n, n))
-    remembering = _read_block(section.section("remembering"), D, n_waves) if "remembering" in section else None
+    remembering = (
+        _read_block(section.section("remembering"), D, n_waves) if "remembering" in section else None
+    )
     return DynamicModel(inverter, likelihoods, cycles, tuple(blocks), start, remembering)
 
 

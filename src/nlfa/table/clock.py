@@ -111,7 +111,9 @@ class Clock:
         else:
             result = last.tz_localize(None) + pd.to_timedelta(ahead, "s")
             result = result.tz_localize(last.tz, ambiguous=np.zeros(count, bool), nonexistent="shift_forward")
-        return (result.to_period(stamps.freq) if isinstance(stamps, pd.PeriodIndex) else result).rename(stamps.name)
+        return (result.to_period(stamps.freq) if isinstance(stamps, pd.PeriodIndex) else result).rename(
+            stamps.name
+        )
 
     def _readings(self, stamps: pd.Index) -> Floats:
         dates = _dates(stamps)
@@ -161,7 +163,9 @@ class Clock:
 
 def steps_in(spacings: Floats) -> Indices:
     """Whole steps, or 0 where the series starts afresh."""
-    return np.where((spacings > 0) & (spacings <= LONGEST_GAP), np.maximum(np.round(spacings), 1), 0).astype(np.intp)
+    return np.where((spacings > 0) & (spacings <= LONGEST_GAP), np.maximum(np.round(spacings), 1), 0).astype(
+        np.intp
+    )
 
 
 def as_stamps(cells: Any, name: str) -> pd.Index:
@@ -169,7 +173,9 @@ def as_stamps(cells: Any, name: str) -> pd.Index:
     stamps = pd.Index(cells)
     if isinstance(stamps.dtype, pd.ArrowDtype | pd.CategoricalDtype) or stamps.dtype == object:
         stamps = pd.Index(stamps.tolist(), name=stamps.name)
-    absent = stamps.isna() | (np.isinf(stamps.to_numpy(float, na_value=np.nan)) if stamps.dtype.kind == "f" else False)
+    absent = stamps.isna() | (
+        np.isinf(stamps.to_numpy(float, na_value=np.nan)) if stamps.dtype.kind == "f" else False
+    )
     if absent.any():
         raise ValueError(f"{name} has no stamp in row {absent.argmax()}, counting from 0. Drop such rows.")
     if stamps.dtype.kind in "iufmM" or isinstance(stamps, pd.PeriodIndex):
@@ -202,7 +208,12 @@ def _series(labels: Any, n_rows: int) -> tuple[Indices, list[Any]]:
 def _monthly(days: Floats) -> bool:
     """Whether spacings are whole months. Those of four weeks are not, and drift through the calendar."""
     months = np.round(days / 30.44)
-    return bool((months >= 1).all() and (np.abs(days - 30.44 * months) < 4).all() and (days % 7).any() and np.ptp(days / months) > 0)
+    return bool(
+        (months >= 1).all()
+        and (np.abs(days - 30.44 * months) < 4).all()
+        and (days % 7).any()
+        and np.ptp(days / months) > 0
+    )
 
 
 def _usual(spacings: Floats) -> float:
