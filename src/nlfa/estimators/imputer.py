@@ -19,8 +19,9 @@ from nlfa.model.packed import Floats, Indices
 from nlfa.persistence.container import Tree
 from nlfa.persistence.imputer import read_imputer, write_imputer
 from nlfa.persistence.section import Section
-from nlfa.table.columns import NUMBER, OTHER, Column
+from nlfa.table.columns import OTHER, Column
 from nlfa.table.frames import CodedTable
+from nlfa.table.schema import Schema
 from nlfa.table.sources import RARE_CELLS, Sample, random_rows
 
 
@@ -147,9 +148,10 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
             columns, names = table.columns, self._names()
             labels = list(getattr(self, "feature_names_in_", getattr(X, "columns", range(len(columns)))))
             lowest, complete = table.reduce(engine, _lowest, np.fmin.reduce)
-            bounds, choices = self._bounds(lowest, columns, labels), self._choices(columns)
+            choices = self._choices(columns)
             rows = random_rows(table.n_rows, filling.MOST_ROWS, rng)
             sample = Sample.of(engine, table, self._asked_kinds(), rows, RARE_CELLS)
+            bounds = self._bounds(lowest, sample.schema, labels)
             context = members.context(engine, lambda sweeps: progress(f"Learning: sweep {sweeps:,}"))
             self._filling_, errors = filling.learn(context, sample, bounds, choices, rng)
         passed = np.array([column.kind == OTHER for column in columns])
@@ -366,14 +368,17 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
             clustered=None if self.prior == "auto" else self.prior == "mixture",
         )
 
-    def _bounds(
-        self, lowest: Floats, columns: tuple[Column, ...], labels: list[Any]
-    ) -> tuple[Floats, Floats]:
-        high = np.nan_to_num(_per_column("max_value", self.max_value, labels), nan=np.inf, posinf=np.inf)
+    def _bounds(self, lowest: Floats, schema: Schema, labels: list[Any]) -> tuple[Floats, Floats]:
+        """The user's. Where there are none, the column's own, unless they leave no room."""
         low = _per_column("min_value", self.min_value, labels)
-        low = np.where(np.isnan(low), np.where((lowest >= 0) & (high >= 0), 0, -np.inf), low)
+        high = _per_column("max_value", self.max_value, labels)
+        own_low, own_high = schema.bounds
+        own_low = np.where(lowest >= own_low, own_low, -np.inf)  # the schema saw only a sample
+        own_low = np.where(lowest >= 0, np.maximum(own_low, 0), own_low)
+        high = np.where(np.isnan(high), np.where(low > own_high, np.inf, own_high), high)
+        low = np.where(np.isnan(low), np.where(own_low > high, -np.inf, own_low), low)
         for j in np.flatnonzero((low > high) | (low == np.inf) | (high < -1e308)):
-            if columns[j].kind == NUMBER:
+            if schema.is_number[j]:
                 raise ValueError(f"min_value and max_value leave no room in {self._names()[j]}.")
         return low, high
 

@@ -1,34 +1,98 @@
-"""Turns the ensemble's variances into intervals that hold on held-out cells."""
+"""Turns the ensemble's variances into intervals and draws that hold on held-out cells.
 
-from dataclasses import dataclass
+A hole's standard deviation is the ensemble's times  width * exp(slope * place),  where `place` is the
+normal score of its fill. The slope lets errors grow with the value, as they do in most positive columns.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
+from nlfa.imputation.shapes import Shape
 from nlfa.model.packed import Floats, Indices
 
 COLUMN_PULL = 20  # held-out cells' worth of belief that a column is calibrated like the rest
+SLOPE_PULL = 10  # likewise, that its slope is 0
 NORMAL_SCORE = np.sqrt(2 / np.pi)  # the mean absolute value of a standard normal variable
 FARTHEST = 10.0  # one freak error must not widen a whole column
+FARTHEST_PLACE = 2.5  # the slope was not measured beyond this
+ROUNDS = 3
 
 
 @dataclass(frozen=True)
 class Calibration:
-    widths: Floats  # (columns,): multiplies each column's standard deviations
-    scores: Floats  # held-out absolute errors over their standard deviations, ascending
+    widths: Floats  # (columns,), as are the slopes
+    slopes: Floats
+    shapes: dict[int, Shape]  # the other columns are Gaussian
+    scores: Floats  # held-out absolute residuals, ascending
 
     @classmethod
-    def of(cls, errors: Floats, variances: Floats, columns: Indices, n_columns: int) -> "Calibration":
-        scores = np.abs(errors) / np.sqrt(variances)
-        sizes = np.minimum(scores / NORMAL_SCORE, FARTHEST)
-        typical = (sizes.sum() + 1) / (len(sizes) + 1)
-        totals = np.bincount(columns, sizes, n_columns) + COLUMN_PULL * typical
+    def of(
+        cls, truth: Floats, mean: Floats, variance: Floats, shapes: dict[int, Shape], rng: np.random.Generator
+    ) -> "Calibration":
+        """From held-out (rows, columns) cells, with NaN in the `truth` of all others."""
+        n_columns, asked = truth.shape[1], ~np.isnan(truth)
+        result = cls(np.ones(n_columns), np.zeros(n_columns), shapes, np.empty(0))
+        columns, luck = np.nonzero(asked)[1], rng.random(truth.shape)
+        places = np.where(np.isin(columns, list(shapes)), result._places(mean)[asked], 0)
         counts = np.bincount(columns, minlength=n_columns) + COLUMN_PULL
-        without_own = (totals[columns] - sizes) / (counts[columns] - 1)  # as for a cell that is really new
-        return cls(totals / counts, np.sort(scores / without_own))
+        squares = np.bincount(columns, places**2, n_columns) + SLOPE_PULL
+        for done in range(ROUNDS + 1):
+            scores = np.abs(result._residuals(truth, mean, result.std(mean, variance), luck)[asked])
+            sizes = np.minimum(scores / NORMAL_SCORE, FARTHEST)
+            if done < ROUNDS:
+                result = result._improved(sizes, places, columns, counts, squares)
+        leverage = 1 / counts[columns] + places**2 / squares[columns]
+        without_own = np.maximum(1 - leverage * (sizes - 1), 0.5)  # as for a cell that is really new
+        return replace(result, scores=np.sort(scores / without_own))
 
-    def std(self, variances: Floats) -> Floats:
-        return self.widths * np.sqrt(variances)
+    def _improved(
+        self, sizes: Floats, places: Floats, columns: Indices, counts: Floats, squares: Floats
+    ) -> "Calibration":
+        """One step towards sizes that average 1, in each column and at each place."""
+        typical = (sizes @ self.widths[columns] + 1) / (len(sizes) + 1)
+        factors = (np.bincount(columns, sizes, len(counts)) + COLUMN_PULL * typical / self.widths) / counts
+        trends = np.bincount(columns, places * (sizes / factors[columns] - 1), len(counts))
+        steps = np.clip((trends - SLOPE_PULL * self.slopes) / squares, -0.5, 0.5)
+        return replace(self, widths=self.widths * factors, slopes=self.slopes + steps)
+
+    def _places(self, mean: Floats) -> Floats:
+        places = mean.copy()
+        for j, shape in self.shapes.items():
+            places[:, j] = shape.hidden(mean[:, j])
+        return np.clip(places, -FARTHEST_PLACE, FARTHEST_PLACE)
+
+    def _residuals(self, truth: Floats, mean: Floats, std: Floats, luck: Floats) -> Floats:
+        residuals = (truth - mean) / std
+        for j, shape in self.shapes.items():
+            own = ~np.isnan(truth[:, j])
+            residuals[own, j] = shape.residuals(truth[own, j], mean[own, j], std[own, j], luck[own, j])
+        return residuals
+
+    def std(self, mean: Floats, variance: Floats) -> Floats:
+        return self.widths * np.exp(self.slopes * self._places(mean)) * np.sqrt(variance)
+
+    def interval(self, holes: np.ndarray, mean: Floats, std: Floats, level: float) -> Floats:
+        """The two ends, as (2, rows, columns). They always enclose the mean."""
+        reach = np.array([[-1], [1]]) * self.reach(level)
+        ends = mean + reach[:, :, None] * std
+        for j, shape in self.shapes.items():
+            own = holes[:, j]
+            centre, spread = shape.located(mean[own, j], std[own, j])
+            ends[:, own, j] = shape.smooth_record(centre + reach * spread)
+        return np.array([np.minimum(ends[0], mean), np.maximum(ends[1], mean)])
+
+    def draws(
+        self, holes: np.ndarray, mean: Floats, std: Floats, deviates: Floats, rng: np.random.Generator
+    ) -> Floats:
+        """For standard normal `deviates` of shape (draws, rows, columns)."""
+        draws = mean + std * deviates
+        for j, shape in self.shapes.items():
+            own = holes[:, j]
+            centre, spread = shape.located(mean[own, j], std[own, j])
+            draws[:, own, j] = shape.column.recorded(mean, centre + spread * deviates[:, own, j], rng)
+        return draws
 
     def reach(self, level: float) -> float:
         """How many standard deviations an interval spans on each side."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nlfa.imputation import fitting, levels, members
+from nlfa.imputation import fitting, holdout, levels, members
 from nlfa.imputation.predictor import PooledPrediction, Predictor
 from nlfa.inference.cells import drawn_weights
 from nlfa.learning.optimiser import FitSettings
@@ -16,8 +16,6 @@ from nlfa.table.schema import Schema
 from nlfa.table.sources import Sample
 
 MOST_ROWS = 4000  # bounds the time of a fit and the size of the model
-INDICATOR_NOISE = 0.05  # indicators add up to one exactly, and the model would spend itself on that
-
 
 World = tuple[int, Floats]  # the member and the output weights under which one completed table is drawn
 
@@ -42,10 +40,19 @@ class FittedImputer:
         seen = ~np.isnan(values)
         if self.predictor is None:
             return np.where(seen, values, scaling.centre), np.zeros(values.shape), None
-        z = scaling.standardise(values)
-        pooled, holes = self.predictor.predict(engine, z), np.isnan(z)
-        mean = scaling.restore(np.where(holes, pooled.mean, z))  # so a hole takes its copy's value
-        return np.where(seen, values, mean), scaling.restore_std(pooled.std * holes) * ~seen, pooled
+        pooled = self.predictor.predict(engine, scaling.standardise(values))
+        return (
+            self._restored(codes, pooled.mean),
+            scaling.restore_std(pooled.std * pooled.holes) * ~seen,
+            pooled,
+        )
+
+    def _restored(self, codes: Floats, fills: Floats) -> Floats:
+        """The numbers and indicators with standardised `fills` in their holes, or else a copy's value."""
+        values = self.schema.values(np.asarray(codes, float))
+        z = self.schema.scaling.standardise(values)
+        filled = self.schema.scaling.restore(np.where(np.isnan(z), fills, z))
+        return np.where(np.isnan(values), filled, values)
 
     def probabilities(self, mean: Floats, std: Floats) -> dict[int, Floats]:
         return {j: self.schema.probabilities(mean, j, self.sharpness[j], std) for j in self.schema.categories}
@@ -63,9 +70,12 @@ class FittedImputer:
         return best
 
     def interval(self, engine: Engine, codes: Floats, level: float) -> Floats:
-        mean, std, _ = self.predict(engine, codes)
-        reach = self.predictor.calibration.reach(level) if self.predictor else 0
-        return np.array([self.numbers(mean - reach * std), self.numbers(mean + reach * std)])
+        mean, _, pooled = self.predict(engine, codes)
+        ends = np.array([mean, mean])
+        if self.predictor and pooled:
+            standardised = self.predictor.calibration.interval(pooled.holes, pooled.mean, pooled.std, level)
+            ends = np.sort(self._restored(codes, standardised), axis=0)  # a copy may be mirrored
+        return np.array([self.numbers(end) for end in ends])
 
     def worlds(self, count: int, rng: np.random.Generator) -> list[World]:
         if self.predictor is None:
@@ -78,12 +88,16 @@ class FittedImputer:
     ) -> Iterator[Floats]:
         mean, std, pooled = self.predict(engine, codes)
         schema, probabilities = self.schema, self.probabilities(mean, std)
-        for world in worlds:
-            deviates = pooled.deviates(*world, rng) if pooled else np.zeros((len(codes), 1))
-            deviates = deviates[:, np.maximum(schema.scaling.source, 0)] * np.sign(schema.scaling.scale)
-            drawn = self.numbers(mean + std * deviates)
+        deviates, values = np.zeros((len(worlds), len(codes), 1)), np.array([mean] * len(worlds))
+        if self.predictor and pooled:
+            deviates = np.array([pooled.deviates(*world, rng) for world in worlds])
+            fills = self.predictor.calibration.draws(pooled.holes, pooled.mean, pooled.std, deviates, rng)
+            values = self._restored(codes, fills)
+        deviates = deviates[:, :, np.maximum(schema.scaling.source, 0)] * np.sign(schema.scaling.scale)
+        for table, leanings in zip(values, deviates, strict=True):
+            drawn = np.clip(schema.possible(schema.numbers(table)), self.low, self.high)
             for j, chances in probabilities.items():
-                drawn[:, j] = levels.drawn(schema.columns[j], chances, deviates[:, schema.owners == j], rng)
+                drawn[:, j] = levels.drawn(schema.columns[j], chances, leanings[:, schema.owners == j], rng)
             yield drawn
 
 
@@ -101,9 +115,9 @@ def learn(
     codes[*schema.wild_cells(codes, np.arange(len(codes))).T] = np.nan
     errors = np.full((2, len(schema.columns)), np.nan)
     if sample.z.size:
-        floor = np.where(schema.is_indicator, INDICATOR_NOISE, members.rounding(sample.z))
-        predictor, answers = fitting.fit(context, sample.z, schema.model_owners, floor, choices, rng)
-        sharpness, errors = _judged(imputer, answers, codes[sample.shown])
+        rows = holdout.without_copies(sample.z)
+        predictor, answers = fitting.fit(context, sample.z[rows], schema, choices, rng)
+        sharpness, errors = _judged(imputer, answers, codes[sample.shown][rows])
         imputer = replace(imputer, predictor=predictor, sharpness=sharpness)
     return imputer, np.where(np.fmin.reduce(codes) == np.fmax.reduce(codes), 0, errors)
 
@@ -112,7 +126,7 @@ def _judged(imputer: FittedImputer, answers: fitting.Answers, codes: Floats) -> 
     """The sharpness that calibrates each column's probabilities on held-out cells, and its errors."""
     schema, scaling = imputer.schema, imputer.schema.scaling
     sharpness, errors = imputer.sharpness.copy(), np.full((2, len(schema.columns)), np.nan)
-    means = scaling.restore(answers.values)
+    means, stds = scaling.restore(answers.mean), scaling.restore_std(answers.std)
     guesses = imputer.numbers(means)
     for j, (column, first) in enumerate(zip(schema.columns, schema.firsts, strict=True)):
         own = means[:, first : first + column.width]
@@ -127,7 +141,8 @@ def _judged(imputer: FittedImputer, answers: fitting.Answers, codes: Floats) -> 
             misses = np.array([guesses[asked, j] - truth, from_others]) / unit
             errors[:, j] = unit * np.sqrt((misses**2).mean(1))
         else:
-            sharpness[j] = levels.best_sharpness(column, own[asked], truth.astype(int))
-            chosen = column.probabilities(own[asked], sharpness[j]).argmax(1)
+            if not column.ranks:
+                sharpness[j] = levels.best_sharpness(column, own[asked], truth.astype(int))
+            chosen = schema.probabilities(means[asked], j, sharpness[j], stds[asked]).argmax(1)
             errors[:, j] = np.mean(chosen != truth), np.mean(truth != 0)
     return sharpness, errors

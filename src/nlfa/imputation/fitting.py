@@ -10,14 +10,17 @@ from nlfa.imputation.holdout import Questions
 from nlfa.imputation.neighbours import Examples
 from nlfa.imputation.predictor import Predictor, pooled_members
 from nlfa.imputation.refinement import Refiner
+from nlfa.imputation.shapes import Shape
 from nlfa.inference.cells import MIXED_STARTS, CellPrediction, pooled
 from nlfa.inference.rows import Inverter
+from nlfa.learning.kinds import Candidates, marginals
 from nlfa.learning.optimiser import FitSettings, Optimiser
-from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
+from nlfa.table.schema import Schema
 
 CHUNK_CELLS = 1 << 16  # bounds the memory that a batch of rows needs
+INDICATOR_NOISE = 0.05  # indicators add up to one exactly, and a Gaussian member would spend itself on that
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,8 @@ class Answers:
     """Predictions of held-out cells: for each question its row, and NaN in the cells not asked for."""
 
     rows: Indices
-    values: Floats
+    mean: Floats
+    std: Floats
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,9 @@ class Fold:
         engine.map(answer, range(len(team)))
         return cls(team, questions, posed, means, variances)
 
-    def views(self, engine: Engine, weights: Floats, groups: Indices) -> Floats:
+    def views(self, engine: Engine, weights: Floats, groups: Indices, wanted: np.ndarray) -> Floats:
         """The refiner's means and variances, as (2, 3, cells asked)."""
-        asked, wanted = self.questions.asked, np.ones((3, len(groups)), bool)
+        asked = self.questions.asked
         refiner = Refiner.of(engine, _examples(self.team, weights), groups, wanted)
         together = pooled(weights[:, None, None], self.means, self.variances)
         return np.array([part[:, asked] for part in refiner.views(self.posed, asked, *together)])
@@ -67,19 +71,17 @@ def batches(n_rows: int, n_columns: int) -> list[slice]:
 
 
 def fit(
-    context: FitSettings,
-    values: Floats,
-    groups: Indices,
-    floor: Floats,
-    choices: members.Choices,
-    rng: np.random.Generator,
+    context: FitSettings, values: Floats, schema: Schema, choices: members.Choices, rng: np.random.Generator
 ) -> tuple[Predictor, Answers]:
-    """`values` are standardised. Columns of one group, a category's indicators, are held out together."""
+    """`values` are standardised. A category's indicators are one group, and are held out together."""
     engine, n_columns, folds = context.engine, values.shape[1], []
-    _, first, groups = np.unique(groups, return_index=True, return_inverse=True)
-    for held in holdout.folds(~np.isnan(values[:, first]), rng):
-        team = members.grow(context, np.where(held[:, groups], np.nan, values), floor, choices, rng)
-        folds.append(Fold.of(engine, team, holdout.questions(held, groups, rng), values))
+    _, first, groups = np.unique(schema.model_owners, return_index=True, return_inverse=True)
+    floor = np.where(schema.is_indicator, INDICATOR_NOISE, members.rounding(values))
+    candidates, holes = Candidates.of(values, schema.model_kinds), np.isnan(values[:, first])
+    for held in holdout.folds(~holes, rng):
+        shown = np.where(held[:, groups], np.nan, values)
+        team = members.grow(context, shown, floor, candidates, choices, rng)
+        folds.append(Fold.of(engine, team, holdout.questions(held, holes, groups, rng), values))
     rows = np.concatenate([fold.questions.rows for fold in folds])
     asked = np.vstack([fold.questions.asked for fold in folds])
     truth, columns = values[rows][asked], np.nonzero(asked)[1]
@@ -87,23 +89,27 @@ def fit(
 
     guesses = np.hstack([fold.means[:, fold.questions.asked] for fold in folds])
     weights = stacking.overall((guesses - truth)[:, known])
-    means, variances = np.concatenate([fold.views(engine, weights, groups) for fold in folds], axis=2)
+    exact = np.array([not len(kind.limits) for kind in schema.model_kinds])  # the refiner knows no censoring
+    views = [fold.views(engine, weights, groups, np.tile(exact, (3, 1))) for fold in folds]
+    means, variances = np.concatenate(views, axis=2)
     blend = stacking.by_column((means - truth)[:, known], columns[known], n_columns)
-    mean, variance = pooled(blend[:, columns], means, variances)
-    calibration = Calibration.of((mean - truth)[known], variance[known], columns[known], n_columns)
-    answers = np.full(asked.shape, np.nan)
-    answers[asked] = mean
 
-    data, kept = Cells(values), [fold.team[k] for fold in folds for k in np.flatnonzero(weights)]
-    team = engine.map(lambda run: members.completed(run, data), kept)
+    mean, variance = np.full((2, *asked.shape), np.nan)
+    mean[asked], variance[asked] = pooled(blend[:, columns], means, variances)
+    numbers = np.where(asked & ~schema.is_indicator, values[rows], np.nan)
+    shapes = {int(each.columns[0]): Shape(each) for each in marginals(values, schema.model_kinds)}
+    calibration = Calibration.of(numbers, mean, variance, shapes, rng)
+
+    kept = [fold.team[k] for fold in folds for k in np.flatnonzero(weights)]
+    team = engine.map(lambda run: members.completed(run, values), kept)
     weights = np.tile(weights[weights > 0], len(folds)) / len(folds)
-    refiner = Refiner.of(engine, _examples(team, weights), groups, blend > 0)
+    refiner = Refiner.of(engine, _examples(team, weights), groups, (blend > 0) & exact)
     predictor = Predictor(tuple(Inverter.of(run.point) for run in team), weights, refiner, blend, calibration)
-    return predictor, Answers(rows, answers)
+    return predictor, Answers(rows, mean, calibration.std(mean, variance))
 
 
 def _examples(team: list[Optimiser], weights: Floats) -> Examples:
-    values, engine = team[0].data.values, team[0].context.engine
+    values, engine = team[0].data.recorded, team[0].context.engine
     runs = [team[k] for k in np.flatnonzero(weights)]
     predictions = [
         CellPrediction.at(engine, run.net, values, run.point.latents, MIXED_STARTS) for run in runs

@@ -1,4 +1,8 @@
-"""Chooses the cells that are hidden from the members, so that their errors can be measured."""
+"""Chooses the cells that are hidden from the members, so that their errors can be measured.
+
+Those errors must be like the real holes'. So a cell is asked for without the cells that go missing with it,
+and without copies of its row.
+"""
 
 from dataclasses import dataclass
 
@@ -11,6 +15,10 @@ ENOUGH_CELLS, ENOUGH_PER_COLUMN = 600, 20  # a small table is fitted several tim
 MOST_FOLDS = 4
 MOST_CELLS, MOST_PER_COLUMN = 2500, 60  # a fold stops growing once it has both
 HIDDEN_TOGETHER = 0.04  # of a row's cells: hiding so few at once hardly makes each harder to predict
+MOST_DONORS = 400  # holes of a column from which its companions are told
+SIGNIFICANT = 4.0  # standard errors by which a companion is missing more often than by chance
+FEWEST_DISTINCT = 30  # fewer different rows are a design, and repeat on purpose
+UNLIKELY = 1e-3  # rows that would match any other so seldom, were the columns independent, repeat as copies
 
 
 @dataclass(frozen=True)
@@ -19,9 +27,28 @@ class Questions:
 
     rows: Indices
     asked: np.ndarray  # (questions, columns)
+    hidden: np.ndarray  # those and their companions
 
     def posed(self, values: Floats) -> Floats:
-        return np.where(self.asked, np.nan, values[self.rows])
+        return np.where(self.hidden, np.nan, values[self.rows])
+
+
+def without_copies(values: Floats) -> Indices:
+    """The rows that are left once a table that repeats itself is thinned. Chance repeats stay."""
+    cells = np.nan_to_num(values, nan=np.inf)
+    groups, sizes = np.unique(cells, axis=0, return_inverse=True, return_counts=True)[1:]
+    if not FEWEST_DISTINCT <= len(sizes) < len(values):
+        return np.arange(len(values))
+    log_chances = np.zeros(len(values))
+    for column in cells.T:
+        levels, counts = np.unique(column, return_inverse=True, return_counts=True)[1:]
+        log_chances += np.log(counts[levels] / len(values))
+    copies = np.gcd.reduce(sizes)
+    if np.median(log_chances) < np.log(UNLIKELY / len(values)):
+        copies = np.quantile(sizes, 0.9, method="lower")
+    order = np.argsort(groups, kind="stable")
+    within = np.arange(len(values)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    return np.sort(order[within % copies == 0])
 
 
 def folds(seen: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
@@ -35,11 +62,31 @@ def folds(seen: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     return [seen & (k * sizes <= ranks) & (ranks < (k + 1) * sizes) for k in range(count)]
 
 
-def questions(held: np.ndarray, groups: Indices, rng: np.random.Generator) -> Questions:
-    """`held` has a column for each of the user's; `groups` says which of those each model column is from."""
+def questions(held: np.ndarray, holes: np.ndarray, groups: Indices, rng: np.random.Generator) -> Questions:
+    """The masks have a column for each of the user's; `groups` says which each model column is from."""
     together = max(int(HIDDEN_TOGETHER * held.shape[1]), 1)
     copies = -(-held.sum(1) // together)
     ranks = np.where(held, rng.random(held.shape), 2).argsort(1).argsort(1)
     rows, copy = np.nonzero(np.arange(copies.max()) < copies[:, None])
     asked = held[rows] & (ranks[rows] % copies[rows, None] == copy[:, None])
-    return Questions(rows, asked[:, groups])
+    hidden = asked.copy()
+    shares = holes.mean(0)
+    for j in np.flatnonzero(asked.any(0) & (shares > 0)):
+        hidden[asked[:, j]] |= _companions(holes, shares, j, asked[:, j].sum(), rng)
+    return Questions(rows, asked[:, groups], hidden[:, groups])
+
+
+def _companions(
+    holes: np.ndarray, shares: Floats, j: int, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """`count` patterns of the cells that go missing with column j, copied from rows that lack it.
+
+    A row that shows j lacks column k with chance p0, and one that does not with p1. Copying a share
+    (p1 - p0) / ((1 - p0) p1) of the latter's holes gives the former p1 too.
+    """
+    donors = holes[rng.permutation(np.flatnonzero(holes[:, j]))[:MOST_DONORS]]
+    p1 = donors.mean(0)
+    p0 = np.clip((shares - shares[j] * p1) / (1 - shares[j]), 0, 1)
+    together = p1 - shares > SIGNIFICANT * np.sqrt(shares * (1 - shares) / len(donors)) + 1 / len(donors)
+    copied = rng.random((count, 1)) * (1 - p0) * p1 < p1 - p0
+    return donors[rng.integers(len(donors), size=count)] & together & copied

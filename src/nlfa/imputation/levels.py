@@ -25,6 +25,9 @@ def drawn(column: Column, chances: Floats, deviates: Floats, rng: np.random.Gene
     rows, likeliest = np.arange(len(chances)), chances.argmax(1)
     if chances.shape[1] < 2:
         return likeliest
+    if column.ranks:
+        order = np.argsort(column.ranks)
+        return order[(chances[:, order].cumsum(1)[:, :-1] < ndtr(deviates)).sum(1)]
     deviates = both_ways(deviates, 0.0)[:, column.slots]
     shared = np.bincount(column.slots)[column.slots] > 1  # levels that share an indicator need their own luck
     deviates[:, shared] = rng.normal(size=(len(rows), shared.sum()))

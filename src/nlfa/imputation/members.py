@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from nlfa.learning import embeddings, mixture_starts, phases
+from nlfa.learning.kinds import Candidates
 from nlfa.learning.optimiser import FitSettings, Optimiser, Schedule
 from nlfa.learning.search import driver as search
 from nlfa.learning.search.settings import SETTINGS
@@ -19,6 +20,7 @@ from nlfa.learning.structure import VariationalState
 from nlfa.model import student
 from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
+from nlfa.model.likelihoods import Likelihood
 from nlfa.model.packed import Floats
 
 TOLERANCE, MOST_SWEEPS = 1e-4, 200
@@ -38,16 +40,19 @@ class Recipe:
     layered: bool = False  # grown through phase 2
     student: bool = False
     clustered: bool = True
+    shaped: bool = False  # with a likelihood for each column's kind; else Gaussian where that is possible
 
 
 RECIPES = (
     Recipe(clustered=False),
     Recipe(),
-    Recipe(student=True, clustered=False),
     Recipe(12, 22, layered=True, student=True),
     Recipe(12, 22, layered=True),
     Recipe(20, 28, gain=3.0),
-    Recipe(20, 16, gain=0.7),
+    Recipe(clustered=False, shaped=True),
+    Recipe(12, 22, layered=True, student=True, shaped=True),
+    Recipe(20, 28, gain=3.0, shaped=True),
+    Recipe(20, 16, gain=0.7, shaped=True),
 )
 
 
@@ -85,25 +90,47 @@ class Choices:
 
 
 def grow(
-    context: FitSettings, values: Floats, floor: Floats, choices: Choices, rng: np.random.Generator
+    context: FitSettings,
+    values: Floats,
+    floor: Floats,
+    candidates: Candidates,
+    choices: Choices,
+    rng: np.random.Generator,
 ) -> list[Optimiser]:
-    """A run for each recipe."""
-    data, recipes, most = Cells(values), choices.recipes(), choices.n_factors or LINEAR_FACTORS
-    roots = context.engine.map(lambda dof: _linear(context, data, floor, most, dof), (0.0, student.FIRST_DOF))
+    """A run for each recipe. `floor` is the least noise variance of each column that is taken as Gaussian."""
+    recipes, most = choices.recipes(), choices.n_factors or LINEAR_FACTORS
+    likelihoods = {False: candidates.plain(), True: candidates.starts()[-1]}
+
+    def root(kind: tuple[bool, bool]) -> Optimiser:
+        shaped, heavy_tailed = kind
+        return _linear(context, values, likelihoods[shaped], floor, most, heavy_tailed * student.FIRST_DOF)
+
+    kinds = sorted({(recipe.shaped, recipe.student) for recipe in recipes})
+    roots = dict(zip(kinds, context.engine.map(root, kinds), strict=True))
     jobs = zip(recipes, streams(rng, len(recipes)), strict=True)
-    return context.engine.map(lambda job: _member(roots[job[0].student], *job), jobs)
+    return context.engine.map(lambda job: _member(roots[job[0].shaped, job[0].student], *job), jobs)
 
 
-def completed(run: Optimiser, data: Cells) -> Optimiser:
+def completed(run: Optimiser, values: Floats) -> Optimiser:
     """Carries on with the held-out cells put back."""
-    start = VariationalState.at_rest(run.net, run.point.latents)
-    return Optimiser(run.context, data, start, UNPRUNED).advance(
-        RETURN_SWEEPS if run.net.Q else LINEAR_STRIDE
-    )
+    net, latents = run.net, run.point.latents
+    data = run.context.engine.refreshed(net, Cells(values, net.likelihoods), latents)
+    again = Optimiser(run.context, data, VariationalState.at_rest(net, latents), UNPRUNED)
+    return again.advance(RETURN_SWEEPS if net.Q else LINEAR_STRIDE)
 
 
-def _linear(context: FitSettings, data: Cells, floor: Floats, most: int, dof: float) -> Optimiser:
+def _linear(
+    context: FitSettings,
+    values: Floats,
+    likelihoods: tuple[Likelihood, ...],
+    floor: Floats,
+    most: int,
+    dof: float,
+) -> Optimiser:
+    data, floor = Cells(values, likelihoods), floor.copy()
     start = phases.linear_start(data, max(min(most, len(floor) - 1, data.n - 1), 0), dof)
+    for likelihood in likelihoods:
+        floor[likelihood.columns] = start.net.floor[likelihood.columns]
     run = Optimiser(context, data, replace(start, net=start.net.changed(floor=floor)), UNPRUNED).advance(2)
     for _ in range(MOST_SWEEPS // LINEAR_STRIDE // 2):
         before = run.cost

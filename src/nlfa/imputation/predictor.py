@@ -16,7 +16,8 @@ from nlfa.model.packed import Floats
 class PooledPrediction:
     """Only the entries at holes mean anything."""
 
-    mean: Floats  # (rows, columns)
+    holes: np.ndarray  # (rows, columns)
+    mean: Floats
     std: Floats
     by_member: list[CellPrediction]
     pooled_mean: Floats  # of the members alone
@@ -24,7 +25,9 @@ class PooledPrediction:
 
     def deviates(self, member: int, weights: Floats, rng: np.random.Generator) -> Floats:
         """One member's joint draw of each row, in standard deviations of the ensemble from its mean."""
-        return (self.by_member[member].draw(weights, rng) - self.pooled_mean) / np.sqrt(self.pooled_variance)
+        return (self.by_member[member].draw(weights, rng) - self.pooled_mean) / np.sqrt(
+            self.pooled_variance + 1e-300
+        )
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,9 @@ class Predictor:
         by_member = [CellPrediction.of(engine, member, z, MIXED_STARTS) for member in self.members]
         together = pooled_members(self.weights, by_member)
         mean, variance = pooled(self.blend[:, None], *self.refiner.views(z, np.isnan(z), *together))
-        std, blank = self.calibration.std(variance), by_member[0].blank
+        std, blank = self.calibration.std(mean, variance), by_member[0].blank
         mean[blank], std[blank] = 0, 1
-        return PooledPrediction(mean, std, by_member, *together)
+        return PooledPrediction(np.isnan(z), mean, std, by_member, *together)
 
 
 def pooled_members(weights: Floats, predictions: list[CellPrediction]) -> tuple[Floats, Floats]:

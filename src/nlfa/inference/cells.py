@@ -45,12 +45,12 @@ class CellPrediction:
     """For a fresh measurement of the holes of some rows. Entries at other cells mean nothing."""
 
     net: Network
-    z: Floats
     latents: Latents  # rows * starts of them
     shares: Floats  # (rows, starts)
     noise: Floats  # (rows * starts, columns) variances
     mean: Floats  # (rows, columns)
     variance: Floats  # noise included
+    hidden: tuple[Floats, Floats]  # the same two of y
     blank: np.ndarray  # (rows,): those that show nothing
 
     @classmethod
@@ -88,15 +88,21 @@ class CellPrediction:
         if correlation:
             residuals = (Cells(z, net.likelihoods).values - means) / np.sqrt(noise)
             means += np.sqrt(noise) * correlation.expected(residuals)
+        blank = counts == 0
+
+        def over_starts(*moments: Floats) -> tuple[Floats, Floats]:
+            by_start = [part.reshape(*shares.shape, net.D).swapaxes(0, 1) for part in moments]
+            mean, variance = pooled(shares.T[:, :, None], *by_start)
+            # A blank row's posterior is exactly the prior, of which a few Gaussians cover only patches.
+            mean[blank], variance[blank] = 0, 1
+            return mean, variance
+
         moments = recorded_moments(net, np.repeat(z, shares.shape[1], 0), Outputs(means, variances, noise))
-        by_start = [part.reshape(*shares.shape, net.D).swapaxes(0, 1) for part in moments]
-        mean, variance = pooled(shares.T[:, :, None], *by_start)
-        # A blank row's posterior is exactly the prior, of which a few Gaussians cover only patches.
-        mean[counts == 0], variance[counts == 0] = 0, 1
-        return cls(net, z, latents, shares, noise, mean, variance, counts == 0)
+        hidden = over_starts(means, variances + noise)
+        return cls(net, latents, shares, noise, *over_starts(*moments), hidden, blank)
 
     def draw(self, weights: Floats, rng: np.random.Generator) -> Floats:
-        """One joint draw of each row, under these output weights."""
+        """One joint draw of each row's y under these output weights, scaled to its record's mean and variance."""
         n, starts = self.shares.shape
         chosen = starts * np.arange(n) + drawn_choices(self.shares, rng)
         latents = self.latents.rows(chosen)
@@ -104,7 +110,8 @@ class CellPrediction:
         factors[self.blank] = self.net.draw_factors(int(self.blank.sum()), rng)
         outputs = self.net.hidden(factors) @ weights[1:] + weights[0]
         y = outputs + np.sqrt(self.noise[chosen]) * rng.normal(size=outputs.shape)
-        return _recorded(self.net, self.z, y, rng)
+        mean, variance = self.hidden
+        return self.mean + np.sqrt(self.variance / variance) * (y - mean)
 
 
 def noise_variance(net: Network) -> Floats:
@@ -142,7 +149,10 @@ def sample(
     draws = rng.normal(size=(count, net.D))
     draws = correlation.correlated(draws) if correlation else draws
     y = net.outputs(factors) + np.sqrt(noise + np.maximum(doubt, 0)) * draws
-    return _recorded(net, np.full(y.shape, np.nan), y, rng)
+    for likelihood in net.likelihoods:
+        own = y[:, likelihood.columns]
+        y[:, likelihood.columns] = likelihood.recorded(np.full(own.shape, np.nan), own, rng)
+    return y
 
 
 def drawn_weights(net: Network, rng: np.random.Generator) -> Floats:
@@ -170,11 +180,3 @@ def _row_noise(net: Network, latents: Latents, counts: Floats, settings: Predict
     dof = net.dof
     ratios = (dof - 2) / dof * (dof + latents.misfits) / (dof + counts - 2) if dof else np.ones(latents.n)
     return ratios[:, None] * noise_variance(net)
-
-
-def _recorded(net: Network, z: Floats, y: Floats, rng: np.random.Generator) -> Floats:
-    for likelihood in net.likelihoods:
-        y[:, likelihood.columns] = likelihood.recorded(
-            z[:, likelihood.columns], y[:, likelihood.columns], rng
-        )
-    return y

@@ -1,12 +1,12 @@
 """From what is known of each column's kind to the likelihoods that learning starts from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from nlfa.learning.marginals import FAR_FROM_GAUSSIAN, Marginal, knot_cost, marginal
-from nlfa.model.likelihoods import Category, Count, Likelihood, Ordinal
+from nlfa.model.likelihoods import Category, Count, Likelihood, Ordinal, Real
 from nlfa.model.packed import Floats
 
 GAUSSIAN, REAL, ORDINAL, COUNT, CATEGORY = "gaussian", "real", "ordinal", "count", "category"
@@ -70,7 +70,22 @@ class Candidates:
             starts.append(self.warped(FAR_FROM_GAUSSIAN / 4))
         return [*starts, self.warped(FAR_FROM_GAUSSIAN / 4, sized=True)] if self.counts else starts
 
+    def plain(self) -> tuple[Likelihood, ...]:
+        """Only what a Gaussian cannot stand in for: censored cells, and a user's own likelihoods."""
+        censored = [real.straight for real in self.reals if real.scored.censored.any()]
+        return (*(each for each in self.settled if each.tag not in KINDS), *censored)
+
     def warped(self, least_gain: float, sized: bool = False) -> tuple[Likelihood, ...]:
         """With normal scores in the real columns where they gain more than this, and else no warp."""
         reals = [real.scored if real.gain > least_gain else real.straight for real in self.reals]
-        return (*self.settled, *reals, *self.counts[sized : sized + 1])
+        return (
+            *self.settled,
+            *(real for real in reals if not real.identity),
+            *self.counts[sized : sized + 1],
+        )
+
+
+def marginals(values: Floats, kinds: Sequence[ColumnKind]) -> list[Real]:
+    """The distribution of each column of numbers or ranks that is not Gaussian, without any factor."""
+    alone = [replace(kind, kind=REAL) if kind.kind == COUNT else kind for kind in kinds]
+    return [each for each in Candidates.of(values, alone).warped(0) if isinstance(each, Real)]

@@ -31,7 +31,7 @@ class Marginal:
     def straight(self) -> Real:
         """With as straight a warp as its piles allow."""
         real = self.scored
-        if np.isfinite(real.piles).all(1).any():
+        if real.stepped:
             return real
         ends = real.knots[[0, -1]]
         return replace(real, knots=ends, values=real.values[[0, -1]] if len(real.piles) else ends)

@@ -6,7 +6,10 @@ from nlfa.imputation.neighbours import Examples
 from nlfa.imputation.predictor import Predictor
 from nlfa.imputation.refinement import Refiner
 from nlfa.imputation.regression import Regression
+from nlfa.imputation.shapes import Shape
+from nlfa.model.likelihoods import Ordinal, Real
 from nlfa.persistence.container import Tree
+from nlfa.persistence.network import check_likelihoods, read_variant, write_variant
 from nlfa.persistence.section import Section
 from nlfa.persistence.table import read_inverter, write_inverter
 from nlfa.table.schema import Schema
@@ -37,6 +40,10 @@ def _write_ensemble(predictor: Predictor) -> Tree:
         "neighbours_vote": refiner.voting,
         "blend": predictor.blend,
         "std_factors": predictor.calibration.widths,
+        "std_slopes": predictor.calibration.slopes,
+        "marginals": {
+            str(j): write_variant(shape.column) for j, shape in predictor.calibration.shapes.items()
+        },
         "held_out_errors": predictor.calibration.scores,
     }
 
@@ -52,7 +59,19 @@ def _read_ensemble(section: Section, schema: Schema) -> Predictor:
         weights=section.array("member_weights", len(members)),
         refiner=Refiner(examples, regressions, section.array("neighbours_vote", n, dtype=bool)),
         blend=section.array("blend", 3, n),
-        calibration=Calibration(section.array("std_factors", n), section.array("held_out_errors", None)),
+        calibration=_read_calibration(section, n),
+    )
+
+
+def _read_calibration(section: Section, n: int) -> Calibration:
+    kinds = {kind.tag: kind for kind in (Real, Ordinal)}
+    marginals = tuple(read_variant(part, kinds) for part in section.numbered("marginals").values())
+    check_likelihoods(marginals, n)
+    return Calibration(
+        widths=section.array("std_factors", n),
+        slopes=section.array("std_slopes", n),
+        shapes={int(each.columns[0]): Shape(each) for each in marginals},
+        scores=section.array("held_out_errors", None),
     )
 
 

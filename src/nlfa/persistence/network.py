@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nlfa.model.hyperpriors import Hyperprior, LogStdPosterior
-from nlfa.model.likelihoods import Likelihood
+from nlfa.model.likelihoods import Likelihood, Outputs
 from nlfa.model.network import Network
 from nlfa.model.priors import FactorPrior
 from nlfa.persistence.container import Tree
@@ -26,9 +26,9 @@ def write_network(net: Network) -> Tree:
         "B_log_std": _write_log_stds(net.B_scales),
         "a_hyperprior": np.array(astuple(net.A_biases)),
         "b_hyperprior": np.array(astuple(net.B_biases)),
-        "prior": _write_variant(net.prior),
+        "prior": write_variant(net.prior),
         "likelihood": {"kind": "student", "dof": net.dof} if net.dof else {"kind": "gaussian"},
-        "columns": {str(k): _write_variant(each) for k, each in enumerate(net.likelihoods)} or None,
+        "columns": {str(k): write_variant(each) for k, each in enumerate(net.likelihoods)} or None,
     }
 
 
@@ -49,18 +49,35 @@ def read_network(section: Section, n_columns: int) -> Network:
         A_biases=Hyperprior(*section.array("a_hyperprior", 4)),
         B_biases=Hyperprior(*section.array("b_hyperprior", 4)),
         dof=likelihood.number("dof") if likelihood.tag("gaussian", "student") == "student" else 0.0,
-        prior=_read_variant(section.section("prior"), FactorPrior.variants),
-        likelihoods=tuple(_read_variant(part, Likelihood.variants) for part in columns),
+        prior=read_variant(section.section("prior"), FactorPrior.variants),
+        likelihoods=tuple(read_variant(part, Likelihood.variants) for part in columns),
     )
     net.check()
+    check_likelihoods(net.likelihoods, n_columns)
     return net
 
 
-def _write_variant(variant: FactorPrior | Likelihood) -> Tree:
+def check_likelihoods(likelihoods: tuple[Likelihood, ...], n_columns: int) -> None:
+    """Raises ValueError or IndexError unless each has columns of its own, and can answer for a row."""
+    covered = np.concatenate([np.empty(0, int), *(each.columns for each in likelihoods)])
+    if len(np.intersect1d(covered, np.arange(n_columns))) < len(covered):
+        raise ValueError("the columns' likelihoods do not fit the network")
+    for each in likelihoods:
+        x = np.zeros((1, len(each.columns)))
+        with np.errstate(all="ignore"):
+            answers = (
+                each.sites(each.prepared(x), Outputs(x, x, x + 1)).cost,
+                *each.moments(x, Outputs(x, x, x + 1)),
+            )
+        if np.shape(answers) != (3, *x.shape) or np.isnan(answers).any():
+            raise ValueError("a column's likelihood is not valid")
+
+
+def write_variant(variant: FactorPrior | Likelihood) -> Tree:
     return {"kind": variant.tag} | {entry: getattr(variant, field) for entry, field in variant.saved.items()}
 
 
-def _read_variant(section: Section, variants: dict[str, Any]) -> Any:
+def read_variant(section: Section, variants: dict[str, Any]) -> Any:
     kind = variants[section.tag(*variants)]
     return kind(**{field: section.value(entry, np.ndarray | float) for entry, field in kind.saved.items()})
 

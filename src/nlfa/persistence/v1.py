@@ -127,6 +127,8 @@ def _ensemble(predictor: Tree) -> Tree:
     return {
         "members": {str(k): _inverter(member) for k, member in enumerate(predictor["members"])},
         "regressions": {j: _renamed(one, regression) for j, one in refiner["regressions"].items()},
+        "std_slopes": np.zeros(len(refiner["voting"])),
+        "marginals": {},
         "neighbours_vote": refiner["voting"],
         **_renamed(refiner["examples"], "example_means=values example_variances=variances"),
         **_renamed(predictor, "member_weights=weights blend"),

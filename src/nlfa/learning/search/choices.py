@@ -20,37 +20,43 @@ def _tried(run: Optimiser, start: VariationalState) -> Optimiser:
     return moves.cheapest(run, moves.race_against(run.branch(start), run.cost))
 
 
-def _tried_likelihoods(run: Optimiser, changes: dict[int, Likelihood]) -> Optimiser:
-    likelihoods = tuple(changes.get(k, each) for k, each in enumerate(run.net.likelihoods))
-    net = run.net.changed(likelihoods=likelihoods)
+def _tried_likelihoods(run: Optimiser, changes: list[Likelihood]) -> Optimiser:
+    by_column = {each.columns[0]: each for each in (*run.net.likelihoods, *changes)}
+    net = run.net.changed(likelihoods=tuple(by_column.values()))
     return _tried(run, VariationalState.at_rest(net, run.point.latents)) if changes else run
+
+
+def _reals(run: Optimiser, candidates: Candidates) -> list[Real]:
+    """The run's likelihood for each of the candidates' real columns."""
+    present = {each.columns[0]: each for each in run.net.likelihoods if isinstance(each, Real)}
+    return [present.get(real.scored.columns[0]) or real.straight for real in candidates.reals]
 
 
 def with_warps(run: Optimiser, candidates: Candidates) -> Optimiser:
     """Offers each straight column the knots of its normal scores."""
-    wanted = {real.scored.columns[0]: real.scored.knots for real in candidates.reals}
-    offered: dict[int, Likelihood] = {}
-    for k, each in enumerate(run.net.likelihoods):
-        knots = wanted.get(each.columns[0], np.empty(0))
-        if isinstance(each, Real) and len(each.knots) == 2 < len(knots):
-            offered[k] = replace(each, knots=knots, values=warp.interpolated(knots, each.knots, each.values))
-    learned = zip(offered, run.learned(tuple(offered.values())) if offered else (), strict=True)
-    return _tried_likelihoods(run, {k: each for k, each in learned if each.own_cost > 0})
+    offered = []
+    for each, real in zip(_reals(run, candidates), candidates.reals, strict=True):
+        knots = real.scored.knots
+        if len(each.knots) == 2 < len(knots):
+            offered.append(
+                replace(each, knots=knots, values=warp.interpolated(knots, each.knots, each.values))
+            )
+    learned = run.learned(tuple(offered)) if offered else ()
+    return _tried_likelihoods(run, [each for each in learned if each.own_cost > 0])
 
 
-def with_strays(run: Optimiser) -> Optimiser:
+def with_strays(run: Optimiser, candidates: Candidates) -> Optimiser:
     """Offers stray cells to the columns whose residuals they would explain."""
     outputs = run.context.engine.outputs(run.net, run.point.latents)
-    offered: dict[int, Likelihood] = {}
+    offered: list[Likelihood] = []
     total = 0.0
-    for k, each in enumerate(run.net.likelihoods):
+    for each in _reals(run, candidates):
         x, own = run.data.recorded[:, each.columns], outputs.of(each.columns)
-        if isinstance(each, Real) and each.continuous(x).any():
-            tolerant = replace(each, strays=SETTINGS.first_strays)
-            gains = each.sites(each.prepared(x), own).cost - tolerant.sites(tolerant.prepared(x), own).cost
-            if (gain := gains[~np.isnan(x)].sum()) > each.knot_cost:
-                offered[k] = tolerant
-                total += gain
+        tolerant = replace(each, strays=SETTINGS.first_strays)
+        gains = each.sites(each.prepared(x), own).cost - tolerant.sites(tolerant.prepared(x), own).cost
+        if (gain := gains[~np.isnan(x)].sum()) > each.knot_cost:
+            offered.append(tolerant)
+            total += gain
     return _tried_likelihoods(run, offered) if total > SETTINGS.promising * run.data.seen.sum() else run
 
 

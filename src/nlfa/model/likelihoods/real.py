@@ -76,6 +76,16 @@ class Real(Likelihood):
     def learns(self) -> bool:
         return len(self.knots) > 2 or self.strays > 0
 
+    @property
+    def identity(self) -> bool:
+        """Whether it is the plain Gaussian, which needs no likelihood."""
+        return self.conjugate and np.array_equal(self.knots, self.values)
+
+    @property
+    def stepped(self) -> bool:
+        """Whether it has a pile between two cuts."""
+        return bool(np.isfinite(self.piles).all(1).any())
+
     def without_strays(self) -> Self:
         return replace(self, strays=0.0) if self.strays else self
 
@@ -93,6 +103,11 @@ class Real(Likelihood):
         """-1 for a value of its own."""
         k = np.searchsorted((self.piles[1:, 0] + self.piles[:-1, 0]) / 2, x)
         return np.where(np.abs(x - self.piles[k, 0]) < SAME, k, -1) if len(self.piles) else k - 1
+
+    def cuts(self, x: Floats) -> Floats:
+        """(2, cells): the interval of each y. It has no width for a value of its own."""
+        pile = self._pile_of(x)
+        return np.where(pile < 0, self._warped(x), np.vstack([self._cuts, [0, 0]])[pile].T)
 
     def hidden(self, x: Floats) -> Floats:
         reach = FIRST_REACH if self.strays else FARTHEST
@@ -158,8 +173,8 @@ class Real(Likelihood):
         if len(self.knots) < 3 or cost.masses.sum() < len(self.knots):
             return self
         best, straight = cost.minimum(), cost.straightened(self.knots)
-        rounded = np.isfinite(self.piles).all(1).any()  # such a pile needs its knots
-        if not rounded and cost.change(straight) < cost.change(best) + self.knot_cost * (len(best) - 2):
+        pays = cost.change(best) + self.knot_cost * (len(best) - 2) <= cost.change(straight)
+        if not pays and not self.stepped:  # steps need their knots
             return replace(self, knots=self.knots[[0, -1]], values=straight[[0, -1]])
         return replace(self, values=best)
 

@@ -1,0 +1,66 @@
+"""Gives a fill's mean and spread the shape of its column: skewed, bounded or stepped.
+
+Under the warp to its normal scores, a column is Gaussian. A hole is taken to be the record of
+y ~ N(centre, spread^2) on that scale, with the centre and spread that give it the fill's mean and variance.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from nlfa.model.likelihoods import Outputs, Real, warp
+from nlfa.model.packed import Floats
+
+SPREADS = np.append(1e-7, np.geomspace(0.01, 1.5, 15))  # the whole column's is 1
+FAR = 1e3
+INSIDE = 0.03  # standard deviations by which a mean must lie inside a bound, to have any spread
+
+
+@dataclass(frozen=True)
+class Shape:
+    column: Real
+
+    @cached_property
+    def _table(self) -> tuple[Floats, Floats, Floats]:
+        """Some centres, and the record's mean and standard deviation as (spreads, centres)."""
+        centres = np.unique(np.r_[-FAR, np.linspace(-6, 6, 121), FAR, self.column.values])
+        grid, spreads = np.meshgrid(centres, SPREADS)
+        means, variances = self.column.moments(grid, Outputs(grid, 0 * grid, spreads**2))
+        return centres, means + 1e-12 * grid, np.sqrt(variances)
+
+    def hidden(self, x: Floats) -> Floats:
+        return warp.interpolated(x, self.column.knots, self.column.values)
+
+    def smooth_record(self, y: Floats) -> Floats:
+        """Between the steps of a rating too, so that an interval can hold just as often as it should."""
+        return warp.interpolated(y, self.column.values, self.column.knots)
+
+    def located(self, mean: Floats, std: Floats) -> tuple[Floats, Floats]:
+        """The centre and the spread."""
+        grid, means, stds = self._table
+        mean = np.clip(mean, means[0, 0] + INSIDE * std, means[0, -1] - INSIDE * std)
+        centres = np.array([np.interp(mean, row, grid) for row in means])
+        reached = np.array([np.interp(mean, *rows) for rows in zip(means, stds, strict=True)])
+        reached = np.log(np.maximum.accumulate(reached) + 1e-12)
+
+        # Between the two spreads whose standard deviations enclose the one that is wanted
+        cells, wanted = np.arange(len(mean)), np.log(std + 1e-12)
+        k = np.clip((reached < wanted).sum(0), 1, len(SPREADS) - 1)
+        below, above = reached[k - 1, cells], reached[k, cells]
+        along = np.clip((wanted - below) / np.maximum(above - below, 1e-9), 0, 1)
+        spread = SPREADS[k - 1] ** (1 - along) * SPREADS[k] ** along
+        if self.column.stepped:  # steps alone give a variance, and would leave none for the spread
+            spread = np.maximum(spread, np.minimum(self.hidden(mean + std) - self.hidden(mean - std), 2) / 4)
+        along = (spread - SPREADS[k - 1]) / (SPREADS[k] - SPREADS[k - 1])
+        centre = centres[k - 1, cells] + np.minimum(along, 1) * (centres[k, cells] - centres[k - 1, cells])
+        return centre, spread
+
+    def residuals(self, x: Floats, mean: Floats, std: Floats, luck: Floats) -> Floats:
+        """Standard normal if the predictions are right. A uniform `luck` places a cell within its pile."""
+        centre, spread = self.located(mean, std)
+        low, high = (self.column.cuts(x) - centre) / spread
+        side = np.where(low > -high, -1, 1)  # the lower tail is the precise one
+        chance = luck * ndtr(side * low) + (1 - luck) * ndtr(side * high)
+        return np.clip(side * ndtri(np.clip(chance, 1e-300, 1 - 1e-16)), low, high)
