@@ -7,6 +7,7 @@ from nlfa.model.packed import Floats, Indices
 
 # Beliefs, in held-out cells' worth: that the parts deserve equal weights, and that a column is like the rest.
 EVEN_PULL, COLUMN_PULL = 8, 15
+FREAK = 3.0  # typical errors; a cell that all parts miss by more counts as if by this
 LEAST_WEIGHT = 0.04  # a part that would get less is not worth its time
 
 
@@ -30,6 +31,7 @@ def _weights(errors: Floats, prior: Floats, pull: float) -> Floats:
     if not errors.any():
         return prior
     errors = errors / np.sqrt(max((errors**2).mean(1).min(), 1e-12 * (errors**2).mean()))
+    errors = errors / np.maximum(np.sqrt((errors**2).mean(0)) / FREAK, 1)
     system = np.vstack([errors.T, np.sqrt(pull) * (np.eye(len(prior)) - prior[:, None]), np.ones(len(prior))])
     weights = nnls(system, np.eye(1, len(system), len(system) - 1)[0])[0]
     weights[weights < LEAST_WEIGHT * weights.sum()] = 0

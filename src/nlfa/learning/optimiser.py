@@ -183,8 +183,9 @@ class Optimiser:
             self._streak = 0
             self.stalled = self._rate < LEAST_RATE
             found = self._evaluate(VariationalState.at_rest(self.net, self.point.latents))
-            if not np.isfinite(found.cost):
-                raise FloatingPointError("the cost stopped being finite during learning")
+            if not np.isfinite(found.cost):  # the run ends where it is, and its rivals carry on
+                self.stalled = True
+                return
         self.point, self.data, self.sums, self.cost = found
         self._error = None
         self.history.append(self._record())

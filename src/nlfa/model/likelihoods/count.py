@@ -16,7 +16,7 @@ from scipy.special import gammaln
 from nlfa.model.likelihoods.base import Likelihood, Outputs, Regression, Sites
 from nlfa.model.packed import Floats, Indices
 
-NEWTON_STEPS = 4
+NEWTON_STEPS, SETTLED = 40, 2e-3  # a few suffice, unless the outputs are very uncertain
 LEAST_SPREAD = 0.3  # for a column that varies no more than Poisson noise does
 LARGEST_LOG = 40.0  # of a rate; NumPy draws no larger count
 
@@ -89,20 +89,26 @@ class Count(Likelihood):
         level = np.minimum(self.centres + self.spreads * outputs.mean, LARGEST_LOG)
         size = size_variance = np.zeros((len(x), 1))
         if self.size_std:
-            size = np.log(_totals(np.where(seen, x, np.nan), np.exp(level + (s + variance) / 2)))
+            size = np.log(_totals(np.where(seen, x, np.nan), np.exp(level + np.minimum(s + variance, 4) / 2)))
         pull = s * (x + 0.5)
         log_rate = (level + size + pull * np.log(x + 0.5)) / (1 + pull)
+        moving = np.ones((len(x), 1), bool)  # each row stops by itself, whatever the others do
         for _ in range(NEWTON_STEPS):
             rate = np.exp(log_rate)
             k = 1 / (1 + s * rate)
             spread = k * (s + k * variance) + size_variance
-            step = k * (level + size + spread / 2 + s * (x - rate) - log_rate)
+            gain = 1 / (1 + s * rate * (1 + k * k * (s / 2 + k * variance)))
+            step = gain * (level + size + spread / 2 + s * (x - rate) - log_rate)
             if self.size_std:
                 slope = (seen * (x - rate * (1 + step))).sum(1, keepdims=True) - size / self.size_std**2
-                move = np.clip(slope / ((seen * k * rate).sum(1, keepdims=True) + self.size_std**-2), -1, 1)
-                size, step = size + move, step + k * move
-                size_variance = 1 / ((seen * rate).sum(1, keepdims=True) + self.size_std**-2)
-            log_rate += np.clip(step, -3, 1)
+                move = np.clip(slope / ((seen * gain * rate).sum(1, keepdims=True) + self.size_std**-2), -1, 1)
+                size, step = size + moving * move, step + gain * move
+                settled = 1 / ((seen * rate).sum(1, keepdims=True) + self.size_std**-2)
+                size_variance = np.where(moving, settled, size_variance)
+            log_rate += moving * np.clip(step, -3, 1 - np.minimum(log_rate + 3, 0))  # tiny rates are linear
+            moving &= (np.abs(step) * seen > SETTLED).any(1, keepdims=True)
+            if not moving.any():
+                break
         return Rates(np.exp(log_rate), size, size_variance)
 
     def sites(self, prepared: Counts, outputs: Outputs) -> Sites:
