@@ -11,7 +11,9 @@ from nlfa.learning.search import moves
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.structure import VariationalState
 from nlfa.model import student
+from nlfa.model.cells import Cells
 from nlfa.model.likelihoods import Likelihood, Real, warp
+from nlfa.model.packed import Floats
 
 
 def _tried(run: Optimiser, start: VariationalState) -> Optimiser:
@@ -20,10 +22,13 @@ def _tried(run: Optimiser, start: VariationalState) -> Optimiser:
     return moves.cheapest(run, moves.race_against(run.branch(start), run.cost))
 
 
-def _tried_likelihoods(run: Optimiser, changes: list[Likelihood]) -> Optimiser:
+def _with_likelihoods(run: Optimiser, changes: list[Likelihood]) -> VariationalState:
     by_column = {each.columns[0]: each for each in (*run.net.likelihoods, *changes)}
-    net = run.net.changed(likelihoods=tuple(by_column.values()))
-    return _tried(run, VariationalState.at_rest(net, run.point.latents)) if changes else run
+    return VariationalState.at_rest(run.net.changed(likelihoods=tuple(by_column.values())), run.point.latents)
+
+
+def _tried_likelihoods(run: Optimiser, changes: list[Likelihood]) -> Optimiser:
+    return _tried(run, _with_likelihoods(run, changes)) if changes else run
 
 
 def _reals(run: Optimiser, candidates: Candidates) -> list[Real]:
@@ -45,19 +50,37 @@ def with_warps(run: Optimiser, candidates: Candidates) -> Optimiser:
     return _tried_likelihoods(run, [each for each in learned if each.own_cost > 0])
 
 
-def with_strays(run: Optimiser, candidates: Candidates) -> Optimiser:
-    """Offers stray cells to the columns whose residuals they would explain."""
+def _tolerant(run: Optimiser, values: Floats, candidates: Candidates) -> tuple[list[Likelihood], float]:
+    """Stray cells for the columns of `values` whose residuals they would explain, and the nats gained."""
     outputs = run.context.engine.outputs(run.net, run.point.latents)
     offered: list[Likelihood] = []
     total = 0.0
     for each in _reals(run, candidates):
-        x, own = run.data.recorded[:, each.columns], outputs.of(each.columns)
+        x, own = values[:, each.columns], outputs.of(each.columns)
         tolerant = replace(each, strays=SETTINGS.first_strays)
         gains = each.sites(each.prepared(x), own).cost - tolerant.sites(tolerant.prepared(x), own).cost
         if (gain := gains[~np.isnan(x)].sum()) > each.knot_cost:
             offered.append(tolerant)
             total += gain
-    return _tried_likelihoods(run, offered) if total > SETTINGS.promising * run.data.seen.sum() else run
+    return offered, total
+
+
+def with_strays(run: Optimiser, candidates: Candidates) -> Optimiser:
+    """Offers stray cells, if they promise enough."""
+    offered, gain = _tolerant(run, run.data.recorded, candidates)
+    return _tried_likelihoods(run, offered) if gain > SETTINGS.promising * run.data.seen.sum() else run
+
+
+def with_suspects(run: Optimiser, values: Floats, candidates: Candidates) -> Optimiser:
+    """Carries on with all of `values`. The cells that were hidden so far are strays if that is cheaper."""
+    context, offered = run.context, _tolerant(run, values, candidates)[0]
+    rivals = []
+    for changes in ([], offered)[: 1 + bool(offered)]:
+        start = _with_likelihoods(run, changes)
+        cells = context.engine.refreshed(start.net, Cells(values, start.net.likelihoods), start.latents)
+        rival = Optimiser(context, cells, start, history=run.history[: context.max_iter - 1])
+        rivals.append(rival.advance(SETTINGS.stretch))
+    return moves.cheapest(*rivals)
 
 
 def with_heavy_tails(run: Optimiser) -> Optimiser:

@@ -11,6 +11,7 @@ from nlfa.learning.search import choices, moves, starts
 from nlfa.learning.search.moves import cheapest, preferred
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.search.starts import filled as filled
+from nlfa.learning.suspects import suspects
 from nlfa.model import student
 from nlfa.model.cells import Cells
 from nlfa.model.likelihoods import Likelihood
@@ -48,9 +49,10 @@ def search(
     """The best model of these standardised rows, whether linear or not."""
     candidates = candidates or Candidates.of(values, options.kinds)
     dof = student.FIRST_DOF if options.noise == "student" else 0.0
+    trusted = np.where(suspects(values, candidates), np.nan, values)
 
     def first_linear(likelihoods: tuple[Likelihood, ...]) -> Optimiser:
-        run = starts.first_linear(context, Cells(values, likelihoods), options.n_factors, dof)
+        run = starts.first_linear(context, Cells(trusted, likelihoods), options.n_factors, dof)
         return run if options.n_factors else moves.with_more_latents(run)
 
     linears = context.engine.map(first_linear, candidates.starts())
@@ -70,6 +72,9 @@ def search(
         if rival.cost < best.cost:
             finalists.append(_finished(rival, candidates, replace(options, prior="gaussian"), rng))
     best = preferred(*finalists)
+    if not np.array_equal(trusted, values, equal_nan=True):
+        runs = {run: choices.with_suspects(run, values, candidates) for run in dict.fromkeys((best, linear))}
+        best, linear = runs[best].advance(moves.sweeps_left(best)), runs[linear]
     if candidates.reals and not options.n_factors:  # a factor must not win by the shape of one column
         nothing = starts.without_factors(context, Cells(values, candidates.warped(0)), dof)
         best = cheapest(nothing, best)

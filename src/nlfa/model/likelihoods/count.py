@@ -104,6 +104,7 @@ class Count(Likelihood):
                 move = np.clip(slope / ((seen * gain * rate).sum(1, keepdims=True) + self.size_std**-2), -1, 1)
                 size, step = size + moving * move, step + gain * move
                 settled = 1 / ((seen * rate).sum(1, keepdims=True) + self.size_std**-2)
+                step += gain * (settled - size_variance) / 2
                 size_variance = np.where(moving, settled, size_variance)
             log_rate += moving * np.clip(step, -3, 1 - np.minimum(log_rate + 3, 0))  # tiny rates are linear
             moving &= (np.abs(step) * seen > SETTLED).any(1, keepdims=True)
