@@ -48,8 +48,9 @@ def test_a_factor_model_answers_in_a_categorys_levels(fitted):
     assert lengths["setosa"] < lengths["versicolor"] < lengths["virginica"]
 
 
-def test_a_monitor_blames_and_corrects_a_wrong_level(fitted):
-    monitor, wrong = fitted[2], FLOWERS[FLOWERS["kind"] == "setosa"].assign(kind="virginica")
+def test_a_monitor_blames_and_corrects_a_wrong_level():
+    monitor = nlfa.Monitor(random_state=0).fit(FLOWERS)
+    wrong = FLOWERS[FLOWERS["kind"] == "setosa"].assign(kind="virginica")
     assert (monitor.predict(wrong) == -1).mean() > 0.9
     assert (monitor.contributions(wrong).argmax(1) == 4).mean() > 0.9
     assert (monitor.expected(wrong)["kind"] == "setosa").all()

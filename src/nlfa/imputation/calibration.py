@@ -7,7 +7,7 @@ normal score of its fill. The slope lets errors grow with the value, as they do 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
+from scipy.special import expit, logit, ndtr, ndtri
 
 from nlfa.imputation.shapes import Shape
 from nlfa.model.packed import Floats, Indices
@@ -26,6 +26,7 @@ class Calibration:
     slopes: Floats
     shapes: dict[int, Shape]  # the other columns are Gaussian
     scores: Floats  # held-out absolute residuals, ascending
+    step_scores: Floats  # the same for ratings and small counts, as far as the nearest edge of the true step
 
     @classmethod
     def of(
@@ -33,7 +34,7 @@ class Calibration:
     ) -> "Calibration":
         """From held-out (rows, columns) cells, with NaN in the `truth` of all others."""
         n_columns, asked = truth.shape[1], ~np.isnan(truth)
-        result = cls(np.ones(n_columns), np.zeros(n_columns), shapes, np.empty(0))
+        result = cls(np.ones(n_columns), np.zeros(n_columns), shapes, np.empty(0), np.empty(0))
         columns, luck = np.nonzero(asked)[1], rng.random(truth.shape)
         places = np.where(np.isin(columns, list(shapes)), result._places(mean)[asked], 0)
         counts = np.bincount(columns, minlength=n_columns) + COLUMN_PULL
@@ -45,7 +46,13 @@ class Calibration:
                 result = result._improved(sizes, places, columns, counts, squares)
         leverage = 1 / counts[columns] + places**2 / squares[columns]
         without_own = np.maximum(1 - leverage * (sizes - 1), 0.5)  # as for a cell that is really new
-        return replace(result, scores=np.sort(scores / without_own))
+        on_steps = np.isin(columns, [j for j in shapes if shapes[j].column.stepped])
+        nearest = (
+            np.abs(result._residuals(truth, mean, result.std(mean, variance), None)[asked]) / without_own
+        )
+        return replace(
+            result, scores=np.sort((scores / without_own)[~on_steps]), step_scores=np.sort(nearest[on_steps])
+        )
 
     def _improved(
         self, sizes: Floats, places: Floats, columns: Indices, counts: Floats, squares: Floats
@@ -63,46 +70,58 @@ class Calibration:
             places[:, j] = shape.hidden(mean[:, j])
         return np.clip(places, -FARTHEST_PLACE, FARTHEST_PLACE)
 
-    def _residuals(self, truth: Floats, mean: Floats, std: Floats, luck: Floats) -> Floats:
+    def _residuals(self, truth: Floats, mean: Floats, std: Floats, luck: Floats | None) -> Floats:
+        """Standard normal if the predictions are right, given uniform `luck`. Without it, the least."""
         residuals = (truth - mean) / std
         for j, shape in self.shapes.items():
             own = ~np.isnan(truth[:, j])
-            residuals[own, j] = shape.residuals(truth[own, j], mean[own, j], std[own, j], luck[own, j])
+            low, high = shape.residuals(truth[own, j], mean[own, j], std[own, j])
+            residuals[own, j] = np.clip(0, low, high) if luck is None else _between(low, high, luck[own, j])
         return residuals
 
     def std(self, mean: Floats, variance: Floats) -> Floats:
         return self.widths * np.exp(self.slopes * self._places(mean)) * np.sqrt(variance)
 
     def interval(self, holes: np.ndarray, mean: Floats, std: Floats, level: float) -> Floats:
-        """The two ends, as (2, rows, columns). They always enclose the mean."""
-        reach = np.array([[-1], [1]]) * self.reach(level)
+        """The two ends, as (2, rows, columns)."""
+        reach, step_reach = (
+            np.array([[-1], [1]]) * _reach(s, level) for s in (self.scores, self.step_scores)
+        )
         ends = mean + reach[:, :, None] * std
         for j, shape in self.shapes.items():
             own = holes[:, j]
             centre, spread = shape.located(mean[own, j], std[own, j])
-            ends[:, own, j] = shape.smooth_record(centre + reach * spread)
-        return np.array([np.minimum(ends[0], mean), np.maximum(ends[1], mean)])
+            ends[:, own, j] = shape.column.unwarped(
+                centre + (step_reach if shape.column.stepped else reach) * spread
+            )
+        return ends
 
-    def draws(
-        self, holes: np.ndarray, mean: Floats, std: Floats, deviates: Floats, rng: np.random.Generator
-    ) -> Floats:
+    def draws(self, holes: np.ndarray, mean: Floats, std: Floats, deviates: Floats) -> Floats:
         """For standard normal `deviates` of shape (draws, rows, columns)."""
         draws = mean + std * deviates
         for j, shape in self.shapes.items():
             own = holes[:, j]
             centre, spread = shape.located(mean[own, j], std[own, j])
-            draws[:, own, j] = shape.column.recorded(mean, centre + spread * deviates[:, own, j], rng)
+            draws[:, own, j] = shape.column.unwarped(centre + spread * deviates[:, own, j])
         return draws
 
-    def reach(self, level: float) -> float:
-        """How many standard deviations an interval spans on each side."""
-        n = len(self.scores)
-        if not n:
-            return float(ndtri(0.5 + level / 2))
-        ranks = np.arange(1, n + 1) / (n + 1)
-        # One standard error more, so that too wide is likelier than too narrow.
-        level = float(expit(logit(level) + min(1 / np.sqrt(n * level * (1 - level)), 0.5)))
-        normal = float(ndtri(0.5 + level / 2))
-        if level > ranks[-1]:  # past the last score, the tail grows as a Gaussian's does
-            return max(normal, self.scores[-1] * normal / ndtri(0.5 + ranks[-1] / 2))
-        return float(np.interp(level, np.append(0, ranks), np.append(0, self.scores)))
+
+def _reach(scores: Floats, level: float) -> float:
+    """How many standard deviations an interval spans on each side."""
+    n = len(scores)
+    if not n:
+        return float(ndtri(0.5 + level / 2))
+    ranks = np.arange(1, n + 1) / (n + 1)
+    # One standard error more, so that too wide is likelier than too narrow.
+    level = float(expit(logit(level) + min(1 / np.sqrt(n * level * (1 - level)), 0.5)))
+    normal = float(ndtri(0.5 + level / 2))
+    if level > ranks[-1]:  # past the last score, the tail grows as a Gaussian's does
+        return max(normal, scores[-1] * normal / ndtri(0.5 + ranks[-1] / 2))
+    return float(np.interp(level, np.append(0, ranks), np.append(0, scores)))
+
+
+def _between(low: Floats, high: Floats, luck: Floats) -> Floats:
+    """A standard normal value within each interval, from a uniform one."""
+    side = np.where(low > -high, -1, 1)  # the lower tail is the precise one
+    chance = luck * ndtr(side * low) + (1 - luck) * ndtr(side * high)
+    return np.clip(side * ndtri(np.clip(chance, 1e-300, 1 - 1e-16)), low, high)

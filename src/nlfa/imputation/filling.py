@@ -10,6 +10,7 @@ from nlfa.imputation.predictor import PooledPrediction, Predictor
 from nlfa.inference.cells import drawn_weights
 from nlfa.learning.optimiser import FitSettings
 from nlfa.model.engine import Engine
+from nlfa.model.likelihoods.real import SAME
 from nlfa.model.packed import Floats, Indices
 from nlfa.table.columns import NUMBER
 from nlfa.table.schema import Schema
@@ -75,7 +76,12 @@ class FittedImputer:
         if self.predictor and pooled:
             standardised = self.predictor.calibration.interval(pooled.holes, pooled.mean, pooled.std, level)
             ends = np.sort(self._restored(codes, standardised), axis=0)  # a copy may be mirrored
-        return np.array([self.numbers(end) for end in ends])
+        low, high, fills = (self.numbers(values) for values in (*ends, mean))
+        for end in (low, high):  # an answer of 2 must not come back as 2.00000001
+            nearest = self.schema.possible(end)
+            close = np.abs(nearest - end) < SAME * np.abs(self.schema.scaling.scale[self.schema.firsts])
+            np.copyto(end, np.clip(nearest, self.low, self.high), where=close)
+        return np.array([np.minimum(low, fills), np.maximum(high, fills)])
 
     def worlds(self, count: int, rng: np.random.Generator) -> list[World]:
         if self.predictor is None:
@@ -91,7 +97,7 @@ class FittedImputer:
         deviates, values = np.zeros((len(worlds), len(codes), 1)), np.array([mean] * len(worlds))
         if self.predictor and pooled:
             deviates = np.array([pooled.deviates(*world, rng) for world in worlds])
-            fills = self.predictor.calibration.draws(pooled.holes, pooled.mean, pooled.std, deviates, rng)
+            fills = self.predictor.calibration.draws(pooled.holes, pooled.mean, pooled.std, deviates)
             values = self._restored(codes, fills)
         deviates = deviates[:, :, np.maximum(schema.scaling.source, 0)] * np.sign(schema.scaling.scale)
         for table, leanings in zip(values, deviates, strict=True):

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from nlfa.model.likelihoods import Outputs, Real, warp
 from nlfa.model.packed import Floats
@@ -33,10 +32,6 @@ class Shape:
     def hidden(self, x: Floats) -> Floats:
         return warp.interpolated(x, self.column.knots, self.column.values)
 
-    def smooth_record(self, y: Floats) -> Floats:
-        """Between the steps of a rating too, so that an interval can hold just as often as it should."""
-        return warp.interpolated(y, self.column.values, self.column.knots)
-
     def located(self, mean: Floats, std: Floats) -> tuple[Floats, Floats]:
         """The centre and the spread."""
         grid, means, stds = self._table
@@ -57,10 +52,7 @@ class Shape:
         centre = centres[k - 1, cells] + np.minimum(along, 1) * (centres[k, cells] - centres[k - 1, cells])
         return centre, spread
 
-    def residuals(self, x: Floats, mean: Floats, std: Floats, luck: Floats) -> Floats:
-        """Standard normal if the predictions are right. A uniform `luck` places a cell within its pile."""
+    def residuals(self, x: Floats, mean: Floats, std: Floats) -> Floats:
+        """(2, cells): the ends of the interval of each y, in spreads from its centre."""
         centre, spread = self.located(mean, std)
-        low, high = (self.column.cuts(x) - centre) / spread
-        side = np.where(low > -high, -1, 1)  # the lower tail is the precise one
-        chance = luck * ndtr(side * low) + (1 - luck) * ndtr(side * high)
-        return np.clip(side * ndtri(np.clip(chance, 1e-300, 1 - 1e-16)), low, high)
+        return (self.column.cuts(x) - centre) / spread

@@ -30,7 +30,10 @@ def suspects(values: Floats, candidates: Candidates) -> np.ndarray:
         if own.sum() >= FEWEST_CELLS:
             knots, first = np.unique(np.nanquantile(values[:, j], LEVELS), return_index=True)
             if len(knots) > len(LEVELS) // 2:
-                scores[:, j], eligible[:, j] = warp.interpolated(values[:, j], knots, ndtri(LEVELS[first])), own
+                scores[:, j], eligible[:, j] = (
+                    warp.interpolated(values[:, j], knots, ndtri(LEVELS[first])),
+                    own,
+                )
     columns = eligible.any(0)
     if not columns.any() or values.shape[1] < 2:
         return np.zeros(values.shape, bool)

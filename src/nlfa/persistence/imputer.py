@@ -45,6 +45,7 @@ def _write_ensemble(predictor: Predictor) -> Tree:
             str(j): write_variant(shape.column) for j, shape in predictor.calibration.shapes.items()
         },
         "held_out_errors": predictor.calibration.scores,
+        "held_out_step_errors": predictor.calibration.step_scores,
     }
 
 
@@ -72,6 +73,7 @@ def _read_calibration(section: Section, n: int) -> Calibration:
         slopes=section.array("std_slopes", n),
         shapes={int(each.columns[0]): Shape(each) for each in marginals},
         scores=section.array("held_out_errors", None),
+        step_scores=section.array("held_out_step_errors", None),
     )
 
 

@@ -129,6 +129,7 @@ def _ensemble(predictor: Tree) -> Tree:
         "regressions": {j: _renamed(one, regression) for j, one in refiner["regressions"].items()},
         "std_slopes": np.zeros(len(refiner["voting"])),
         "marginals": {},
+        "held_out_step_errors": np.empty(0),
         "neighbours_vote": refiner["voting"],
         **_renamed(refiner["examples"], "example_means=values example_variances=variances"),
         **_renamed(predictor, "member_weights=weights blend"),

@@ -101,7 +101,9 @@ class Count(Likelihood):
             step = gain * (level + size + spread / 2 + s * (x - rate) - log_rate)
             if self.size_std:
                 slope = (seen * (x - rate * (1 + step))).sum(1, keepdims=True) - size / self.size_std**2
-                move = np.clip(slope / ((seen * gain * rate).sum(1, keepdims=True) + self.size_std**-2), -1, 1)
+                move = np.clip(
+                    slope / ((seen * gain * rate).sum(1, keepdims=True) + self.size_std**-2), -1, 1
+                )
                 size, step = size + moving * move, step + gain * move
                 settled = 1 / ((seen * rate).sum(1, keepdims=True) + self.size_std**-2)
                 step += gain * (settled - size_variance) / 2

@@ -235,6 +235,9 @@ class Real(Likelihood):
         )
 
     def recorded(self, x: Floats, y: Floats, rng: np.random.Generator) -> Floats:
+        return self.unwarped(y)
+
+    def unwarped(self, y: Floats) -> Floats:
         joints, intercepts, slopes = self._pieces
         piece = np.searchsorted(joints, y)
         return intercepts[piece] + slopes[piece] * y
