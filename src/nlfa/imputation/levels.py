@@ -25,7 +25,7 @@ def drawn(column: Column, chances: Floats, deviates: Floats, rng: np.random.Gene
     rows, likeliest = np.arange(len(chances)), chances.argmax(1)
     if chances.shape[1] < 2:
         return likeliest
-    if column.ranks:
+    if column.ranks:  # one deviate stands for the rank, and picks its quantile
         order = np.argsort(column.ranks)
         return order[(chances[:, order].cumsum(1)[:, :-1] < ndtr(deviates)).sum(1)]
     deviates = both_ways(deviates, 0.0)[:, column.slots]
