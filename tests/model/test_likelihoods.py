@@ -149,6 +149,15 @@ def test_a_warp_undoes_the_true_distortion_and_not_the_shape_of_the_cause():
     assert np.corrcoef(learned(start, x, cause).hidden(x)[:, 0], y)[0, 1] > 0.999
 
 
+def test_a_knot_that_no_cell_reaches_stays_near_the_others():
+    rng = np.random.default_rng(0)
+    cause = rng.normal(size=1000)
+    x = stats.zscore(np.exp(cause + 0.2 * rng.normal(size=1000)))[:, None]
+    start = marginal(0, x[:, 0], 1.0, NO_LIMITS).scored
+    shown = x[:, 0] < start.knots[-2]
+    assert np.diff(learned(start, x[shown], cause[shown]).values).max() < 2
+
+
 def test_a_warp_that_does_not_pay_becomes_straight():
     rng = np.random.default_rng(0)
     cause = rng.choice([-1.0, 1.0], 1000)

@@ -13,7 +13,8 @@ import numpy as np
 
 from nlfa.model.packed import Floats, Indices
 
-EMPTY_SEGMENT = 0.5  # cells' worth of Jacobian that keeps every segment open
+# A Gamma prior on each segment's width, worth so many cells, keeps an empty one from closing or running away.
+EMPTY_SEGMENT, EMPTY_WIDTH = 0.5, 0.5
 NEWTON_STEPS = 4
 
 
@@ -68,7 +69,8 @@ class WarpCost:
         system = np.block([[self.curvature, held.T], [held, -1e-9 * np.eye(2)]])
         for _ in range(NEWTON_STEPS):
             widths = np.diff(values)
-            gradient = self.gradient + self.curvature @ (values - self.values) - counts / widths @ differences
+            gradient = self.gradient + self.curvature @ (values - self.values)
+            gradient += (EMPTY_SEGMENT / EMPTY_WIDTH - counts / widths) @ differences
             system[:K, :K] = self.curvature + differences.T * (counts / widths**2) @ differences
             step = -np.linalg.solve(system, np.append(gradient, [0, 0]))[:K]
             values = values + step / max(1, 2 * (-np.diff(step) / widths).max())  # a segment may halve
