@@ -24,7 +24,7 @@ def show(title, rows):
 
 def parser(description, seeds):
     result = argparse.ArgumentParser(description=description)
-    result.add_argument("data", help="the folder that holds tables/, tep/ and as-found/")
+    result.add_argument("data", help="the folder that holds tables/, mixed/, tep/ and as-found/")
     result.add_argument("--seeds", type=int, nargs="+", default=seeds)
     return result
 

@@ -65,6 +65,30 @@ def broken_sensor(_, seeds):
     return {f"seed {seed}": sensor_trial(x[:1000], x[1000:], 1, 3, seed) for seed, x in tables.items()}
 
 
+def flawed_training(_, seeds):
+    """The same, trained on 500 rows with 8 spikes or on 1,000 with 80% holes. Percent of rows."""
+    trials = {}
+    for seed in seeds:
+        values, rng = problems.mixture(seed, 2500, 3, 15, 12, gaussian=True)[0], np.random.default_rng(seed)
+        spikes, new = np.zeros((500, 12)), values[1000:]
+        spikes[rng.choice(500, 8, replace=False), rng.integers(12, size=8)] = 1
+        broken = new + np.eye(12)[rng.integers(12, size=len(new))]
+        flawed = {f"spikes of {size}": values[:500] + size * spikes for size in (5, 10, 30)}
+        for name, normal in (flawed | {"80% holes": problems.hide(values[:1000], seed, 0.8)[0]}).items():
+            monitor = nlfa.Monitor(RATE, random_state=seed).fit(normal)
+            trials.setdefault(name, []).append([100 * np.mean(monitor.predict(x) < 0) for x in (new, broken)])
+    return {
+        name: {
+            "false alarms": alarms.mean(),
+            "most": alarms.max(),
+            "caught": caught.mean(),
+            "least": caught.min(),
+        }
+        for name, rows in trials.items()
+        for alarms, caught in [np.transpose(rows)]
+    }
+
+
 def real_tables(folder, seeds):
     """One cell off by 2 standard deviations, in a random half of a real table. Percent of rows."""
     results = {}
@@ -100,4 +124,4 @@ def plant(folder, seeds):
 
 
 if __name__ == "__main__":
-    harness.main(__doc__, (broken_sensor, plant, real_tables), [11, 12, 13])
+    harness.main(__doc__, (broken_sensor, flawed_training, plant, real_tables), [11, 12, 13])

@@ -1,5 +1,6 @@
 """The synthetic problems, public tables and scores that benchmarks and tests share."""
 
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,24 @@ def mixture(seed, rows=1000, sources=8, hidden=30, columns=20, noise=0.1, gaussi
     return signal + noise * draw(size=signal.shape), causes, signal
 
 
+# Ways in which an instrument or a questionnaire records a standardised column y
+RECORDINGS = {
+    "skewed": lambda y, rng: np.exp(y * rng.uniform(0.7, 1.5)),
+    "rated": lambda y, rng: 1 + np.searchsorted(np.linspace(-1.2, 1.2, 4) + rng.uniform(-0.7, 0.7), y),
+    "yes or no": lambda y, rng: rng.uniform(-1, 1) < y,
+    "counted": lambda y, rng: rng.poisson(np.exp(rng.uniform(0, 2) + y)),
+    "piled at zero": lambda y, rng: (y - rng.uniform(-0.3, 0.7)).clip(0),
+    "spiky": lambda y, rng: np.where(rng.random(y.shape) < 0.02, rng.normal(y, 8), y),
+}
+
+
+def recorded_mixture(way, seed, sources, rows=1000, columns=24):
+    """Returns a noisy mixture recorded in one way, or "mixed" for all in turn, and its sources."""
+    values, causes, _ = mixture(seed, rows, sources, 15, columns, 0.3, gaussian=True)
+    ways, rng = cycle(RECORDINGS if way == "mixed" else [way]), np.random.default_rng(200 + seed)
+    return np.array([RECORDINGS[next(ways)](column, rng) for column in values.T], float).T, causes
+
+
 def rmse(truth, estimate, cells=...):
     return float(np.sqrt(np.mean((np.asarray(estimate) - truth)[cells] ** 2)))
 
@@ -56,7 +75,7 @@ def neighbour_errors(points, labels):
 
 def table(folder, name):
     """A public table from the data folder, without its class labels, and those labels (or None)."""
-    (path,) = Path(folder, "tables").glob(f"{name}.csv*")
+    (path,) = (path for part in ("tables", "mixed") for path in Path(folder, part).glob(f"{name}.csv*"))
     frame = pd.read_csv(path)
     labels = frame.pop("label").to_numpy() if "label" in frame else None
     return frame, labels

@@ -102,7 +102,7 @@ class CellPrediction:
         return cls(net, latents, shares, noise, *over_starts(*moments), hidden, blank)
 
     def draw(self, weights: Floats, rng: np.random.Generator) -> Floats:
-        """One joint draw of each row's y under these output weights, scaled to its record's mean and variance."""
+        """One joint draw of each row's y under these output weights, scaled to its record's moments."""
         n, starts = self.shares.shape
         chosen = starts * np.arange(n) + drawn_choices(self.shares, rng)
         latents = self.latents.rows(chosen)

@@ -44,7 +44,7 @@ class SufficientStatistics:
 def update_outputs(net: Network, sums: SufficientStatistics) -> tuple[Network, float]:
     """The data and first-layer terms. Solves q(A) in closed form, then updates the noise and A's priors.
 
-    A column's weights have precision E[1 / sigma^2] hh + the prior's, and mean precision^-1 E[1 / sigma^2] hx.
+    A column's weights have precision P = E[1 / sigma^2] hh + the prior's, and mean P^-1 E[1 / sigma^2] hx.
     The bias's prior applies to the output at the units' means, or each column would pay for cancelling those.
     """
     n, tau = 1 + net.H, net.noise.precision
