@@ -53,6 +53,7 @@ def chaos(seed, rows=1250):
     The system is that of Valpola and Karhunen (2002), at a time step of 0.06.
     """
     rng, moments, states = np.random.default_rng(seed), 20 + 0.06 * np.arange(rows), []
+    phase = rng.uniform(0, 7)
 
     def lorenz(_, state, sigma, rho):
         x, y, z = state
@@ -62,7 +63,7 @@ def chaos(seed, rows=1250):
         start = 1 + rng.normal(size=3)
         path = solve_ivp(lorenz, (0, moments[-1]), start, t_eval=moments, args=constants, rtol=1e-8).y
         states += [path[0], path[2]]
-    states.append(np.sin(rng.uniform(0, 7) + np.arange(rows) / 3))
+    states.append(np.sin(phase + np.arange(rows) / 3))
     inputs = problems.standardised(np.transpose(states)) @ rng.normal(size=(5, 20))
     signal = problems.standardised(np.arcsinh(inputs + rng.normal(size=20)) @ rng.normal(size=(20, 10)))
     return signal + rng.normal(scale=0.1, size=signal.shape)

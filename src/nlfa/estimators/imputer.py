@@ -23,9 +23,10 @@ from nlfa.persistence.container import Tree
 from nlfa.persistence.dynamics import read_dynamics, write_dynamics
 from nlfa.persistence.imputer import read_imputer, write_imputer
 from nlfa.persistence.section import Section
-from nlfa.table.columns import NUMBER, OTHER, Column
+from nlfa.table.columns import OTHER, Column
 from nlfa.table.frames import CodedTable
-from nlfa.table.sources import RARE_CELLS, Sample, random_rows
+from nlfa.table.schema import Schema
+from nlfa.table.sources import RARE_CELLS, Parts, Sample, random_rows
 
 
 class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
@@ -163,21 +164,19 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
             inputs.require(name, value, isinstance(value, bool | np.bool_), "True or False")
         rng = inputs.generator(self.random_state)
         with self._fitting() as (engine, progress):
-            table: Any = self._open(X, least_rows=1)
+            table = self._open(X, least_rows=1)
             columns, names = table.columns, self._names()
             labels = list(getattr(self, "feature_names_in_", getattr(X, "columns", range(len(columns)))))
             lowest, complete = table.reduce(engine, _lowest, np.fmin.reduce)
-            bounds, choices = self._bounds(lowest, columns, labels), self._choices(columns)
-            rows = random_rows(table.n_rows, table.n_rows if self._timing_ else filling.MOST_ROWS, rng)
-            sample = Sample.of(engine, table, self._asked_kinds(), rows, RARE_CELLS)
-            timing, self._series_ = self._timing_, None
-            log = timing and training.Log(sample.schema, table.codes, timing.timeline(X), timing.clock)
-            if log and log.ordered:
+            choices, self._series_ = self._choices(columns), None
+            sample, log = self._log(engine, table, X)
+            if sample and log and log.ordered:
+                bounds = self._bounds(lowest, log.schema, labels)
                 self._series_, errors = training.filler(engine, log, bounds, choices.n_factors, rng, progress)
             else:
-                if len(rows) > filling.MOST_ROWS:
-                    rows = random_rows(table.n_rows, filling.MOST_ROWS, rng)
-                    sample = Sample.of(engine, table, self._asked_kinds(), rows, RARE_CELLS)
+                rows = random_rows(table.n_rows, filling.MOST_ROWS, rng)
+                sample = Sample.of(engine, table, self._asked_kinds(), rows, RARE_CELLS)
+                bounds = self._bounds(lowest, sample.schema, labels)
                 context = members.context(engine, lambda sweeps: progress(f"Learning: sweep {sweeps:,}"))
                 self._filling_, errors = filling.learn(context, sample, bounds, choices, rng)
         passed = np.array([column.kind == OTHER for column in columns])
@@ -188,11 +187,11 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         self.wild_cells_ = sample.wild
 
         warnings = sample.schema.warnings(names, "zero_filled" if self.keep_empty_features else "empty")
-        keys = timing.keys if timing else []
+        keys = self._timing_.keys if self._timing_ else []
         warnings += about_columns(
             unfilled=[names[j] for j in np.flatnonzero(passed) if labels[j] not in keys]
         )
-        warnings += [FitWarning(training.UNORDERED)] if timing and not self._series_ else []
+        warnings += [FitWarning(training.UNORDERED)] if log and not self._series_ else []
         self._note(warnings + self._about_wild_cells(sample.wild, len(sample.wild), in_fit=True))
         return self
 
@@ -347,6 +346,13 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         return np.array([*names, *(f"missingindicator_{names[j]}" for j in self._flagged_)], dtype=object)
 
+    def _log(self, engine: Engine, table: Parts, X: Any) -> tuple[Sample, training.Log] | tuple[None, None]:
+        """With `time`, all rows of the table, and the same with their times."""
+        if not self._timing_:
+            return None, None
+        sample = Sample.of(engine, table, self._asked_kinds(), np.arange(table.n_rows))
+        return sample, training.Log(sample.schema, sample.codes, self._timing_.timeline(X), self._timing_.clock)
+
     def _completed(
         self, table: CodedTable, count: int, fills: Callable[[Engine, Floats, int], Any]
     ) -> Floats:
@@ -438,14 +444,17 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
             clustered=None if self.prior == "auto" else self.prior == "mixture",
         )
 
-    def _bounds(
-        self, lowest: Floats, columns: tuple[Column, ...], labels: list[Any]
-    ) -> tuple[Floats, Floats]:
-        high = np.nan_to_num(_per_column("max_value", self.max_value, labels), nan=np.inf, posinf=np.inf)
+    def _bounds(self, lowest: Floats, schema: Schema, labels: list[Any]) -> tuple[Floats, Floats]:
+        """The user's. Where there are none, the column's own, unless they leave no room."""
         low = _per_column("min_value", self.min_value, labels)
-        low = np.where(np.isnan(low), np.where((lowest >= 0) & (high >= 0), 0, -np.inf), low)
+        high = _per_column("max_value", self.max_value, labels)
+        own_low, own_high = schema.bounds
+        own_low = np.where(lowest >= own_low, own_low, -np.inf)  # the schema saw only a sample
+        own_low = np.where(lowest >= 0, np.maximum(own_low, 0), own_low)
+        high = np.where(np.isnan(high), np.where(low > own_high, np.inf, own_high), high)
+        low = np.where(np.isnan(low), np.where(own_low > high, -np.inf, own_low), low)
         for j in np.flatnonzero((low > high) | (low == np.inf) | (high < -1e308)):
-            if columns[j].kind == NUMBER:
+            if schema.is_number[j]:
                 raise ValueError(f"min_value and max_value leave no room in {self._names()[j]}.")
         return low, high
 

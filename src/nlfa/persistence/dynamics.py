@@ -15,7 +15,7 @@ from nlfa.dynamics.series import LEAD
 from nlfa.dynamics.watching import Watch
 from nlfa.model.likelihoods import Likelihood
 from nlfa.persistence.container import Tree
-from nlfa.persistence.network import read_variant, write_variant
+from nlfa.persistence.network import check_likelihoods, read_variant, write_variant
 from nlfa.persistence.section import Section
 from nlfa.persistence.table import read_inverter, write_inverter
 from nlfa.table.clock import UNITS, Clock
@@ -132,6 +132,7 @@ def _read_model(section: Section, schema: Schema) -> DynamicModel:
         likelihoods = tuple(
             read_variant(part, Likelihood.variants) for part in section.numbered("columns").values()
         )
+        check_likelihoods(likelihoods, D)
     n = LEAD * sum(block.size for block in blocks)
     start = Start(section.array("start_mean", n), section.array("start_covariance", n, n))
     remembering = (

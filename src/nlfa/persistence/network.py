@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nlfa.model.hyperpriors import Hyperprior, LogStdPosterior
-from nlfa.model.likelihoods import Likelihood
+from nlfa.model.likelihoods import Likelihood, Outputs
 from nlfa.model.network import Network
 from nlfa.model.priors import FactorPrior
 from nlfa.persistence.container import Tree
@@ -53,7 +53,24 @@ def read_network(section: Section, n_columns: int) -> Network:
         likelihoods=tuple(read_variant(part, Likelihood.variants) for part in columns),
     )
     net.check()
+    check_likelihoods(net.likelihoods, n_columns)
     return net
+
+
+def check_likelihoods(likelihoods: tuple[Likelihood, ...], n_columns: int) -> None:
+    """Raises ValueError or IndexError unless each has columns of its own, and can answer for a row."""
+    covered = np.concatenate([np.empty(0, int), *(each.columns for each in likelihoods)])
+    if len(np.intersect1d(covered, np.arange(n_columns))) < len(covered):
+        raise ValueError("the columns' likelihoods do not fit the network")
+    for each in likelihoods:
+        x = np.zeros((1, len(each.columns)))
+        with np.errstate(all="ignore"):
+            answers = (
+                each.sites(each.prepared(x), Outputs(x, x, x + 1)).cost,
+                *each.moments(x, Outputs(x, x, x + 1)),
+            )
+        if np.shape(answers) != (3, *x.shape) or np.isnan(answers).any():
+            raise ValueError("a column's likelihood is not valid")
 
 
 def write_variant(variant: FactorPrior | Likelihood) -> Tree:
