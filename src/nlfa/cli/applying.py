@@ -1,7 +1,9 @@
 """The commands that use a saved model: `transform`, `denoise`, `score` and `sample`."""
 
+import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,14 +21,14 @@ from nlfa.wording import column_names, counted
 
 # What a saved estimator of each kind can do.
 _USES = {
-    "NonlinearFactorAnalysis": ("transform", "denoise", "score", "sample"),
+    "NonlinearFactorAnalysis": ("transform", "denoise", "score", "sample", "forecast"),
     "Imputer": (),
-    "Monitor": ("score",),
+    "Monitor": ("score", "monitor"),
 }
 
 
 def transform(arguments: Namespace, console: Console) -> None:
-    model = _load(arguments)
+    model = loaded(arguments)
     table, names, rows_of = _open(model, arguments, console)
 
     def results(batch: Batch) -> Columns:
@@ -43,7 +45,7 @@ def factor_columns(model: Any, X: Any) -> Columns:
 
 
 def denoise(arguments: Namespace, console: Console) -> None:
-    model = _load(arguments)
+    model = loaded(arguments)
     table, names, rows_of = _open(model, arguments, console)
 
     def batches() -> Iterator[Columns]:
@@ -70,7 +72,7 @@ def _named(rows: Any, names: list[str]) -> Columns:
 
 
 def score(arguments: Namespace, console: Console) -> None:
-    model = _load(arguments)
+    model = loaded(arguments)
     table, names, rows_of = _open(model, arguments, console)
     batches = outputs.beside_labels(table, names, lambda batch: score_columns(model, rows_of(batch)), console)
     _write(table, batches, arguments, console)
@@ -84,7 +86,7 @@ def score_columns(model: Any, X: Any) -> Columns:
 
 
 def sample(arguments: Namespace, console: Console) -> None:
-    model = _load(arguments)
+    model = loaded(arguments)
     names, rng = column_names(model, in_file=True), np.random.default_rng(arguments.seed)
     step = limits.batch_rows(len(names))
     draws = (model.sample(min(step, arguments.rows - done), rng) for done in range(0, arguments.rows, step))
@@ -97,38 +99,47 @@ def sample(arguments: Namespace, console: Console) -> None:
     console.say(f"Wrote {counted(arguments.rows, 'row')} to {arguments.out}.")
 
 
-def _load(arguments: Namespace) -> Any:
-    if arguments.out is not None:
+def loaded(arguments: Namespace) -> Any:
+    command = arguments.run[1]
+    if arguments.out is not None and command != "monitor":
         outputs.check_table_output(arguments)
+    if given := [name for name in ("time", "series", "kind", "exclude") if getattr(arguments, name, None)]:
+        raise CommandError(f"--{given[0]} is for learning, and a saved model remembers its own.")
     model = nlfa.load(arguments.model)
-    kind, command = type(model).__name__, arguments.run[1]
+    kind, maker = type(model).__name__, "monitor" if command == "monitor" else "fit"
     if command not in _USES[kind]:
         raise CommandError(
-            f"{arguments.model} is a saved {kind}, but 'nlfa {command}' needs a model from 'nlfa fit'."
+            f"{arguments.model} is a saved {kind}, but 'nlfa {command}' needs a model from 'nlfa {maker}'."
         )
     return model.set_params(n_jobs=getattr(arguments, "jobs", None), verbose=0).set_output(
         transform="default"
     )
 
 
-def _open(
-    model: Any, arguments: Namespace, console: Console
-) -> tuple[Table, list[str], Callable[[Batch], Any]]:
-    """The table, the file's name for each of the model's columns, and what the model takes for a batch."""
+def opened(model: Any, path: Path, arguments: Namespace, console: Console) -> Features:
+    """A file's columns for a saved model. One that has no names for them takes the numbers in order."""
     if hasattr(model, "feature_names_in_"):
-        known = column_names(model, in_file=True)
-        levels = levels_of(model)
-        table = tables.read(arguments.file, arguments, console, expect=known, as_text=list(levels))
-        return table, table.match(known), Features(table, known, levels).frame
-    table = tables.read(arguments.file, arguments, console)
+        names, levels = column_names(model, in_file=True), levels_of(model)
+        table = tables.read(path, arguments, console, expect=names, as_text=list(levels))
+        return Features(table, names, levels).in_time(model.time, model.series, console)
+    table = tables.read(path, arguments, console)
     names = table.measurements
     if len(names) != model.n_features_in_:
         raise CommandError(
             f"{arguments.model} was fitted on {counted(model.n_features_in_, 'column')} without names, "
-            f"but {arguments.file} has {len(names)} of numbers: {some(names, 10)}."
+            f"but {path} has {len(names)} of numbers: {some(names, 10)}."
         )
     console.warn(f"The model has no column names, so these were taken in order: {some(names, 10)}.")
-    return table, names, lambda batch: batch.numbers(names)
+    warnings.filterwarnings("ignore", "X has feature names")  # scikit-learn would say so again
+    return Features(table, names).in_time(model.time, None, console)
+
+
+def _open(
+    model: Any, arguments: Namespace, console: Console
+) -> tuple[Table, list[str], Callable[[Batch], Any]]:
+    """The table, the file's name for each of the model's columns, and what the model takes for a batch."""
+    features = opened(model, arguments.file, arguments, console)
+    return features.table, features.table.match(features.names), features.frame
 
 
 def _write(table: Table, batches: Iterator[Columns], arguments: Namespace, console: Console) -> None:

@@ -86,14 +86,30 @@ def parser() -> argparse.ArgumentParser:
             bound, type=_bound, action="append", default=[], metavar="[COLUMN=]VALUE",
             help=f"fill nothing {side} this; may be repeated",
         )  # fmt: skip
+    _report(impute)
     _learning_options(impute)
 
+    forecast = command("forecast", "forecasting", "write the rows that will follow a series, with intervals")
+    forecast.add_argument("file", type=Path, metavar="FILE", help=_TABLE)
+    forecast.add_argument("--steps", type=_whole(1), required=True, metavar="N", help="how many rows")
+    forecast.add_argument("--out", type=Path, metavar="FILE", help="default: CSV on standard output")
+    forecast.add_argument("--model", type=Path, help="from 'nlfa fit --time'; default: learn from FILE")
+    forecast.add_argument(
+        "--level", type=_share, default=0.9, metavar="SHARE", help="what the intervals cover (default: 0.9)"
+    )
+    _report(forecast)
+    _learning_options(forecast)
+
     monitor = command("monitor", "monitoring", "find the abnormal rows of a new file, and what is to blame")
-    monitor.add_argument("normal", type=Path, metavar="NORMAL_FILE", help="rows from normal operation")
+    normal = monitor.add_mutually_exclusive_group(required=True)
+    normal.add_argument(
+        "normal", type=Path, nargs="?", metavar="NORMAL_FILE", help="rows from normal operation"
+    )
+    normal.add_argument("--model", type=Path, help="in its place, a monitor.nlfa that this command wrote")
     monitor.add_argument("new", type=Path, metavar="NEW_FILE", help="the rows to check")
     monitor.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
     monitor.add_argument(
-        "--false-alarm-rate", type=_share, default=0.01, metavar="SHARE", help="default: %(default)s"
+        "--false-alarm-rate", type=_share, metavar="SHARE", help="default: 0.01, or the saved monitor's"
     )
     _learning_options(monitor)
     return main
@@ -106,6 +122,10 @@ def _model(sub: argparse.ArgumentParser) -> None:
 def _out_file(sub: argparse.ArgumentParser) -> None:
     formats = "its ending chooses the format: .csv, .tsv, .csv.gz, .parquet or .xlsx"
     sub.add_argument("--out", type=Path, required=True, metavar="FILE", help=formats)
+
+
+def _report(sub: argparse.ArgumentParser) -> None:
+    sub.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML page with pictures")
 
 
 def _seed(sub: argparse.ArgumentParser) -> None:
@@ -134,6 +154,11 @@ def _model_options(sub: argparse.ArgumentParser) -> None:
 
 
 def _learning_options(sub: argparse.ArgumentParser) -> None:
+    sub.add_argument(
+        "--time", nargs="?", const=True, metavar="COLUMN",
+        help="take the rows as a series in time: by these stamps, by DATE+TIME in two columns, or in order",
+    )  # fmt: skip
+    sub.add_argument("--series", metavar="COLUMN", help="with --time, tells separate runs or machines apart")
     sub.add_argument(
         "--kind", type=_kind, action="append", default=[], metavar="[COLUMN=]KIND",
         help=f"{', '.join(_KINDS)}; brings a text column into the fit; may be repeated (default: auto)",

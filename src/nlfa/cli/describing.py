@@ -10,12 +10,10 @@ import numpy as np
 import nlfa
 from nlfa.cli.console import Console, aligned, figure, some
 from nlfa.cli.features import levels_of
-from nlfa.wording import column_names, counted, percent
+from nlfa.wording import column_names, counted, cycles_found, percent, trust
 
 _LEADING = 3  # columns named beside each factor
 MOST_LINES = 30  # of a table in a summary
-# An imputer's error over that of the column mean. These explain 75% and 19% of a column's variance.
-_HIGH_TRUST, _LOW_TRUST = 0.5, 0.9
 
 
 def info(arguments: Namespace, console: Console) -> None:
@@ -37,7 +35,7 @@ def info(arguments: Namespace, console: Console) -> None:
     else:
         names = [f"{name} ({kind})" for name, kind in zip(names, model.kinds_.values(), strict=True)]
         console.say(f"Columns: {some(names, len(names))}.", limit_line(model))
-    console.say(*(f"Note: {note}" for note in getattr(model, "notes_", ())))
+    console.say(*time_lines(model), *(f"Note: {note}" for note in getattr(model, "notes_", ())))
 
 
 def factor_lines(model: Any) -> list[str]:
@@ -91,16 +89,24 @@ def factor_facts(model: Any) -> dict[str, Any]:
     }
 
 
+def time_facts(model: Any) -> dict[str, Any]:
+    """For summary.json."""
+    facts = {"time": model.time, "series": model.series, "dynamics": model.dynamics_}
+    return facts | {"periods": model.periods_.tolist()} if model.time else {}
+
+
 def error_lines(imputer: Any, holes: Mapping[str, int] | None = None) -> list[str]:
     """Each column's error on held-out cells. Given the columns' `holes`, those with most come first."""
     names, rows = column_names(imputer, in_file=True), []
     for name, error, baseline in zip(names, imputer.error_, imputer.baseline_error_, strict=True):
+        if name in (imputer.time, imputer.series):
+            continue
         if name in imputer.categories_:
             errors = ["-" if math.isnan(share) else f"{share:.0%} wrong" for share in (error, baseline)]
         else:
             errors = [figure(error), figure(baseline)]
         counts = [f"{holes[name]:,}"] if holes else []
-        rows.append((name, *counts, *errors, _trust(error, baseline)))
+        rows.append((name, *counts, *errors, trust(error, baseline)))
     if holes and len(rows) > MOST_LINES:
         rows.sort(key=lambda row: -holes[row[0]])
     header = ("column", *(["filled"] if holes else []), "error", "column mean's", "trust")
@@ -112,12 +118,8 @@ def error_lines(imputer: Any, holes: Mapping[str, int] | None = None) -> list[st
     ]
 
 
-def _trust(error: float, baseline: float) -> str:
-    if math.isnan(error + baseline):
-        return "not measured"
-    if error <= _HIGH_TRUST * baseline:
-        return "high"
-    return "some" if error < _LOW_TRUST * baseline else "low"
+def time_lines(model: Any) -> list[str]:
+    return [text] if (text := cycles_found(model)) else []
 
 
 def limit_line(monitor: Any) -> str:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nlfa.cli.console import CommandError, some
+from nlfa.cli import stamps
+from nlfa.cli.console import CommandError, Console, some
 from nlfa.io.cells import is_censored
 from nlfa.io.options import shown
 from nlfa.io.table import Batch, Table
@@ -25,9 +26,26 @@ class Features:
     table: Table
     names: list[str]  # as the model spells them
     levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # of the columns that are not numbers
+    timing: Mapping[str, Any] = field(default_factory=dict)  # the estimator's `time` and `series`, if set
+    keys: pd.DataFrame = field(default_factory=pd.DataFrame)  # the columns that those name
+
+    def in_time(self, time: bool | str | None, series: str | None, console: Console) -> "Features":
+        """With `time`, rows depend on each other, so the table becomes a single batch."""
+        if not time:
+            return self
+        table = self.table.whole()
+        keys = stamps.keys(table, time, series, console)
+        return replace(self, table=table, timing={"time": time, "series": series}, keys=keys)
 
     def frame(self, rows: Batch | None = None) -> pd.DataFrame:
-        """Some rows, or all. A large table of plain numbers is mapped from disk, and is not copied."""
+        """Some rows, or all, with the stamps and the series' labels as the last columns."""
+        X = self._values(rows)
+        if not self.keys.shape[1]:
+            return X
+        return X.join(self.keys if rows is None else self.keys.iloc[rows.rows].reset_index(drop=True))
+
+    def _values(self, rows: Batch | None) -> pd.DataFrame:
+        """A large table of plain numbers is mapped from disk, and is not copied."""
         batches = self.table.batches if rows is None else lambda: [rows]
         numeric = [name for name in self.names if name not in self.levels]
         numbers = pd.DataFrame((rows or self.table).numbers(numeric), columns=numeric, copy=False)
@@ -72,7 +90,7 @@ def _is_word(level: Any) -> bool:
 
 
 def choose(
-    table: Table, arguments: Namespace, all_categories: bool = False
+    table: Table, arguments: Namespace, console: Console, all_categories: bool = False
 ) -> tuple[Features, dict[str, str]]:
     """What to fit, and the reason for every column that will not shape the fit.
 
@@ -81,9 +99,17 @@ def choose(
     left_out = {table.column(name).name: "excluded" for name in arguments.exclude}
     if getattr(arguments, "color", None) is not None:
         left_out[table.column(arguments.color).name] = "colours the report"
+    time, series = getattr(arguments, "time", None), getattr(arguments, "series", None)
+    if series is not None and not time:
+        raise CommandError("--series tells apart series in time, so it needs --time.")
+    if series is not None:
+        left_out[series := table.column(series).name] = "series"
+    if isinstance(time, str):
+        left_out |= dict.fromkeys(parts := stamps.parts(table, time), "time")
+        time = "+".join(parts)
     named = {table.column(name).name for name, _ in arguments.kind if name}
     if both := [shown(name) for name in left_out if name in named]:
-        raise CommandError(f"--kind names {some(both)}, which --exclude or --color keeps out of the fit.")
+        raise CommandError(f"--kind names {some(both)}, which another option keeps out of the fit.")
     if all_categories:
         named.update(table.names("category", "constant"))
     used = {c.name: c for c in table.columns if c.measured or c.order or c.name in named}
@@ -107,7 +133,7 @@ def choose(
         for name, column in used.items()
         if not column.numeric
     }
-    return Features(table, list(used), levels), aside
+    return Features(table, list(used), levels).in_time(time, series, console), aside
 
 
 def asked_kinds(features: Features, arguments: Namespace) -> str | dict[str, str]:
@@ -145,7 +171,7 @@ def column_lines(table: Table, model: Any, aside: dict[str, str], noun: str = "r
         lines[-1] += " If one of these is a measurement, give --numeric COLUMN."
     if any(table.column(name).kind == "category" and reason == "text" for name, reason in aside.items()):
         lines.append("Text is carried through. To bring a column into the fit, give --kind COLUMN=category.")
-    return lines
+    return lines if model.time else lines + stamps.hint(table)
 
 
 def used_kinds(model: Any, aside: dict[str, str]) -> dict[str, str]:

@@ -12,7 +12,7 @@ import nlfa
 from nlfa.cli import outputs, tables
 from nlfa.cli.applying import factor_columns
 from nlfa.cli.console import CommandError, Console
-from nlfa.cli.describing import factor_facts, factor_lines
+from nlfa.cli.describing import factor_facts, factor_lines, time_facts, time_lines
 from nlfa.cli.features import asked_kinds, choose, column_lines, naming_options, used_kinds
 from nlfa.io.table import Table
 from nlfa.io.writing import write_table
@@ -50,10 +50,10 @@ def fit_and_publish(
     copies: dict[str, Path],
 ) -> pd.DataFrame:
     """Returns the rows that were fitted. `copies` are further files for the folder of results."""
-    features, aside = choose(table, arguments)
-    names, X = features.names, features.frame()
+    features, aside = choose(table, arguments, console)
+    table, names, X = features.table, features.names, features.frame()
     with naming_options(), console.placing(table.where):
-        model.set_params(kinds=asked_kinds(features, arguments)).fit(X)
+        model.set_params(kinds=asked_kinds(features, arguments), **features.timing).fit(X)
     model.set_params(verbose=0)
     for name, scale in zip(names, model.scale_, strict=True):
         if not scale > 0:  # the model also sets aside a column that varies by rounding alone
@@ -72,12 +72,13 @@ def fit_and_publish(
             "kinds": used_kinds(model, aside),
             "columns_set_aside": aside,
             **factor_facts(model),
+            **time_facts(model),
         }
         outputs.write_summary(paths["summary.json"], summary, arguments, console)
         model.set_params(n_jobs=None).save(paths["model.nlfa"])  # threads are for whoever loads it to choose
         for name, source in copies.items():
             shutil.copyfile(source, paths[name])
-    console.say(*column_lines(table, model, aside), *factor_lines(model))
+    console.say(*column_lines(table, model, aside), *factor_lines(model), *time_lines(model))
     console.say(f"Wrote {', '.join(paths)} in {arguments.out}.")
     return X
 

@@ -11,7 +11,7 @@ import pandas as pd
 import nlfa
 from nlfa.cli import outputs, tables
 from nlfa.cli.console import CommandError, Console, some
-from nlfa.cli.describing import error_lines
+from nlfa.cli.describing import error_lines, time_lines
 from nlfa.cli.features import Features, asked_kinds, choose, column_lines, naming_options
 from nlfa.cli.outputs import Columns
 from nlfa.io.columns import Column
@@ -28,9 +28,10 @@ OFFERED_CELLS, LEAST_ROWS = 2**24, 4000
 
 def impute(arguments: Namespace, console: Console) -> None:
     outputs.check_table_output(arguments)
+    outputs.check_report(arguments)
     table = tables.read(arguments.file, arguments, console, ignore=arguments.exclude)
-    features, aside = choose(table, arguments, all_categories=True)
-    level = arguments.level or (LEVEL if arguments.intervals else None)
+    features, aside = choose(table, arguments, console, all_categories=True)
+    table, level = features.table, arguments.level or (LEVEL if arguments.intervals else None)
     added = sum(1 if _has_levels(table, name) else 2 for name in features.names) if level else 0
     outputs.check_room(arguments.out, table, len(table.columns) + added)
     imputer = _fit(features, arguments, console)
@@ -40,7 +41,13 @@ def impute(arguments: Namespace, console: Console) -> None:
     outputs.publish_table(arguments.out, batches, console, like=table)
     if left := [name for name in features.names if filled[name] < table.column(name).holes]:
         console.warn(f"Too few values were seen to fill the holes of {some(list(map(shown, left)))}.")
-    console.say(*column_lines(table, imputer, aside), *error_lines(imputer, filled))
+    if arguments.report is not None:
+        from nlfa.report.series import filling_page
+
+        X = _frame(features, next(table.batches())) if features.timing else None
+        page = filling_page(imputer, X, filled, level or LEVEL, arguments.file.name, console.warnings)
+        outputs.publish_report(arguments.report, page)
+    console.say(*column_lines(table, imputer, aside), *time_lines(imputer), *error_lines(imputer, filled))
     console.say(
         f"Filled {counted(filled.total(), 'hole')} and wrote {arguments.out}"
         + (f", with {100 * level:g}% intervals." if level else ".")
@@ -50,7 +57,7 @@ def impute(arguments: Namespace, console: Console) -> None:
 def _fit(features: Features, arguments: Namespace, console: Console) -> nlfa.Imputer:
     table = features.table
     numeric = [name for name in features.names if not _has_levels(table, name)]
-    count = _offered(table)
+    count = _offered(features)
     # The imputer would take a column for one that is never negative if its sample happened to be so.
     low = {name: -np.inf for name in numeric if table.column(name).low < 0 and count < table.n_rows}
     high = _bounds(table, numeric, arguments.max, "--max")
@@ -60,7 +67,7 @@ def _fit(features: Features, arguments: Namespace, console: Console) -> nlfa.Imp
             raise CommandError(f"--min is above --max for column {shown(name)}.")
     imputer = nlfa.Imputer(
         min_value=low, max_value=high, kinds=asked_kinds(features, arguments), n_jobs=arguments.jobs,
-        random_state=arguments.seed, verbose=1,
+        random_state=arguments.seed, verbose=1, **features.timing,
     )  # fmt: skip
     rows = table.take(
         np.sort(np.random.default_rng(arguments.seed).choice(table.n_rows, count, replace=False))
@@ -70,8 +77,11 @@ def _fit(features: Features, arguments: Namespace, console: Console) -> nlfa.Imp
     return imputer.set_params(verbose=0).set_output(transform="pandas")
 
 
-def _offered(table: Table) -> int:
-    return min(table.n_rows, max(OFFERED_CELLS // len(table.columns), LEAST_ROWS))
+def _offered(features: Features) -> int:
+    """A series in time is offered whole."""
+    table = features.table
+    most = table.n_rows if features.timing else max(OFFERED_CELLS // len(table.columns), LEAST_ROWS)
+    return min(table.n_rows, most)
 
 
 def _bounds(
@@ -95,7 +105,7 @@ def _has_levels(table: Table, name: str) -> bool:
 
 def _frame(features: Features, batch: Batch) -> pd.DataFrame:
     X = features.frame(batch)
-    return X.astype({name: "category" for name in X if features.table.column(name).yes_no})
+    return X.astype({name: "category" for name in features.names if features.table.column(name).yes_no})
 
 
 def _completed(
@@ -105,16 +115,16 @@ def _completed(
     table = features.table
     for batch in tables.following(table, console):
         X = _frame(features, batch)
-        with console.placing(batch.where) if _offered(table) < table.n_rows else nullcontext():
+        with console.placing(batch.where) if _offered(features) < table.n_rows else nullcontext():
             result = imputer.transform(X)
         filled.update((X.isna() & result.notna()).sum().to_dict())
         columns = {}
         for name in table.names():
             column = table.column(name)
-            changed = name in result and column.holes
+            changed = name in features.names and column.holes
             cells = batch.filled(name, _fills(imputer, column, result)) if changed else batch.original(name)
             columns[table.heading(name)] = cells
-        yield {**columns, **(_doubts(imputer, table, batch, X, level, console) if level else {})}
+        yield {**columns, **(_doubts(imputer, features, batch, X, level, console) if level else {})}
 
 
 def _fills(imputer: nlfa.Imputer, column: Column, result: pd.DataFrame) -> np.ndarray:
@@ -132,12 +142,12 @@ def _fills(imputer: nlfa.Imputer, column: Column, result: pd.DataFrame) -> np.nd
 
 
 def _doubts(
-    imputer: nlfa.Imputer, table: Table, batch: Batch, X: pd.DataFrame, level: float, console: Console
+    imputer: nlfa.Imputer, features: Features, batch: Batch, X: pd.DataFrame, level: float, console: Console
 ) -> Columns:
     """Each number's interval, and the probability of each level that is written."""
     ends = dict(zip(("low", "high"), imputer.interval(X, level), strict=True))
-    chances, found = imputer.probabilities(X), {}
-    for name in X:
+    table, chances, found = features.table, imputer.probabilities(X), {}
+    for name in features.names:
         if name in chances:
             found[f"{name}_probability"] = chances[name].to_numpy().max(1)
         elif not _has_levels(table, name):

@@ -5,24 +5,37 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 import nlfa
-from nlfa.cli import outputs, tables
-from nlfa.cli.applying import score_columns
+from nlfa.cli import outputs, stamps, tables
+from nlfa.cli.applying import loaded, opened, score_columns
 from nlfa.cli.console import CommandError, Console, aligned, figure, some
-from nlfa.cli.describing import limit_line
+from nlfa.cli.describing import limit_line, time_facts, time_lines
 from nlfa.cli.features import Features, asked_kinds, choose, column_lines, naming_options, used_kinds
 from nlfa.cli.outputs import Columns
 from nlfa.io.options import shown
 from nlfa.io.table import Table
 from nlfa.io.writing import write_table
-from nlfa.wording import counted, percent
+from nlfa.wording import counted, percent, rows_from_one
 
-FILES = ("alarms.csv", "scores.csv", "control_chart.png", "monitor.nlfa", "summary.json")
-PRINTED_ALARMS = 20
+FILES = (
+    "alarms.csv",
+    "episodes.csv",
+    "scores.csv",
+    "control_chart.png",
+    "report.html",
+    "monitor.nlfa",
+    "summary.json",
+)
+RATE, PRINTED_ALARMS = 0.01, 20
+
+# The monitor, the new rows' columns, and what summary.json and the console say of where it came from
+Prepared = tuple[nlfa.Monitor, Features, dict[str, Any], list[str]]
 
 
 @dataclass
@@ -35,40 +48,69 @@ class Findings:
 
 
 def monitor(arguments: Namespace, console: Console) -> None:
-    outputs.check_outputs(arguments, [arguments.out / name for name in FILES])
-    normal = tables.read(arguments.normal, arguments, console, ignore=arguments.exclude)
-    features, aside = choose(normal, arguments)
-    names = features.names
-    new = tables.read(arguments.new, arguments, console, expect=names, as_text=list(features.levels))
-    _check_units(normal, new, names, arguments, console)
-    model = nlfa.Monitor(
-        arguments.false_alarm_rate, n_jobs=arguments.jobs, random_state=arguments.seed, verbose=1
-    )
-    with naming_options(), console.placing(lambda row: f"{arguments.normal} {normal.where(row)}"):
-        model.set_params(kinds=asked_kinds(features, arguments)).fit(features.frame()).set_params(verbose=0)
-
-    found, checked = Findings(np.empty(new.n_rows)), replace(features, table=new)
-    with outputs.publishing(arguments.out, FILES) as paths:
+    outputs.check_outputs(arguments, [arguments.out / name for name in _files(arguments)])
+    model, checked, facts, lines = (_saved if arguments.model else _fitted)(arguments, console)
+    found, X = Findings(np.empty(checked.table.n_rows)), checked.frame() if model.time else None
+    episodes = model.episodes(X) if model.time else None
+    listed = None if episodes is None else rows_from_one(model, episodes)
+    names = [name for name in _files(arguments) if model.time or name != "episodes.csv"]
+    with outputs.publishing(arguments.out, names) as paths:
         console.warn(*write_table(paths["scores.csv"], _scores(model, checked, found, console)))
         write_table(paths["alarms.csv"], _alarms(model, checked, found, console))
-        _draw(found.scores, model.offset_, paths["control_chart.png"])
-        model.set_params(n_jobs=None).save(paths["monitor.nlfa"])
+        if listed is not None:
+            console.warn(*write_table(paths["episodes.csv"], [_episode_columns(listed)]))
+        _picture(model, found, X, episodes, paths, arguments, console)
+        if "monitor.nlfa" in paths:
+            model.set_params(n_jobs=None).save(paths["monitor.nlfa"])
         summary = {
-            "normal_file": arguments.normal.name,
+            **facts,
             "new_file": arguments.new.name,
-            "n_normal_rows": normal.n_rows,
-            "n_rows": new.n_rows,
-            "columns_used": [name for name in names if name not in aside],
-            "kinds": used_kinds(model, aside),
-            "columns_set_aside": aside,
+            "n_rows": checked.table.n_rows,
             "false_alarm_rate": model.false_alarm_rate,
             "limit": float(model.offset_),
             "n_alarms": found.blamed.total(),
             "blamed": dict(found.blamed.most_common()),
+            **time_facts(model),
+            **({} if episodes is None else {"n_episodes": len(episodes)}),
         }
         outputs.write_summary(paths["summary.json"], summary, arguments, console)
-    console.say(*column_lines(normal, model, aside, "normal row"), limit_line(model), *_alarm_lines(found))
+    console.say(*lines, *time_lines(model), limit_line(model), *_alarm_lines(found, listed))
     console.say(f"Wrote {', '.join(paths)} in {arguments.out}.")
+
+
+def _files(arguments: Namespace) -> list[str]:
+    """A saved monitor is not written again."""
+    return [name for name in FILES if not arguments.model or name != "monitor.nlfa"]
+
+
+def _fitted(arguments: Namespace, console: Console) -> Prepared:
+    normal = tables.read(arguments.normal, arguments, console, ignore=arguments.exclude)
+    features, aside = choose(normal, arguments, console)
+    names = features.names
+    new = tables.read(arguments.new, arguments, console, expect=names, as_text=list(features.levels))
+    _check_units(normal, new, names, arguments, console)
+    model = nlfa.Monitor(
+        arguments.false_alarm_rate or RATE, kinds=asked_kinds(features, arguments), n_jobs=arguments.jobs,
+        random_state=arguments.seed, verbose=1, **features.timing,
+    )  # fmt: skip
+    checked = replace(features, table=new).in_time(model.time, model.series, console)
+    with naming_options(), console.placing(lambda row: f"{arguments.normal} {normal.where(row)}"):
+        model.fit(features.frame()).set_params(verbose=0)
+    facts = {
+        "normal_file": arguments.normal.name,
+        "n_normal_rows": normal.n_rows,
+        "columns_used": [name for name in names if name not in aside],
+        "kinds": used_kinds(model, aside),
+        "columns_set_aside": aside,
+    }
+    return model, checked, facts, column_lines(normal, model, aside, "normal row")
+
+
+def _saved(arguments: Namespace, console: Console) -> Prepared:
+    model = loaded(arguments)
+    model.set_params(false_alarm_rate=arguments.false_alarm_rate or model.false_alarm_rate)
+    checked = opened(model, arguments.new, arguments, console)
+    return model, checked, {"model_file": arguments.model.name, "columns_used": checked.names}, []
 
 
 def _check_units(normal: Table, new: Table, names: list[str], arguments: Namespace, console: Console) -> None:
@@ -95,12 +137,17 @@ def _scores(model: nlfa.Monitor, features: Features, found: Findings, console: C
 def _alarms(model: nlfa.Monitor, features: Features, found: Findings, console: Console) -> Iterator[Columns]:
     table, names = features.table, features.names
     for batch in tables.following(table, console):
-        alarms = batch.take(np.flatnonzero(found.scores[batch.rows] < model.offset_))
+        raised = np.flatnonzero(found.scores[batch.rows] < model.offset_)
+        alarms = batch.take(raised)
         X, scores = features.frame(alarms), found.scores[alarms.rows]
-        blame, guesses = (model.contributions(X), model.expected(X)) if len(X) else (np.empty(X.shape),) * 2
+        asked, own = (
+            (features.frame(batch), raised) if model.time else (X, slice(None))
+        )  # a row needs its past
+        answers = (model.contributions(asked), model.expected(asked)) if len(X) else (np.empty(X.shape),) * 2
+        blame, guesses = np.asarray(answers[0])[own], np.asarray(answers[1], object)[own]
         cells = np.arange(len(X)), blame.argmax(1)
         blamed = [names[j] for j in cells[1]]
-        expected, observed = np.asarray(guesses, object)[cells], X.to_numpy(object)[cells]
+        expected, observed = guesses[cells], X.to_numpy(object)[cells]
 
         found.blamed.update(blamed)
         shown_rows = alarms.take(np.arange(min(len(X), PRINTED_ALARMS - len(found.printed))))
@@ -126,19 +173,50 @@ def _told_apart(expected: float | str, observed: float | str) -> tuple[str, ...]
     return figure(expected, digits), figure(observed, digits)
 
 
-def _draw(scores: np.ndarray, limit: float, path: Path) -> None:
+def _episode_columns(episodes: pd.DataFrame) -> Columns:
+    columns: dict[str, Any] = dict(episodes.items())
+    for name in "start", "end", "peak":
+        columns[name] = stamps.written(pd.Index(episodes[name]))
+    columns["first_column"] = pa.array(map(str, episodes["first_column"]), pa.string())
+    return columns | {"columns": pa.array(map(_joined, episodes["columns"]), pa.string())}
+
+
+def _joined(names: list[Any]) -> str:
+    return ", ".join(map(str, names))
+
+
+def _picture(
+    model: nlfa.Monitor, found: Findings, X: Any, episodes: Any, paths: dict[str, Path], arguments: Namespace,
+    console: Console,
+) -> None:  # fmt: skip
+    """Writes the chart and the report. Several series share one chart, in the file's order."""
     from matplotlib.figure import Figure
 
+    from nlfa.report.series import alarms_page
+
+    scores = pd.Series(found.scores)
+    if isinstance(model.time, str) and not model.series and X[model.time].dtype.kind == "M":
+        scores = scores.set_axis(X[model.time]).sort_index()
     chart = Figure(figsize=(10, 3.6), layout="constrained")
-    nlfa.plot.control_chart(scores, limit, chart.add_subplot())
-    chart.savefig(path, dpi=120)
+    nlfa.plot.control_chart(scores, model.offset_, chart.add_subplot())
+    chart.savefig(paths["control_chart.png"], dpi=120)
+    blamed = dict(found.blamed.most_common())
+    page = alarms_page(model, scores, blamed, X, episodes, arguments.new.name, console.warnings)
+    paths["report.html"].write_text(page, "utf-8")
 
 
-def _alarm_lines(found: Findings) -> list[str]:
+def _alarm_lines(found: Findings, episodes: pd.DataFrame | None) -> list[str]:
     count, rows = found.blamed.total(), len(found.scores)
     if not count:
         return [f"No alarms in {counted(rows, 'new row')}."]
     lines = [f"{counted(count, 'alarm')} in {counted(rows, 'new row')} ({percent(count / rows)}):"]
+    if episodes is not None:
+        shown_episodes = [
+            (str(one.start), str(one.end), f"{one.alarms:,}", _joined(one.columns) + " (drift)" * one.drift)
+            for one in episodes.itertuples()
+        ]
+        lines[0] = lines[0].removesuffix(":") + f", in {counted(len(episodes), 'episode')}:"
+        return lines + aligned(("start", "end", "alarms", "columns to blame"), shown_episodes, PRINTED_ALARMS)
     lines += aligned(("where", "column to blame", "expected", "observed", "score"), found.printed)
     if count > len(found.printed):
         blamed = [f"{name} ({times:,})" for name, times in found.blamed.most_common()]

@@ -25,16 +25,16 @@ from nlfa.io.written import typed
 Columns = Mapping[str, Any]
 
 
-def check_outputs(arguments: Namespace, paths: Sequence[Path]) -> None:
+def check_outputs(arguments: Namespace, paths: Sequence[Path], option: str = "--out") -> None:
     """Before any long work, refuses paths that cannot be written or that the command reads."""
     inputs = [getattr(arguments, name, None) for name in ("file", "model", "normal", "new")]
     for path in paths:
         target = target_of(path)
         for given in inputs:
             if given and given.exists() and target.exists() and target.samefile(given):
-                raise CommandError(f"the output would overwrite {given}. Give another --out.")
+                raise CommandError(f"the output would overwrite {given}. Give another {option}.")
         folder = next(parent for parent in target.parents if parent.exists())
-        with _blaming(arguments.out):
+        with _blaming(getattr(arguments, option[2:])):
             if not folder.is_dir():
                 raise NotADirectoryError(errno.ENOTDIR, "A file stands where a folder is needed")
             tempfile.TemporaryFile(dir=folder).close()
@@ -43,6 +43,13 @@ def check_outputs(arguments: Namespace, paths: Sequence[Path]) -> None:
 def check_table_output(arguments: Namespace) -> None:
     check_outputs(arguments, [arguments.out])
     output_format(arguments.out)
+
+
+def check_report(arguments: Namespace) -> None:
+    if arguments.report is not None:
+        check_outputs(arguments, [arguments.report], "--report")
+        if arguments.report.suffix.lower() not in (".html", ".htm"):
+            raise CommandError(f"{arguments.report}: the name of a report must end in .html.")
 
 
 def check_room(path: Path, table: Table, n_columns: int = 0) -> None:
@@ -70,6 +77,11 @@ def publish_table(
     schema, stored = (like.schema, like.stored) if like else (None, None)
     with _making(path.parent), _blaming(path):
         console.warn(*write_table(path, batches, dialect, schema, stored))
+
+
+def publish_report(path: Path, page: str) -> None:
+    with _making(path.parent), _blaming(path), replacing_all([path]) as (temporary,):
+        temporary.write_text(page, "utf-8")
 
 
 def write_summary(path: Path, facts: dict[str, Any], arguments: Namespace, console: Console) -> None:

@@ -351,7 +351,9 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         if not self._timing_:
             return None, None
         sample = Sample.of(engine, table, self._asked_kinds(), np.arange(table.n_rows))
-        return sample, training.Log(sample.schema, sample.codes, self._timing_.timeline(X), self._timing_.clock)
+        return sample, training.Log(
+            sample.schema, sample.codes, self._timing_.timeline(X), self._timing_.clock
+        )
 
     def _completed(
         self, table: CodedTable, count: int, fills: Callable[[Engine, Floats, int], Any]

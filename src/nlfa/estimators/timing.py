@@ -108,8 +108,17 @@ class Timing:
         elif frame is not None and isinstance(frame.index, STAMPED):
             stamps = as_stamps(frame.index, "The index")
         if labels is not None and labels.hasnans:
-            raise ValueError(f"{self.series!r} has no label in row {labels.isna().argmax()}, counting from 0.")
+            raise ValueError(
+                f"{self.series!r} has no label in row {labels.isna().argmax()}, counting from 0."
+            )
         return stamps, labels
+
+
+def timeline_of(model: Any, X: Any) -> Timeline:
+    """Where a fitted estimator places the rows of X."""
+    if not model._timing_:
+        raise ValueError("This needs a model that was fitted with time=True, or a column of stamps.")
+    return model._timing_.timeline(X)
 
 
 def _frame(X: Any) -> Any:

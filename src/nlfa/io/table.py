@@ -1,5 +1,6 @@
 """A table that has been read, small or huge, and its rows in batches."""
 
+import copy
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -77,6 +78,12 @@ class Table:
         for cells in self._source.batches():
             rows = np.arange(start, start := start + len(cells[0]))
             yield Batch(rows, self, cells)
+
+    def whole(self) -> "Table":
+        """The same table, held in memory as a single batch."""
+        cells, result = self.take(np.arange(self.n_rows))._cells, copy.copy(self)
+        result._source = replace(self._source, batches=lambda: iter([cells]))
+        return result
 
     def take(self, rows: np.ndarray) -> "Batch":
         """The rows at these increasing positions."""

@@ -4,5 +4,9 @@ from nlfa.plot._columns import curves, loadings, signal
 from nlfa.plot._fit import cost, strengths
 from nlfa.plot._map import factor_map
 from nlfa.plot._rows import control_chart, unusual_rows
+from nlfa.plot._time import episode, factors_over_time, forecast, gaps
 
-__all__ = ["control_chart", "cost", "curves", "factor_map", "loadings", "signal", "strengths", "unusual_rows"]
+__all__ = [
+    "control_chart", "cost", "curves", "episode", "factor_map", "factors_over_time", "forecast", "gaps",
+    "loadings", "signal", "strengths", "unusual_rows",
+]  # fmt: skip

@@ -77,7 +77,8 @@ def draw_map(
 ) -> Axes:
     """`color` holds a value for each of these `rows` of X."""
     ax, few = prepared(ax, "left", "bottom"), slice(MOST_ERROR_BARS)
-    mean, std, cov = model.posterior(take(X, rows), covariance=True)
+    asked, own = (X, rows) if model.time else (take(X, rows), slice(None))  # in time, a row needs the others
+    mean, std, cov = (part[own] for part in model.posterior(asked, covariance=True))
     if model.n_components_ == 1:
         points = np.column_stack([mean[:, 0], rows])
         ax.hlines(rows[few], (mean - std)[few, 0], (mean + std)[few, 0], INK, linewidth=0.8, zorder=3)

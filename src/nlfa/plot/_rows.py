@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, RED, label, prepared
+from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, RED, label, prepared, time_axis
 from nlfa.plot._surprise import as_table, most_unusual
 from nlfa.wording import counted
 
@@ -82,7 +82,7 @@ def control_chart(scores: Any, limit: float, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     scores : array-like of shape (n_samples,)
-        What `Monitor.score_samples` returns.
+        What `Monitor.score_samples` returns. A pandas series with a DatetimeIndex gets a time axis.
     limit : float
         The monitor's `offset_`. A score below it is an alarm.
     ax : matplotlib.axes.Axes, optional
@@ -105,12 +105,16 @@ def control_chart(scores: Any, limit: float, ax: Axes | None = None) -> Axes:
         raise ValueError("scores must hold one number for each row, and limit must be a finite number.")
     ax, shown = prepared(ax, "left", "bottom"), _peaks(heights)
     alarms, count = shown[heights[shown] > -limit], np.count_nonzero(heights > -limit)
-    ax.plot(shown, heights[shown], color=BLUE, linewidth=0.7, marker="." if len(shown) < 100 else "")
+    dated = isinstance(scores, pd.Series) and isinstance(scores.index, pd.DatetimeIndex)
+    places = scores.index.tz_localize(None).to_numpy() if dated else np.arange(len(heights))
+    ax.plot(places[shown], heights[shown], color=BLUE, linewidth=0.7, marker="." if len(shown) < 100 else "")
     name = f"{counted(int(count), 'alarm')} in {counted(len(heights), 'row')}"
-    ax.plot(alarms, heights[alarms], "o", color=RED, markersize=3.5, markeredgewidth=0, label=name)
+    ax.plot(places[alarms], heights[alarms], "o", color=RED, markersize=3.5, markeredgewidth=0, label=name)
     ax.axhline(-limit, color=INK, linewidth=1, linestyle="--", label="limit")
     _finish(ax, np.append(heights[shown], -limit), max(abs(limit), 1))
     ax.set(xlabel="position in the table", ylabel="abnormality (minus the score)")
+    if dated:
+        time_axis(ax)
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0)
     return ax
 

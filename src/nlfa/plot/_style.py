@@ -5,6 +5,7 @@ from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 BLUE, RED, GREY, PALE, INK = "#2b6cb0", "#c53030", "#a0aec0", "#e2e8f0", "#2d3748"
 LONGEST_LABEL = 26  # characters; a longer name would squeeze its plot
@@ -21,6 +22,12 @@ def prepared(ax: Axes | None, *frame: str) -> Axes:
         spine.set(visible=side in frame, color=GREY)
     ax.tick_params(color=GREY, left="left" in frame, bottom="bottom" in frame)
     return ax
+
+
+def time_axis(ax: Axes) -> None:
+    locator = AutoDateLocator(minticks=3, maxticks=8)
+    ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    ax.set_xlabel("")
 
 
 def without_factors(ax: Axes) -> Axes:

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Collection, Iterable, Sequence, Sized
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 
-from nlfa import __version__, plot
-from nlfa.plot import _surprise
+from nlfa import plot
+from nlfa.plot import _surprise, _time
 from nlfa.plot._columns import MOST_COLUMNS, shown_columns, standard_loadings
 from nlfa.plot._levels import pictured_names, usual_levels
 from nlfa.plot._map import MOST_POINTS, draw_map, mapped_rows
 from nlfa.plot._rows import MOST_MARKS, surprise_chart
 from nlfa.report import words
 from nlfa.report.pictures import Picture, page_style, picture
-from nlfa.wording import column_names, counted, percent
+from nlfa.report.templates import rendered
+from nlfa.wording import column_names, cycles_found
 
 MOST_LISTED_COLUMNS = 2000  # a longer table makes the page slow to open
 NAMED_LOADINGS = 4  # in each direction, for each factor
@@ -49,24 +49,14 @@ def render(
         names, model.kinds_.values(), usual_levels(model), model.mean_, model.scale_, model.noise_std_,
         model.signal_share_, strict=True,
     )  # fmt: skip
-    page = _template().render(
-        title=title, version=__version__, model=model, notes=list(dict.fromkeys(notes)), pictures=pictures,
+    return rendered(
+        "page.html", title, notes, model=model, pictures=pictures, cycles=cycles_found(model),
         n_rows=n_rows or len(X), n_given=len(X), n_mapped=min(len(X), MOST_POINTS), n_marks=MOST_MARKS,
         n_varied=int(np.count_nonzero(model.scale_ > 0)), n_pictured=MOST_COLUMNS,
         findings=words.findings(model), nonlinearity=words.nonlinearity(model), factors=factors,
         crowded=sum(factor["letters"] for factor in factors) > CROWDED_LETTERS,
         has_levels=any(usual_levels(model)), unusual=unusual, columns=list(columns)[:MOST_LISTED_COLUMNS],
     )  # fmt: skip
-    return page.encode(errors="replace").decode()  # a file's name may hold bytes that are not text
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("nlfa.report", "."), autoescape=True, undefined=jinja2.StrictUndefined,
-        trim_blocks=True, lstrip_blocks=True,
-    )  # fmt: skip
-    environment.filters.update(counted=counted, percent=percent, number=words.number)
-    return environment.get_template("page.html")
 
 
 def _at(values: PerRow, rows: np.ndarray) -> pd.Series:
@@ -94,6 +84,9 @@ def _pictures(model: Any, X: pd.DataFrame, color: PerRow | None) -> dict[str, Pi
             "loadings": picture(lambda ax: plot.loadings(model, ax=ax), width, height),
             "curves": picture(lambda ax: plot.curves(model, ax=ax), width, height),
         }
+    if count and model.time:
+        first = X.iloc[next(iter(_time.courses(model, X).values())).rows]
+        pictures["time"] = picture(lambda ax: plot.factors_over_time(model, first, ax), 6.8, 2.2)
     return pictures
 
 

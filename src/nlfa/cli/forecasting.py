@@ -1,0 +1,84 @@
+"""`nlfa forecast`."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import nlfa
+from nlfa.cli import outputs, stamps, tables
+from nlfa.cli.applying import loaded, opened
+from nlfa.cli.console import CommandError, Console
+from nlfa.cli.describing import time_lines
+from nlfa.cli.features import Features, asked_kinds, choose, column_lines, naming_options
+from nlfa.io.names import name_key
+from nlfa.io.writing import text_lines
+from nlfa.wording import counted
+
+
+def forecast(arguments: Namespace, console: Console) -> None:
+    if arguments.out is not None:
+        outputs.check_table_output(arguments)
+    outputs.check_report(arguments)
+    model, features, lines = (_saved if arguments.model else _fitted)(arguments, console)
+    X = features.frame()
+    pasts = dict(list(X.groupby(model.series, sort=False))) if model.series else {None: X}
+    with naming_options():
+        ahead = {key: model.forecast(past, arguments.steps, arguments.level) for key, past in pasts.items()}
+    if arguments.report is not None:
+        from nlfa.report.series import forecast_page
+
+        key, title = next(iter(pasts)), arguments.file.name
+        page = forecast_page(model, pasts[key], ahead[key], arguments.level, title, console.warnings)
+        outputs.publish_report(arguments.report, page)
+    batches = _batches(model, features, ahead)
+    if arguments.out is None:
+        console.stream(text_lines(batches))
+        return
+    outputs.publish_table(arguments.out, batches, console)
+    done = f"Wrote {counted(arguments.steps, 'step')} with {100 * arguments.level:g}% intervals to {arguments.out}."
+    console.say(*lines, *time_lines(model), done)
+
+
+def _fitted(arguments: Namespace, console: Console) -> tuple[Any, Features, list[str]]:
+    """Without --time, regular stamps are used if there are any, and else the rows' order."""
+    table = tables.read(arguments.file, arguments, console, ignore=arguments.exclude)
+    if arguments.time is None:
+        arguments.time = stamps.regular(table) or True
+        if arguments.time is True and table.names("date"):
+            console.warn("No column has regular stamps, so the rows were taken in order. --time names one.")
+    features, aside = choose(table, arguments, console)
+    model = nlfa.NonlinearFactorAnalysis(
+        kinds=asked_kinds(features, arguments), n_jobs=arguments.jobs, random_state=arguments.seed, verbose=1,
+        **features.timing,
+    )  # fmt: skip
+    with naming_options(), console.placing(table.where):
+        model.fit(features.frame())
+    return model, features, column_lines(table, model, aside)
+
+
+def _saved(arguments: Namespace, console: Console) -> tuple[Any, Features, list[str]]:
+    model = loaded(arguments)
+    if not model.time:
+        raise CommandError(f"{arguments.model} was fitted without --time, so it cannot forecast.")
+    return model, opened(model, arguments.file, arguments, console), []
+
+
+def _batches(model: Any, features: Features, ahead: dict[Any, Any]) -> Iterator[outputs.Columns]:
+    """For each series: its label, the stamps or else the steps, and each column with its interval."""
+    for key, (mean, low, high) in ahead.items():
+        mean, low, high = (pd.DataFrame(table) for table in (mean, low, high))
+        taken = {name_key(name) for name in (*features.names, *features.keys)}
+        columns: dict[str, Any] = {model.series: [key] * len(mean)} if model.series else {}
+        if isinstance(model.time, str):
+            columns[model.time] = stamps.written(mean.index)
+        else:
+            columns[outputs.unused("step", "_new", taken)] = np.arange(1, 1 + len(mean))
+        for j, name in enumerate(features.names):
+            columns[name] = np.asarray(mean.iloc[:, j])
+            if mean.dtypes.iloc[j].kind == "f":
+                for end, table in ("low", low), ("high", high):
+                    columns[outputs.unused(f"{name}_{end}", "_new", taken)] = table.iloc[:, j].to_numpy()
+        yield columns
