@@ -175,4 +175,4 @@ def column_lines(table: Table, model: Any, aside: dict[str, str], noun: str = "r
 
 
 def used_kinds(model: Any, aside: dict[str, str]) -> dict[str, str]:
-    return {name: kind for name, kind in model.kinds_.items() if name not in aside}
+    return {name: kind for name, kind in model.kinds_.items() if name not in aside and name != model.time}

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import fft, ndimage
+from scipy.signal.windows import tukey
 from scipy.special import gammaincc
 
 from nlfa.dynamics.series import Series, interpolated, lagged
@@ -21,6 +22,7 @@ CHANCE = 1e-3  # that a series without cycles is given one
 HARMONIC_CHANCE = 1e-3  # likewise for one frequency that is named in advance
 FINENESS = 8  # ordinates between two Fourier frequencies
 NEARBY = 41  # Fourier frequencies that set the typical ordinate
+TAPER = 0.25  # of the rows fade in and out, so that a strong cycle does not leak into other frequencies
 TRUST = 0.65  # discounts a peak for the error of that typical ordinate
 MOST_COMPONENTS = 8  # fainter ones add more noise than power
 SUBHARMONICS = 4, 3, 2  # the highest peak may be any of these harmonics of the true cycle
@@ -39,7 +41,8 @@ class Cycles:
     def of(cls, series: Series, calendar: Sequence[float] = ()) -> "Cycles":
         """`calendar` holds periods that are likely in advance, such as a day's number of steps."""
         spectrum, periods, frequencies = _Spectrum(series), list[float](), list[float]()
-        while len(periods) < MOST_CYCLES and (period := spectrum.strongest(calendar)):
+        weeks: list[float] = []
+        while len(periods) < MOST_CYCLES and (period := spectrum.strongest([*calendar, *weeks])):
             harmonics = np.arange(1, min(period / 2, MOST_FREQUENCIES) + 1e-9) / period
             wanted = spectrum.chances(harmonics) < HARMONIC_CHANCE
             wanted[:FIRST_HARMONICS] = True
@@ -47,6 +50,7 @@ class Cycles:
             periods.append(period)
             frequencies += harmonics[wanted & ~known.any(1)].tolist()
             spectrum.explain(period)
+            weeks = [] if calendar else [7 * periods[0]]  # the strongest cycle is often a day
         return cls(np.array(periods), np.array(frequencies[:MOST_FREQUENCIES]))
 
     def waves(self, times: Floats) -> Floats:
@@ -67,11 +71,11 @@ class _Spectrum:
         self.resolution, self.count = 1 / span, components.shape[1]
         self._size = fft.next_fast_len(FINENESS * span, real=True)
         self._power = np.zeros(self._size // 2 + 1)
-        for component in components.T:
+        for component in components.T * tukey(len(rows), TAPER):
             power = np.abs(fft.rfft(np.bincount(places % self._size, component, self._size))) ** 2
             typical = ndimage.median_filter(power[::FINENESS], NEARBY, mode="mirror") / np.log(2)
             typical = np.maximum(typical, 1e-9 * power.mean() + 1e-300)
-            self._power += power / np.repeat(typical, FINENESS)[: len(power)]
+            self._power += power / np.interp(np.arange(len(power)) / FINENESS, np.arange(len(typical)), typical)
         self._side_bands = 2 * self.resolution, 6 * self.resolution
         self._grid = np.arange(len(self._power)) / self._size
         self._open = self._grid >= FEWEST_TURNS * self.resolution
@@ -83,31 +87,36 @@ class _Spectrum:
         """Of so much power without a cycle."""
         return gammaincc(max(self.count, 1), TRUST * (self.power(frequencies) + self.count))
 
-    def strongest(self, calendar: Sequence[float]) -> float | None:
-        """The period of the highest peak that is not yet explained, if that is beyond chance."""
+    def strongest(self, likely: Sequence[float]) -> float | None:
+        """The period of the highest peak that is not yet explained, or a likely one, if it is beyond chance."""
         peak = self._grid[np.argmax(self._power * self._open)]
-        if not self._open.any() or self.chances(peak) > CHANCE * self.resolution:
-            named = [period for period in calendar if period >= 2 and self._is_open(1 / period)]
-            return next((period for period in named if self.chances(1 / period) < HARMONIC_CHANCE), None)
-        for k in SUBHARMONICS:
-            lower = peak / k
-            if self._is_open(lower) and self.chances(lower) < HARMONIC_CHANCE:
-                return self._tuned(lower, calendar)
-        return self._tuned(peak, calendar)
+        # The typical ordinate is poorly known at the lowest frequencies, so a peak there must be far higher.
+        chance = (CHANCE * self.resolution) ** (1 if peak > NEARBY / 2 * self.resolution else 2)
+        certain = self._open.any() and self.chances(peak) < chance
+        for period in likely:
+            harmonics = np.arange(1, min(period / 2, FIRST_HARMONICS) + 1e-9) / period
+            if len(harmonics) and self._is_open(harmonics[0]):
+                own = certain and np.abs(harmonics - peak).min() < self.resolution / 2
+                if own or (not certain and self.chances(harmonics[:2]).min() < HARMONIC_CHANCE):
+                    return float(period)
+        if not certain:
+            return None
+        lower = [peak / k for k in SUBHARMONICS if self._is_open(peak / k)]
+        return self._tuned(next((each for each in lower if self.chances(each) < HARMONIC_CHANCE), peak))
 
     def _is_open(self, frequency: float) -> bool:
         return bool(self._open[round(frequency * self._size)])
 
-    def _tuned(self, frequency: float, calendar: Sequence[float]) -> float:
+    def _tuned(self, frequency: float) -> float:
         """The period nearby whose harmonics have most power. A round one need only come close to that."""
         harmonics = np.arange(1, max(min(0.5 / frequency, FIRST_HARMONICS), 1) + 1e-9)
+        harmonics = harmonics[(harmonics == 1) | (self.chances(frequency * harmonics) < HARMONIC_CHANCE)]
         near = frequency + self.resolution * np.linspace(-0.5, 0.5, 129)
         powers = self.power(near[:, None] * harmonics).sum(1)
         best = min(near[powers.argmax()], 0.5)
-        for period in (*calendar, round(1 / best)):
-            close = abs(1 / period - best) < self.resolution / 2
-            if close and self.power(harmonics / period).sum() > 0.8 * powers.max():
-                return float(period)
+        period = round(1 / best)
+        if abs(1 / period - best) < self.resolution / 2 and self.power(harmonics / period).sum() > 0.8 * powers.max():
+            return float(period)
         return float(1 / best)
 
     def explain(self, period: float) -> None:

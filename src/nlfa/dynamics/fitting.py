@@ -28,6 +28,7 @@ from nlfa.model.packed import Floats, Indices
 
 SWEEPS, RETURN_SWEEPS = 6, 2  # without the held-out cells, and with them
 NETWORK_SWEEPS, MOST_ROUNDS = 8, 5  # the second network gets rounds of sweeps while it gains on its rival
+FINISHING_SWEEPS = 40  # for a second network that has won; its forecasts keep improving long after that
 ROUND_GAIN = 0.01  # nats for each row and variable
 MOST_REMEMBERING, FEWEST_REMEMBERED = 100, 50  # columns that can afford a long memory; rows that need one
 PAST_SHARE = 0.8  # of the rows; forecasts are tried on the rest
@@ -65,8 +66,11 @@ def fit(
     fills = gaps.pooled(means[gaps.counted], variances[gaps.counted], lengths)
     forecasts = _tried(engine, members, series, split, rng) if task.forecasting else None
 
-    learners = engine.map(lambda learner: learner.moved_to(series).advance(RETURN_SWEEPS), learners)
-    return Ensemble(_members(learners), gaps, forecasts), np.where(hidden, fills, np.nan)
+    def finished(learner: Learner) -> Learner:
+        sweeps = FINISHING_SWEEPS if learner.model.blocks[0].network else RETURN_SWEEPS
+        return learner.moved_to(series).advance(sweeps)
+
+    return Ensemble(_members(engine.map(finished, learners)), gaps, forecasts), np.where(hidden, fills, np.nan)
 
 
 def _learners(engine: Engine, task: Task, series: Series, rng: np.random.Generator) -> list[Learner]:

@@ -139,7 +139,7 @@ class Clock:
         order = np.argsort(codes, kind="stable")
         dates, spacings = _dates(stamps)[order][1:], np.diff(readings[order])
         back = (spacings <= 0) & (np.diff(codes[order]) == 0)
-        night = (dates.dayofweek == 6) & (dates.hour <= 3) & np.isin(dates.month, CLOCK_CHANGE_MONTHS)
+        night = (dates.day_of_week == 6) & (dates.hour <= 3) & np.isin(dates.month, CLOCK_CHANGE_MONTHS)
         if not (night & (np.abs(spacings + HOUR - self.step) < self.step / 2))[back].all():
             return readings
         return readings + HOUR * np.append(0, back.cumsum())[np.argsort(order)]
