@@ -33,7 +33,7 @@ def recovery(sources, factors):
     if not factors.size:
         return 0.0
     model = make_pipeline(StandardScaler(), PolynomialFeatures(3), RidgeCV([0.1, 10, 1000]))
-    left = (cross_val_predict(model, factors[:, :8], sources) - sources) ** 2
+    left = (cross_val_predict(model, factors[:, :8], sources).reshape(sources.shape) - sources) ** 2
     return max(1 - np.mean(left.mean(0) / sources.var(0)), 0.0)
 
 

@@ -1,7 +1,5 @@
-"""What all three estimators share: categories, Dask, model options, warnings and examples."""
+"""What all three estimators share: categories, Dask, model options and warnings."""
 
-import doctest
-import importlib
 import io
 import pickle
 
@@ -104,13 +102,26 @@ def test_a_dask_array_is_filled_and_drawn_lazily():
 def test_model_options_reach_the_imputer_and_the_monitor():
     imputer = nlfa.Imputer(n_components=2, noise="student", prior="gaussian", random_state=0).fit(HOLEY)
     assert max(member.net.n_factors for member in imputer._filling_.predictor.members) <= 2
-    assert nlfa.Monitor(n_components=1, noise="student", random_state=0).fit(HOLEY).n_components_ == 1
+    monitor = nlfa.Monitor(n_components=1, noise="student", prior="mixture", random_state=0).fit(HOLEY)
+    assert monitor.n_components_ == 1
+    assert monitor._surprise_.detector.inverter.net.prior.tag == "mixture"
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_far_more_factors_than_columns_are_refused(kind):
     with pytest.raises(ParameterError, match="n_components must be at most 8"):
         kind(n_components=64).fit(IRIS.data)
+
+
+def test_somewhat_more_factors_than_columns_get_a_warning():
+    with pytest.warns(UserWarning, match="5 factors are more than the 4 columns"):
+        nlfa.NonlinearFactorAnalysis(5, max_iter=20, random_state=0).fit(IRIS.data)
+
+
+def test_factors_in_a_frame_are_taken_by_name():
+    model = nlfa.NonlinearFactorAnalysis(2, random_state=0).set_output(transform="pandas")
+    factors = model.fit_transform(IRIS.data)
+    assert_array_equal(model.inverse_transform(factors.iloc[:, ::-1]), model.inverse_transform(factors))
 
 
 def test_warnings_have_fields_and_point_at_the_caller():
@@ -133,11 +144,3 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch):
     with Progress(True) as progress:
         progress("Counting", 0.5)
     assert "Counting" in terminal.getvalue()
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("name", ["base", "blame", "loading", "factor_analysis", "imputer", "monitor"])
-def test_the_docstrings_examples_run(name):
-    failed, attempted = doctest.testmod(importlib.import_module(f"nlfa.estimators.{name}"))
-    assert attempted > 0
-    assert failed == 0

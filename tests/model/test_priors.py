@@ -91,7 +91,7 @@ def test_degrees_of_freedom_are_recovered(dof):
     rng = np.random.default_rng(0)
     counts = rng.integers(1, 12, 5000).astype(float)
     misfits = rng.chisquare(counts) * dof / rng.chisquare(dof, 5000)
-    assert_allclose(student.best_dof(misfits, counts), dof, rtol=0.2)
+    assert_allclose(student.best_dof(misfits, counts)[0], dof, rtol=0.2)
 
 
 def certain(points, labels, components):

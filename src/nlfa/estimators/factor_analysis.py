@@ -63,10 +63,15 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
     ----------
     n_components : "auto" or int, default="auto"
         The number of factors. With "auto" the cost decides.
-    noise : {"gaussian", "student"}, default="gaussian"
+    kinds : str or dict, default="auto"
+        How each column is recorded: "gaussian", "real", "ordinal", "count" or "category". "auto" infers it,
+        also for the columns that a dict leaves out. "gaussian" for all is the paper's plain model.
+    noise : {"auto", "gaussian", "student"}, default="auto"
         With "student" each row has a noise level of its own, so noisy rows count for less.
-    prior : {"gaussian", "mixture", "independent"}, default="gaussian"
+        With "auto" the cost decides, except in the plain model.
+    prior : {"auto", "gaussian", "mixture", "independent"}, default="auto"
         The factors' distribution: one Gaussian, clusters, or a separate non-Gaussian one for each factor.
+        With "auto" the cost decides between the first two, except in the plain model.
     rotation : {None, "varimax"}, default=None
         "varimax" turns the factors so that each moves few columns. Predictions do not change.
     max_iter : int, default=2000
@@ -84,6 +89,8 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
     ----------
     n_components_, n_hidden_ : int
         Factors and hidden units. There are no hidden units if the linear model won.
+    kinds_ : dict
+        Each column's kind, by its name or, without names, by its position.
     components_ : ndarray of shape (n_components_, n_features_in_)
         The average change of each column for one standard deviation of each factor. Factors have unit
         variance, the strongest comes first, and each one's largest standardised loading is positive.
@@ -303,6 +310,9 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         (1, 4)
         """
         check_is_fitted(self)
+        names = self.get_feature_names_out().tolist()
+        if isinstance(X, pd.DataFrame) and sorted(map(str, X.columns)) == sorted(names):
+            X = X[names]
         factors = check_array(X, dtype=float, ensure_min_features=0)
         if factors.shape[1] != self.n_components_:
             raise ValueError(
@@ -507,6 +517,9 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         found += about_columns(noise_free=[names[j] for j in schema.model_owners[exact]])
         if self.n_components_ == 0:
             found.append(FitWarning("No factors were found: the columns look like independent noise."))
+        if self.n_components_ > result.model.net.D:
+            many = f"{self.n_components_} factors are more than the {result.model.net.D} columns can tell apart"
+            found.append(FitWarning(f"{many}; ask for fewer."))
         if result.stopped:
             found.append(ConvergenceWarning(f"The fit did not converge: {result.stopped}."))
         return found

@@ -36,13 +36,17 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
     missing_values : float, default=nan
         A number that marks a hole in numeric columns, as NaN, None and NA always do.
     min_value, max_value : float, array of shape (n_features,), dict by column, or None, default=None
-        Bounds on filled numbers. A column without a `min_value` gets 0 if it was never negative in `fit`.
+        Bounds on filled numbers. Without them, fills stay in the range of the column's kind, and are
+        not negative if it never was in `fit`.
     add_indicator : bool, default=False
         Makes `transform` append a 0/1 column for each column that had holes in `fit`.
     keep_empty_features : bool, default=False
         A numeric column that was empty in `fit` is always kept. It stays NaN, or is filled with 0 if True.
     n_components : "auto" or int, default="auto"
         The most factors that a member of the ensemble may have.
+    kinds : str or dict, default="auto"
+        How each column is recorded: "gaussian", "real", "ordinal", "count" or "category". "auto" infers it,
+        also for the columns that a dict leaves out.
     noise : {"auto", "gaussian", "student"}, default="auto"
         The members' noise. With "auto" they differ, and held-out cells decide which of them count.
     prior : {"auto", "gaussian", "mixture"}, default="auto"
@@ -59,6 +63,8 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
     error_, baseline_error_ : ndarray of shape (n_features_in_,)
         The error on held-out cells of the imputer, and of the column's mean or commonest level: the RMSE in
         the column's units, or the share of wrong levels. NaN where it could not be measured.
+    kinds_ : dict
+        Each column's kind, by its name or, without names, by its position.
     categories_ : dict
         For each column that is filled with levels, their list, the commonest first.
     wild_cells_ : ndarray of shape (cells, 2)

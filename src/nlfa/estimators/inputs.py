@@ -60,7 +60,7 @@ def factor_count(n_components: Any, columns: tuple[Column, ...]) -> int | None:
     require(
         "n_components", n_components, valid, f"'auto' or a whole number from 1 to {SETTINGS.most_factors}"
     )
-    most = FACTORS_PER_COLUMN * sum(column.width for column in columns)
+    most = FACTORS_PER_COLUMN * max(sum(column.width for column in columns), 4)
     expected = f"at most {most}, since this table has too few columns to hold more factors"
     require("n_components", n_components, n_components <= most, expected)
     return int(n_components)

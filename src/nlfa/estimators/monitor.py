@@ -38,8 +38,13 @@ class Monitor(OutlierMixin, BlamingEstimator):
         The share of normal rows that may raise an alarm. `set_params` changes it without a refit.
     n_components : "auto" or int, default="auto"
         The number of factors. With "auto" the cost decides.
-    noise : {"gaussian", "student"}, default="gaussian"
-        With "student", noisy training rows count for less.
+    kinds : str or dict, default="auto"
+        How each column is recorded: "gaussian", "real", "ordinal", "count" or "category". "auto" infers it,
+        also for the columns that a dict leaves out.
+    noise : {"gaussian", "student", "auto"}, default="gaussian"
+        With "student", noisy training rows count for less. The limit allows for heavy tails in any case.
+    prior : {"gaussian", "mixture", "auto"}, default="gaussian"
+        With "mixture" the factors are learned as clusters.
     n_jobs : int or None, default=None
         Threads. None means one, and -1 all cores. Results do not depend on it.
     random_state : int, RandomState, Generator or None, default=None
@@ -53,6 +58,8 @@ class Monitor(OutlierMixin, BlamingEstimator):
         The limit for the current `false_alarm_rate`. A lower score is an alarm.
     n_components_ : int
         The number of factors behind the normal rows.
+    kinds_ : dict
+        Each column's kind, by its name or, without names, by its position.
     wild_cells_ : ndarray of shape (cells, 2)
         The row and column of each cell that was too far out to be fitted.
     notes_ : list of str
@@ -80,6 +87,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
         n_components: int | str = "auto",
         kinds: Any = "auto",
         noise: str = "gaussian",
+        prior: str = "gaussian",
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -88,6 +96,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
         self.n_components = n_components
         self.kinds = kinds
         self.noise = noise
+        self.prior = prior
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -115,7 +124,8 @@ class Monitor(OutlierMixin, BlamingEstimator):
         True
         """
         rate, rng = self._rate(), inputs.generator(self.random_state)
-        inputs.require_option("noise", self.noise, "gaussian", "student")
+        inputs.require_option("noise", self.noise, "gaussian", "student", "auto")
+        inputs.require_option("prior", self.prior, "gaussian", "mixture", "auto")
         with self._fitting() as (engine, progress):
             table = self._open(X, least_rows=BLOCKS)
             count = inputs.factor_count(self.n_components, table.columns)
@@ -130,7 +140,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
                 progress(f"Learning: {sweep.n_components} factors, cost {sweep.cost:.3f}")
 
             context = FitSettings(engine, TOL, MAX_ITER, count or 0, show)
-            options = Options(count, self.noise, kinds=sample.schema.model_kinds)
+            options = Options(count, self.noise, self.prior, sample.schema.model_kinds)
             found = calibrate(context, sample.z, options, rng, progress)
         self._schema_ = sample.schema
         self._surprise_ = Surprise(sample.schema, found.detector, found.tail)

@@ -30,6 +30,7 @@ SHRINKAGE = 2.0
 NOISE_ROWS = 2000  # enough to estimate that covariance
 SUSPECTS = 4  # cells of an abnormal row that are hidden in turn
 CHUNK_NUMBERS = 1 << 20
+TINY = 1e-8  # a squared miss below this is rounding
 
 
 class Tangent(NamedTuple):
@@ -145,7 +146,7 @@ class Detector:
         if not net.conjugate:
             outputs = engine.outputs(net, latents)
             cells = cells.refreshed(net, outputs)
-            noise = outputs.noise / np.where(cells.seen, cells.weights, 1)
+            noise = outputs.noise / np.where(cells.seen, np.minimum(cells.weights, 1), 1)
             stand_ins = Sites.gaussian(cells.targets, outputs._replace(noise=noise)).cost
             excess, site_cost = noise - outputs.noise, cells.costs(outputs) - (cells.seen * stand_ins).sum(1)
         y = np.where(cells.seen, cells.targets, np.nan)
@@ -172,7 +173,7 @@ class Detector:
             doubts = np.maximum(variances - tangent.excess - noise, 0)
             outputs = Outputs(expected, doubts, np.broadcast_to(noise, z.shape))
             expected, variances = recorded_moments(self.inverter.net, z, outputs, holes_only=False)
-            variances = np.where(np.isnan(z), variances, ((z - expected) ** 2 + 1e-30) / (squares + 1e-30))
+            variances = np.where(np.isnan(z), variances, ((z - expected) ** 2 + TINY) / (squares + TINY))
         return LeaveOneOut(_distances(tangent, solution), seen.sum(1), expected, variances)
 
     def _solve(self, tangent: Tangent) -> Solution:

@@ -17,12 +17,13 @@ LEVELS = np.array([0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975])  # quantiles that a
 FEWEST_CELLS = 30
 MOST_COMPONENTS = 12
 # A suspect lies this many typical residuals, and this many of its column's deviations, from its prediction.
-RESIDUALS, SPREADS = 7.0, 1.2
+RESIDUALS, SPREADS = 5.0, 1.2
+DRAGGED = 0.7  # of its row's worst miss; a smaller one may only be the prediction that a spike has dragged
 GROSS = 2.0  # deviations; if no suspect lies so far, they harm less than holes would slow the search
 
 
 def suspects(values: Floats, candidates: Candidates) -> np.ndarray:
-    """A mask of standardised `values`. Each column is made roughly normal, and predicted by PCA."""
+    """A mask of standardised `values`. Each column is made roughly normal, and predicted linearly."""
     scores, eligible = Cells(values, candidates.warped(0)).values.copy(), np.zeros(values.shape, bool)
     for real in candidates.reals:
         j = real.scored.columns[0]
@@ -37,11 +38,24 @@ def suspects(values: Floats, candidates: Candidates) -> np.ndarray:
     columns = eligible.any(0)
     if not columns.any() or values.shape[1] < 2:
         return np.zeros(values.shape, bool)
-    tame = np.clip(np.nan_to_num(scores), -3, 3)
-    rank = embeddings.linear_rank(tame, min(MOST_COMPONENTS, values.shape[1] // 2))
-    components = np.column_stack([np.ones(len(tame)), embeddings.principal_components(tame, rank)[0]])
-    misses = np.abs(scores - components @ np.linalg.lstsq(components, tame, rcond=None)[0])
+    misses = np.abs(scores - _given_others(np.clip(np.nan_to_num(scores), -3, 3)))
     typical = np.nanmedian(np.where(eligible, misses, np.nan)[:, columns], axis=0) / ndtri(0.75)
-    eligible[:, columns] &= misses[:, columns] > np.maximum(RESIDUALS * typical, SPREADS)
+    sizes = np.zeros(values.shape)
+    sizes[:, columns] = np.where(eligible, misses, 0)[:, columns] / np.maximum(typical, SPREADS / RESIDUALS)
+    eligible = sizes > np.maximum(RESIDUALS, DRAGGED * sizes.max(1, keepdims=True))
     eligible &= eligible.sum(1, keepdims=True) <= 1 + values.shape[1] // 10  # else the whole row is odd
     return eligible & (misses[eligible] > GROSS).any()
+
+
+def _given_others(table: Floats) -> Floats:
+    """Each cell's mean given the rest of its row, x_j - (P x)_j / P_jj, under probabilistic PCA.
+
+    Its precision P is proportional to I - V diag(1 - noise / variances) V'.
+    """
+    (n, D), centred = table.shape, table - table.mean(0)
+    rank = embeddings.linear_rank(centred, min(MOST_COMPONENTS, D // 2))
+    scores, sizes = embeddings.principal_components(centred, rank)
+    noise = max((centred.var(0).sum() - sizes @ sizes) / (D - rank), 1e-3)
+    variances = np.maximum(sizes**2, noise)
+    axes = centred.T @ scores / n * np.sqrt(variances - noise) / variances
+    return table - (centred - centred @ axes @ axes.T) / (1 - (axes**2).sum(1))

@@ -10,6 +10,7 @@ from nlfa.learning.marginals import piled
 from nlfa.messages import KindError
 from nlfa.model.packed import Floats
 from nlfa.table.columns import LEVELS, NUMBER, Column
+from nlfa.table.words import censored_code
 
 AUTO, UNUSED = "auto", "unused"
 MOST_ANSWERS, CELLS_PER_ANSWER = 20, 4  # so few values, each repeated so often, are ordered answers
@@ -92,6 +93,7 @@ def _domain(j: int, column: Column, kind: str, values: Floats, counts: np.ndarra
     bounded = piled(counts) if len(values) > 1 else [False]
     low = values[0] if bounded[0] and -1 not in sides else 0.0 if values[0] >= 0 else -np.inf
     high = values[-1] if bounded[-1] and 1 not in sides else np.inf
+    values = np.setdiff1d(values, [censored_code(*limit) for limit in column.limits])
     with np.errstate(over="ignore"):
         rounded = (
             k for k in range(MOST_DECIMALS + 1) if np.allclose(values.round(k), values, 1e-7 / 10**k, 0)
