@@ -181,6 +181,11 @@ def test_any_value_that_repeats_far_from_the_rest_may_be_a_code(read, code):
     assert not read([["a", "b"], *answers, [code, 1]]).warnings
 
 
+def test_a_code_in_many_columns_gets_one_warning(read):
+    (warning,) = read([list("abcdefghi"), *VALUES, *[[-200] * 9] * 3]).warnings
+    assert "'e' and 4 more hold -200" in warning and "--missing=-200" in warning
+
+
 def test_the_top_of_a_negative_column_is_no_code(read):
     assert not read([["a", "b"], *([-a, 0.5] for a in [1, 1, 4, 4, 9, 9, *range(20, 50, 2)])]).warnings
 

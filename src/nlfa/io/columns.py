@@ -312,7 +312,7 @@ class Profile:
         if column.measured:
             self._refuse_unusable(source)
             strays = f"Column {shown(self.name)} holds numbers, so {self._strays(source)} counted as missing."
-            return [strays] * bool(self.words) + self.codes.warnings(self.name)
+            return [strays] * bool(self.words)
         if column.kind in ("id", "date"):
             return []
         found = level_warnings(self.name, column.levels)

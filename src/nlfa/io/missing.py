@@ -1,14 +1,14 @@
 """How a file marks its holes: the codes that the user names, and the numbers that look like such codes."""
 
 import shlex
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nlfa.io.names import name_key
-from nlfa.io.options import shown
+from nlfa.io.options import listed, shown
 
 # Hardly ever measured, so they are suspect wherever they lie outside a column's other values.
 _FAR_CODES = (-99, -200, -999, -999.25, -999.9, -9999, -32768, -99999, 999, 999.9, 9999, 99999)
@@ -20,6 +20,7 @@ _NEAR_CODES = (
 _SHARE = 0.02  # of a column's numbers; a rarer code must lie a whole range away
 _GAP = 0.1  # of the other values' range: a smaller gap is what any tail has
 _RANGES_AWAY = 3  # any other value that repeats is suspect this many ranges beyond the rest
+_MOST_WARNINGS = 5  # of one code; more would bury every other warning
 _LEAST_NUMBERS = 20  # fewer leave gaps everywhere
 
 
@@ -109,11 +110,29 @@ class SuspectCodes:
                 high = max(high, code)
         return low, high
 
-    def warnings(self, name: str) -> list[str]:
-        counts = self.counts + self.ends
-        return [
-            f"Column {shown(name)} is {code:.10g} in {counts[code]:,} of its {self.total:,} values, "
+    def warning(self, name: str, code: float) -> str:
+        count = self.counts[code] + self.ends[code]
+        return (
+            f"Column {shown(name)} is {code:.10g} in {count:,} of its {self.total:,} values, "
             f"apart from the rest. If that marks a missing value, give --missing={code:.10g}, "
             f"or --missing={shlex.quote(f'{name}={code:.10g}')} for this column alone."
-            for code in self.suspects()
-        ]
+        )
+
+
+def code_warnings(columns: Mapping[str, SuspectCodes]) -> list[str]:
+    """One for each suspect code of each column, or a single one for a code that many columns share."""
+    holders = defaultdict(list)
+    for name, codes in columns.items():
+        for code in codes.suspects():
+            holders[code].append(name)
+    found = []
+    for code, names in holders.items():
+        if len(names) <= _MOST_WARNINGS:
+            found += [columns[name].warning(name, code) for name in names]
+        else:
+            found.append(
+                f"Columns {listed(list(map(shown, names)))} hold {code:.10g}, apart from their other values. "
+                f"If that marks a missing value, give --missing={code:.10g}, or --missing=COLUMN={code:.10g} "
+                "for one column."
+            )
+    return found
