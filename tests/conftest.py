@@ -4,6 +4,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from states import KINDS, random_state
 
+from nlfa.imputation import members
+
 # The first example may wait for the kernels to compile, so nothing is timed.
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -32,3 +34,9 @@ def pytest_itemcollected(item):
 def state(request):
     """A random posterior for each phase, noise model and prior, with and without holes."""
     return random_state(**KINDS[request.param])
+
+
+@pytest.fixture
+def small_ensemble(monkeypatch):
+    """An imputer with only its quickest members, for tests of what goes in and comes out."""
+    monkeypatch.setattr(members, "RECIPES", tuple(r for r in members.RECIPES if not r.clustered))

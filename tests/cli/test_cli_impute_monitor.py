@@ -18,7 +18,7 @@ def holey(tmp_path):
     return saved(TRUTH.mask(HOLES), tmp_path / "holey.csv", float_format="%.5f")
 
 
-def test_holes_are_filled_and_other_cells_keep_their_spelling(holey, tmp_path):
+def test_holes_are_filled_and_other_cells_keep_their_spelling(holey, tmp_path, small_ensemble):
     result = succeeds("impute", holey, "--out", tmp_path / "full.csv")
     before, after = (pd.read_csv(path, dtype=str) for path in (holey, tmp_path / "full.csv"))
     pd.testing.assert_frame_equal(after.mask(HOLES), before)
@@ -37,14 +37,14 @@ def test_intervals_hold_the_fill_and_mostly_the_truth(holey, tmp_path):
     assert (full["site_probability"][~HOLES[:, 2]] == 1).all() and full["site_probability"].min() < 1
 
 
-def test_a_file_with_decimal_commas_is_written_back_so(holey, tmp_path):
+def test_a_file_with_decimal_commas_is_written_back_so(holey, tmp_path, small_ensemble):
     other = saved(TRUTH.mask(HOLES), tmp_path / "other.csv", sep=";", decimal=",")
     succeeds("impute", holey, "--out", tmp_path / "a.csv")
     succeeds("impute", other, "--out", tmp_path / "b.csv")
     pd.testing.assert_frame_equal(read(tmp_path / "b.csv", sep=";", decimal=","), read(tmp_path / "a.csv"))
 
 
-def test_bounds_hold_for_fills_and_leave_observed_cells(holey, tmp_path):
+def test_bounds_hold_for_fills_and_leave_observed_cells(holey, tmp_path, small_ensemble):
     succeeds("impute", holey, "--out", tmp_path / "full.csv", "--max", "0.5", "--min", "a=0")
     full = read(tmp_path / "full.csv")
     assert full[COLUMNS].to_numpy()[HOLES[:, 3:]].max() == 0.5 and full["a"][HOLES[:, 3]].min() == 0

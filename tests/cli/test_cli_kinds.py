@@ -162,7 +162,7 @@ def test_the_monitor_blames_a_wrong_rating_and_a_false_limit(tmp_path):
     assert_allclose(read(tmp_path / "s.csv")["score"], read(tmp_path / "out" / "scores.csv")["score"], 1e-4)
 
 
-def test_fills_have_their_columns_precision_and_range_and_limits_stay(tmp_path):
+def test_fills_have_their_columns_precision_and_range_and_limits_stay(tmp_path, small_ensemble):
     truth = mixed().assign(answer=lambda f: f["c"].round().clip(-1, 1).astype("Int64"), trace="<0.1")
     truth["e"] = truth["e"].round(1)
     holes = (np.random.default_rng(3).random(truth.shape) < 0.15) & (np.arange(truth.shape[1]) > 2)
@@ -180,7 +180,7 @@ def test_fills_have_their_columns_precision_and_range_and_limits_stay(tmp_path):
     assert set(full["lead_high"][before["lead"] == "<1.5"]) == {"<1.5"}
 
 
-def test_whole_numbers_in_parquet_keep_their_type_when_filled(tmp_path):
+def test_whole_numbers_in_parquet_keep_their_type_when_filled(tmp_path, small_ensemble):
     frame = survey()[COLUMNS].assign(n=lambda f: (40 * f["a"] + 128).clip(0, 255).round().astype("UInt8"))
     frame.assign(n=frame["n"].mask(frame.index % 9 == 0)).to_parquet(tmp_path / "t.parquet")
     succeeds("impute", tmp_path / "t.parquet", "--out", tmp_path / "full.parquet")

@@ -26,7 +26,7 @@ HOLEY = NUMBERS.mask(np.random.default_rng(0).random(NUMBERS.shape) < 0.1)
 ESTIMATORS = nlfa.NonlinearFactorAnalysis, nlfa.Imputer, nlfa.Monitor
 ANSWERS = "transform", "transform", "score_samples"
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("small_ensemble")]
 
 MONEY = pd.ArrowDtype(pa.decimal128(9, 2))
 SIZES = pd.CategoricalDtype(["S", "M", "L", "XL"], ordered=True)
@@ -123,6 +123,13 @@ def test_another_librarys_frame_of_numbers_comes_back_as_its_own_kind_too(fitted
 def test_an_index_or_a_period_that_arrow_holds_is_no_measurement(frame, name):
     with pytest.raises(ValueError, match=f"'{name}' is not numeric"):
         nlfa.NonlinearFactorAnalysis().fit(pa.table(frame))
+
+
+def test_a_polars_enum_keeps_its_order_and_its_type():
+    sizes = [None, *SIZES.categories[np.digitize(NUMBERS["a"][1:], [-0.5, 0.5])]]
+    frame = pl.from_pandas(NUMBERS).with_columns(pl.Series("size", sizes, pl.Enum(list(SIZES.categories))))
+    model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(frame)
+    assert model.kinds_["size"] == "ordinal" and model.impute(frame).schema == frame.schema
 
 
 def test_a_lazy_polars_frame_is_refused_as_one():

@@ -143,6 +143,7 @@ def test_observed_cells_labels_and_index_come_back(tmp_path, source, output, see
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("small_ensemble")
 @pytest.mark.parametrize(
     ("source", "output"), [(".csv", ".parquet"), (".parquet", ".xlsx"), (".xlsx", ".csv")]
 )

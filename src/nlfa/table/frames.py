@@ -230,7 +230,13 @@ def _ordinary(cells: pd.Series) -> pd.Series:
     if not isinstance(cells.dtype, pd.ArrowDtype) or cells.dtype.kind in "biufmM":
         return cells
     array = pa.array(cells.array)
-    if pa.types.is_dictionary(array.type) or isinstance(array.type, pa.ExtensionType):
+    if pa.types.is_dictionary(array.type):  # older releases of Arrow cannot convert unsigned indices
+        array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        indices = array.indices.cast(pa.int32())
+        return pa.DictionaryArray.from_arrays(
+            indices, array.dictionary, ordered=array.type.ordered
+        ).to_pandas()
+    if isinstance(array.type, pa.ExtensionType):
         return array.to_pandas()
     return pd.Series(array.to_numpy(zero_copy_only=False), dtype=object)
 
