@@ -50,7 +50,8 @@ class Monitor(OutlierMixin, BlamingEstimator):
     of them, each scored by a model that was fitted without it.
 
     With `time`, a row is judged by what its past predicts, and small lasting changes of a column's level or
-    variance add up. The monitor then holds up to 10,000 of its latest normal rows.
+    variance add up. The monitor then holds up to 10,000 of its latest normal rows, and `kinds`, `noise`
+    and `prior` do not apply.
 
     Parameters
     ----------
@@ -58,8 +59,13 @@ class Monitor(OutlierMixin, BlamingEstimator):
         The share of normal rows that may raise an alarm. `set_params` changes it without a refit.
     n_components : "auto" or int, default="auto"
         The number of factors. With "auto" the cost decides.
-    noise : {"gaussian", "student"}, default="gaussian"
-        With "student", noisy training rows count for less.
+    kinds : str or dict, default="auto"
+        How each column is recorded: "gaussian", "real", "ordinal", "count" or "category". "auto" infers it,
+        also for the columns that a dict leaves out.
+    noise : {"gaussian", "student", "auto"}, default="gaussian"
+        With "student", noisy training rows count for less. The limit allows for heavy tails in any case.
+    prior : {"gaussian", "mixture", "auto"}, default="gaussian"
+        With "mixture" the factors are learned as clusters.
     time : None, True or str, default=None
         True takes the rows as a series in time: by a DatetimeIndex if there is one, and else in their order.
         A string names a column of stamps. A stamp without a row is a hole in time.
@@ -78,6 +84,8 @@ class Monitor(OutlierMixin, BlamingEstimator):
         The limit for the current `false_alarm_rate`. A lower score is an alarm.
     n_components_ : int
         The number of factors behind the normal rows.
+    kinds_ : dict
+        Each column's kind, by its name or, without names, by its position.
     periods_ : ndarray of shape (cycles,)
         With `time`, the length in steps of each cycle that was found, the strongest first.
     dynamics_ : {"none", "linear", "nonlinear"}
@@ -110,6 +118,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
         n_components: int | str = "auto",
         kinds: Any = "auto",
         noise: str = "gaussian",
+        prior: str = "gaussian",
         time: bool | str | None = None,
         series: str | None = None,
         n_jobs: int | None = None,
@@ -120,6 +129,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
         self.n_components = n_components
         self.kinds = kinds
         self.noise = noise
+        self.prior = prior
         self.time = time
         self.series = series
         self.n_jobs = n_jobs
@@ -149,7 +159,8 @@ class Monitor(OutlierMixin, BlamingEstimator):
         True
         """
         rate, rng = self._rate(), inputs.generator(self.random_state)
-        inputs.require_option("noise", self.noise, "gaussian", "student")
+        inputs.require_option("noise", self.noise, "gaussian", "student", "auto")
+        inputs.require_option("prior", self.prior, "gaussian", "mixture", "auto")
         with self._fitting() as (engine, progress):
             table: Any = self._open(X, least_rows=BLOCKS)
             count = inputs.factor_count(self.n_components, table.columns)
@@ -358,7 +369,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
             progress(f"Learning: {sweep.n_components} factors, cost {sweep.cost:.3f}")
 
         context = FitSettings(engine, TOL, MAX_ITER, count or 0, show)
-        options = Options(count, self.noise, kinds=sample.schema.model_kinds)
+        options = Options(count, self.noise, self.prior, sample.schema.model_kinds)
         found = calibrate(context, sample.z, options, rng, progress)
         self._surprise_ = Surprise(sample.schema, found.detector, found.tail)
         self._held_out_ = found.held_out
