@@ -32,7 +32,9 @@ def folder(tmp_path_factory):
     log.iloc[100:130] = np.nan
     new.iloc[60:70, 3] += 3
     saved(as_found(log), folder / "log.csv"), saved(as_found(new), folder / "new.csv")
-    succeeds("fit", folder / "log.csv", "--time", "date+time", "--factors", 2, "--out", folder / "fit", *QUICK)
+    succeeds(
+        "fit", folder / "log.csv", "--time", "date+time", "--factors", 2, "--out", folder / "fit", *QUICK
+    )
     return folder
 
 
@@ -44,7 +46,11 @@ def pictures(path):
 
 def test_fit_learns_the_cycle_and_its_model_is_applied_in_time(folder, tmp_path):
     summary = json.loads((folder / "fit/summary.json").read_text())
-    assert (summary["time"], summary["periods"], summary["columns_set_aside"]["Date"]) == ("Date+Time", [24], "time")
+    assert (summary["time"], summary["periods"], summary["columns_set_aside"]["Date"]) == (
+        "Date+Time",
+        [24],
+        "time",
+    )
     assert "The factors over time" in (folder / "fit/report.html").read_text()
     model = folder / "fit/model.nlfa"
     succeeds("denoise", folder / "log.csv", "--model", model, "--out", tmp_path / "clean.csv", *QUICK)
@@ -54,9 +60,23 @@ def test_fit_learns_the_cycle_and_its_model_is_applied_in_time(folder, tmp_path)
 
 def test_impute_fills_a_blackout_and_pictures_it(folder, tmp_path):
     out, page = tmp_path / "filled.csv", tmp_path / "filled.html"
-    succeeds("impute", folder / "log.csv", "--time", "Date+Time", "--out", out, "--intervals", "--report", page, *QUICK)
+    succeeds(
+        "impute",
+        folder / "log.csv",
+        "--time",
+        "Date+Time",
+        "--out",
+        out,
+        "--intervals",
+        "--report",
+        page,
+        *QUICK,
+    )
     filled = pd.read_csv(out)
-    assert rmse(filled["a"][100:130], TRUTH["a"][100:130]) < 0.2 and (filled["a_low"] < filled["a"])[100:130].all()
+    assert (
+        rmse(filled["a"][100:130], TRUTH["a"][100:130]) < 0.2
+        and (filled["a_low"] < filled["a"])[100:130].all()
+    )
     assert filled["Time"].equals(pd.read_csv(folder / "log.csv")["Time"])
     assert len(pictures(page)) == 5 and "Jan" in pictures(page)[0]
 
@@ -74,7 +94,9 @@ def test_forecast_finds_the_stamps_and_keeps_series_apart(tmp_path):
     path, out = saved(pd.concat(parts), tmp_path / "sites.csv"), tmp_path / "next.csv"
     succeeds("forecast", path, "--steps", 2, "--series", "site", "--out", out, *QUICK)
     found = pd.read_csv(out, parse_dates=["when"])
-    assert list(found["site"]) == list("xxyy") and list(found["when"]) == list(TRUTH.index[[100, 101, 101, 102]])
+    assert list(found["site"]) == list("xxyy") and list(found["when"]) == list(
+        TRUTH.index[[100, 101, 101, 102]]
+    )
 
 
 def test_monitor_writes_episodes_and_a_saved_one_gives_the_same(folder, tmp_path):
@@ -88,7 +110,9 @@ def test_monitor_writes_episodes_and_a_saved_one_gives_the_same(folder, tmp_path
     succeeds("monitor", "--model", first / "monitor.nlfa", new, "--out", second, *QUICK)
     for name in "episodes.csv", "alarms.csv", "scores.csv":
         assert (first / name).read_text() == (second / name).read_text()
-    assert "remembers its own" in refusal("monitor", "--model", first / "monitor.nlfa", new, "--out", second, "--time")
+    assert "remembers its own" in refusal(
+        "monitor", "--model", first / "monitor.nlfa", new, "--out", second, "--time"
+    )
 
 
 def test_without_time_there_is_a_hint_and_a_report(folder, tmp_path):

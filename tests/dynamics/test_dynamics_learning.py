@@ -38,14 +38,18 @@ def test_the_second_network_is_not_grown_for_linear_dynamics():
 @pytest.mark.parametrize("periods", [[24], [7.3], [24, 168]])
 def test_cycles_are_found_through_holes(periods):
     rng, t = np.random.default_rng(0), np.arange(1500)[:, None]
-    z = sum(np.sin(2 * np.pi * t / period + np.arange(3)) for period in periods) + 0.5 * wandering(rng, 1500, 3, 0.5)
+    z = sum(np.sin(2 * np.pi * t / period + np.arange(3)) for period in periods) + 0.5 * wandering(
+        rng, 1500, 3, 0.5
+    )
     z[rng.random(z.shape) < 0.1] = np.nan
     assert_allclose(sorted(Cycles.of(as_series(z)).periods), periods, rtol=0.002)
 
 
 @pytest.mark.parametrize("persistence", [0, 0.9, 0.999])
 def test_wandering_is_no_cycle(persistence):
-    found = [Cycles.of(as_series(wandering(np.random.default_rng(k), 600, 3, persistence))) for k in range(10)]
+    found = [
+        Cycles.of(as_series(wandering(np.random.default_rng(k), 600, 3, persistence))) for k in range(10)
+    ]
     assert not any(len(cycles.periods) for cycles in found)
 
 

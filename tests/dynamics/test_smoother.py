@@ -77,13 +77,18 @@ def kalman(model, z):
     smoothed = [(m, P)]
     for (_, _, m, P), (ahead, spread, _, _) in zip(steps[-2::-1], steps[:0:-1], strict=True):
         gain = P @ F.T @ np.linalg.pinv(spread, 1e-11, hermitian=True)
-        smoothed.append((m + gain @ (smoothed[-1][0] - ahead), P + gain @ (smoothed[-1][1] - spread) @ gain.T))
+        smoothed.append(
+            (m + gain @ (smoothed[-1][0] - ahead), P + gain @ (smoothed[-1][1] - spread) @ gain.T)
+        )
     means, covariances = map(np.array, zip(*smoothed[::-1], strict=True))
     return means @ reading.T + bias, reading @ covariances @ reading.T, np.array(distances), cost
 
 
 def test_a_linear_model_gets_the_kalman_smoothers_moments_and_evidence(model):
-    smoother, (means, covariances, _, cost) = Smoother(ENGINE, model, as_series(HOLEY)).settled(), kalman(model, HOLEY)
+    smoother, (means, covariances, _, cost) = (
+        Smoother(ENGINE, model, as_series(HOLEY)).settled(),
+        kalman(model, HOLEY),
+    )
     assert_allclose(smoother.path[LEAD:], means, atol=1e-6)
     assert_allclose(smoother.precision.variances()[LEAD:], covariances.diagonal(0, 1, 2), atol=1e-6)
     Q = model.Q
@@ -143,12 +148,16 @@ def test_with_both_networks_the_gradient_and_curvature_match_finite_differences(
     path, move = smoother.path, smoother.precision.draw(np.random.default_rng(0))
     away = path + 0.1 * move
     costs = [smoother._cost(away + size * move, bent.blocks)[0] for size in (-1e-6, 1e-6)]
-    assert (costs[1] - costs[0]) / 2e-6 == pytest.approx((smoother._cost(away, bent.blocks)[1] * move).sum(), 1e-5)
+    assert (costs[1] - costs[0]) / 2e-6 == pytest.approx(
+        (smoother._cost(away, bent.blocks)[1] * move).sum(), 1e-5
+    )
 
     def residuals(path):
         states = smoother.states(path)
         blocks = zip(bent.blocks, bent.parts, strict=True)
-        white = [b.innovations(smoother.series, states[:, part], smoother.waves) @ b.whitener for b, part in blocks]
+        white = [
+            b.innovations(smoother.series, states[:, part], smoother.waves) @ b.whitener for b, part in blocks
+        ]
         return np.concatenate([*map(np.ravel, white), states[LEAD - 1 :: -1].ravel() @ bent.start.whitener])
 
     # A draw is L^-T e, so under the precision L L' its square is that of e.

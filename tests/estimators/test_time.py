@@ -35,9 +35,12 @@ def reloaded(estimator, folder):
 
 def test_gaps_are_filled_far_better_than_by_lines_and_seen_cells_stay(model, imputer):
     truth, lines = TRUTH[:600].to_numpy(), LOG.interpolate(limit_direction="both").to_numpy()
+    partial = HOLES & ~HOLES.all(1, keepdims=True)
     for filled in imputer.transform(LOG), model.impute(LOG).to_numpy():
-        assert rmse(filled[HOLES], truth[HOLES]) < 0.6 * rmse(lines[HOLES], truth[HOLES])
-        assert rmse(filled[200:230, 0], truth[200:230, 0]) < 0.15  # the daily cycle goes on through a blackout
+        assert rmse(filled[partial], truth[partial]) < 0.3 * rmse(lines[partial], truth[partial])
+        assert (
+            rmse(filled[200:230, 0], truth[200:230, 0]) < 0.15
+        )  # the daily cycle goes on through a blackout
         assert_array_equal(filled[~HOLES], truth[~HOLES])
     assert imputer.periods_.tolist() == model.periods_.tolist() == [24] and imputer.dynamics_ == "linear"
     assert (imputer.error_ < 0.6 * imputer.baseline_error_).all()
@@ -144,7 +147,9 @@ def test_every_kind_of_column_is_filled_within_its_own_series(tmp_path):
     assert not filled.isna().any().any() and rmse(filled["heat"][rows], truth["heat"][rows]) < 0.35
     assert (filled["mode"] == truth["mode"])[rows].mean() > 0.75
     assert rmse(filled["rating"][rows], truth["rating"][rows]) < 0.6 * truth["rating"].std()
-    assert set(drawn["rating"]) <= {1, 2, 3, 4} and (drawn["calls"] % 1 == 0).all() and drawn["calls"].min() == 0
+    assert (
+        set(drawn["rating"]) <= {1, 2, 3, 4} and (drawn["calls"] % 1 == 0).all() and drawn["calls"].min() == 0
+    )
     assert_allclose(imputer.probabilities(X)["mode"].sum(axis=1), 1)
 
 
@@ -155,9 +160,15 @@ def test_stamps_and_labels_are_no_features_of_a_factor_model():
     assert list(model.feature_names_in_) == ["heat", "mode", "rating", "calls", "fixed"]
     filled, polars = model.impute(X), pl.from_pandas(X)
     assert_frame_equal(filled.drop(columns="heat"), X.drop(columns="heat"))
-    assert model.impute(polars).columns == list(X) and np.allclose(model.impute(polars)["heat"], filled["heat"])
+    assert model.impute(polars).columns == list(X) and np.allclose(
+        model.impute(polars)["heat"], filled["heat"]
+    )
     mean, low, _ = model.forecast(X[X["machine"] == 7], 3)
-    assert mean.index[0] == pd.Timestamp("2024-07-19") and mean["mode"].notna().all() and low["mode"].isna().all()
+    assert (
+        mean.index[0] == pd.Timestamp("2024-07-19")
+        and mean["mode"].notna().all()
+        and low["mode"].isna().all()
+    )
     assert model.forecast(polars.filter(machine=7), 3).mean["when"].to_list() == list(mean.index)
     with pytest.raises(ValueError, match="2 series"):
         model.forecast(X, 3)
@@ -171,7 +182,9 @@ def test_a_saved_model_gives_the_same_answers(model, tmp_path):
 
 
 def test_threads_do_not_change_the_result(imputer):
-    assert_array_equal(nlfa.Imputer(time=True, n_jobs=2, random_state=0).fit_transform(LOG), imputer.transform(LOG))
+    assert_array_equal(
+        nlfa.Imputer(time=True, n_jobs=2, random_state=0).fit_transform(LOG), imputer.transform(LOG)
+    )
 
 
 @pytest.mark.parametrize("kind", [nlfa.NonlinearFactorAnalysis, nlfa.Imputer, nlfa.Monitor])

@@ -86,7 +86,10 @@ def test_a_stream_in_pieces_scores_as_a_whole_also_through_a_file(monitor, stamp
 def test_series_are_watched_apart():
     X = pd.concat([plant(k, 400).reset_index().assign(machine=name) for k, name in enumerate("pq")])
     early = X["when"] < X["when"].iloc[300]
-    monitor, later = nlfa.Monitor(time="when", series="machine", random_state=0).fit(X[early]), X[~early].copy()
+    monitor, later = (
+        nlfa.Monitor(time="when", series="machine", random_state=0).fit(X[early]),
+        X[~early].copy(),
+    )
     later.iloc[150:160, 1] += 3
     assert_array_equal(monitor.score_samples(later)[:100], monitor.score_samples(later[:100]))
     worst = monitor.episodes(later).sort_values("score").iloc[0]

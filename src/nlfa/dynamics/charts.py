@@ -19,13 +19,13 @@ from scipy.signal import lfilter
 from nlfa.dynamics.kalman import Errors
 from nlfa.model.packed import Floats
 
-LEVEL_RATE, VARIANCE_RATE = 0.1, 0.05  # a variance takes more rows to measure than a level
+LEVEL_RATE, VARIANCE_RATE = 0.15, 0.05  # a variance takes more rows to measure than a level
 LEVEL_CLIP, VARIANCE_CLIP = 8.0, 3.0  # of r, so that one spike does not ring for long
 RATES = np.array([LEVEL_RATE, VARIANCE_RATE])
 HIGH = 0.95  # the quantile that sets a chart's scale
 # An accumulating chart has few independent values among n held-out rows, about n * rate / 2. So its scale is
-# widened by this much over the root of their number.
-DOUBT = 3.5
+# widened by this much over the root of their number. In normal running a level wanders more than a variance.
+DOUBT = np.array([5.0, 3.5])
 PULL = 5  # cells' worth of belief that a column's errors have the spread that the filter expects
 
 

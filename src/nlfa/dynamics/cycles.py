@@ -75,7 +75,9 @@ class _Spectrum:
             power = np.abs(fft.rfft(np.bincount(places % self._size, component, self._size))) ** 2
             typical = ndimage.median_filter(power[::FINENESS], NEARBY, mode="mirror") / np.log(2)
             typical = np.maximum(typical, 1e-9 * power.mean() + 1e-300)
-            self._power += power / np.interp(np.arange(len(power)) / FINENESS, np.arange(len(typical)), typical)
+            self._power += power / np.interp(
+                np.arange(len(power)) / FINENESS, np.arange(len(typical)), typical
+            )
         self._side_bands = 2 * self.resolution, 6 * self.resolution
         self._grid = np.arange(len(self._power)) / self._size
         self._open = self._grid >= FEWEST_TURNS * self.resolution
@@ -115,7 +117,10 @@ class _Spectrum:
         powers = self.power(near[:, None] * harmonics).sum(1)
         best = min(near[powers.argmax()], 0.5)
         period = round(1 / best)
-        if abs(1 / period - best) < self.resolution / 2 and self.power(harmonics / period).sum() > 0.8 * powers.max():
+        if (
+            abs(1 / period - best) < self.resolution / 2
+            and self.power(harmonics / period).sum() > 0.8 * powers.max()
+        ):
             return float(period)
         return float(1 / best)
 

@@ -13,7 +13,9 @@ from nlfa.dynamics.smoother import Smoother
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 
-PAIRS = 500  # of paths in a forecast: its spread is then right to about 3%
+# Of paths in a forecast, whose spread is then right to 10% or 3%. Pairs times steps times columns keeps to the
+# last number if it can, since a path remembers its own past.
+FEWEST_PAIRS, MOST_PAIRS, PATH_CELLS = 50, 500, 500_000
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,12 @@ class Ensemble:
         return smoother.path[:, :Q], smoother.precision.leading_covariances(Q)
 
     def forecast(self, engine: Engine, series: Series, steps: int) -> tuple[Floats, Floats]:
-        """The (steps, D) mean and standard deviation after the last row. The same past gives the same answer."""
+        """The (steps, D) mean and standard deviation after the last row. They are the same at each call."""
         assert self.forecasts
+        pairs = int(np.clip(PATH_CELLS // (steps * series.z.shape[1]), FEWEST_PAIRS, MOST_PAIRS))
         found = [
             simulated(
-                engine, self.members[k], series, series.ends[-1:], steps, PAIRS, np.random.default_rng(0)
+                engine, self.members[k], series, series.ends[-1:], steps, pairs, np.random.default_rng(0)
             )
             for k in self.forecasts.counted
         ]

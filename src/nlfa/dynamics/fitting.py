@@ -70,7 +70,9 @@ def fit(
         sweeps = FINISHING_SWEEPS if learner.model.blocks[0].network else RETURN_SWEEPS
         return learner.moved_to(series).advance(sweeps)
 
-    return Ensemble(_members(engine.map(finished, learners)), gaps, forecasts), np.where(hidden, fills, np.nan)
+    return Ensemble(_members(engine.map(finished, learners)), gaps, forecasts), np.where(
+        hidden, fills, np.nan
+    )
 
 
 def _learners(engine: Engine, task: Task, series: Series, rng: np.random.Generator) -> list[Learner]:
@@ -113,7 +115,7 @@ def _members(learners: list[Learner]) -> tuple[DynamicModel, ...]:
     members = [
         each.model
         if each.model.inverter or each.model.blocks[0].network
-        else each.remembering(LinearRegression(LEAD, basis))
+        else each.remembering(LinearRegression(LEAD, basis, random_walks=True))
         for each in learners
     ]
     members.insert(1, first.remembering(LinearRegression(LEAD, basis, crossed=False, random_walks=True)))

@@ -38,6 +38,7 @@ def simulated(
     )
     roots = [np.linalg.cholesky(block.covariance).T for block in blocks]
     means, variances = np.empty((2, len(origins), steps, series.z.shape[1]))
+    own = np.empty((0, *past[:, :, 0].shape))  # each path's changes since the origin, the latest first
     for step in range(steps):
         waves, luck = (
             model.cycles.waves(series.times[origins] + 1 + step),
@@ -46,9 +47,10 @@ def simulated(
         state = np.concatenate([luck, -luck])
         for block, part, root in zip(blocks, model.parts, roots, strict=True):
             state[..., part] = block.predicted(past[..., part], waves) + state[..., part] @ root
-        if len(memory):  # all paths share the memory of their mean
-            state += (changes * memory).sum(1)
-            changes = np.concatenate([(state - past[:, :, 0]).mean(0)[:, None], changes[:, :-1]], axis=1)
+        if len(memory):
+            known = changes[:, : max(len(memory) - step, 0)]
+            state += (known * memory[step:]).sum(1) + np.einsum("lpok,lk->pok", own, memory[: len(own)])
+            own = np.concatenate([(state - past[:, :, 0])[None], own[: len(memory) - 1]])
         past = np.concatenate([np.clip(state, -FARTHEST, FARTHEST)[:, :, None], past[:, :, :-1]], axis=2)
         y = past[:, :, 0, model.Q :] + model.outputs(past[:, :, 0])
         rows = y.reshape(-1, y.shape[-1])

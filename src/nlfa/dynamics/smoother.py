@@ -26,7 +26,7 @@ HALVINGS = 8  # of a step that would raise the cost
 FIRST_SITE_PRECISION = 3.0  # about what a yes or no tells of a standard normal y
 SITE_RATE = 0.7  # neighbours' sites are refreshed all at once, so each moves only part of the way
 MOST_SITE_WEIGHT = 1 - 1e-4
-MEMORY_STEPS, MEMORY_TOLERANCE = 25, 1e-4  # of conjugate gradients, likewise
+MEMORY_STEPS, MEMORY_TOLERANCE = 25, 1e-6  # of conjugate gradients, likewise
 CHUNK_NUMBERS = 1 << 21  # of the slopes that are held at once
 
 

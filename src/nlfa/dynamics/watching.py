@@ -21,7 +21,7 @@ BLOCKS = 5
 SWEEPS, REFIT_SWEEPS = 5, 3  # of the whole fit; and for a refit to forget its block
 # Nats per cell by which the model with factors must predict held-out rows better. Its hidden units have seen
 # those rows, and it raises more false alarms when a process wanders past its training range.
-CLEAR_GAIN = 0.05
+CLEAR_GAIN = 0.15
 
 
 @dataclass(frozen=True)

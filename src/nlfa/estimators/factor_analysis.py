@@ -47,7 +47,7 @@ from nlfa.table.training import FitResult, Recipe, continued, settling_rows, tra
 
 NOISE_FREE = 0.01  # of a column's standard deviation
 LEAST_SURPRISE = -1e-9  # a log chance; keeps a row that lies exactly on the model finite
-MOST_STEPS = 100_000  # of a forecast; each takes about a millisecond
+MOST_STEPS = 10_000  # of a forecast; each takes some milliseconds
 WEAK_SHARE = 0.01  # a factor is weak if it explains less of the variance than this,
 WEAK_DOUBT = 0.5  # or if a typical row leaves more than this share of its prior variance
 
@@ -619,7 +619,9 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         if self.n_components_ == 0:
             found.append(FitWarning("No factors were found: the columns look like independent noise."))
         if self.n_components_ > result.model.net.D:
-            many = f"{self.n_components_} factors are more than the {result.model.net.D} columns can tell apart"
+            many = (
+                f"{self.n_components_} factors are more than the {result.model.net.D} columns can tell apart"
+            )
             found.append(FitWarning(f"{many}; ask for fewer."))
         if self._series_ and not self._dynamics():
             found.append(FitWarning(training.UNORDERED))
