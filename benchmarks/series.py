@@ -31,7 +31,7 @@ def summarised(trial, seeds):
 
 
 def gaps(folder, seeds):
-    """RMSE in hidden cells, outages and blackouts; its ratio to the best peer's; and percent within 90% intervals."""
+    """RMSE in the gaps, its ratio to the best peer's, and the percent within 90% intervals."""
 
     def trial(name, seed):
         truth = series_problems.series(folder, name)
@@ -66,7 +66,7 @@ def forecast_trial(values, peers, seed):
 
 
 def forecasts(folder, seeds):
-    """RMSE of 12 steps from 40 origins in the last fifth; its ratio to the best peer's; percent within 90% intervals."""
+    """The same for forecasts of 12 steps from 40 origins in the last fifth of each series."""
 
     def trial(name, seed):
         def peers(rows):
@@ -83,7 +83,7 @@ def forecasts(folder, seeds):
 
 
 def chaos(_, seeds):
-    """The same for two Lorenz systems and an oscillator behind a network, with three systems for each seed."""
+    """Forecasts of two Lorenz systems and an oscillator behind a network; three systems for each seed."""
 
     def peers(rows):
         return {"VAR": series_peers.Autoregression(rows, 0), "kernel ridge": series_peers.kernel_ridge(rows)}
@@ -93,7 +93,7 @@ def chaos(_, seeds):
 
 
 def plant(folder, seeds):
-    """Tennessee Eastman: percent of faulty rows above the normal run's tenth-highest score, and at its own limit."""
+    """Tennessee Eastman: percent of faulty rows beyond the normal run's tenth-worst score, or the limit."""
     names = ["d00", *(f"d{fault:02}_te" for fault in range(22))]
     normal, *runs = (pd.read_csv(Path(folder, "tep", f"{name}.csv.gz")) for name in names)
     results = {}
@@ -127,8 +127,8 @@ def pump(folder, seeds):
 
 
 def seasons(folder, seeds):
-    """Air quality after 1,500 hours, moved on week by week: percent of rows with an alarm, and of lasting shifts of
-    two standard deviations in one sensor that are caught within six hours."""
+    """Air quality after 1,500 hours, moved on week by week: percent of rows with an alarm, and of lasting
+    shifts of two standard deviations in one sensor that are caught within six hours."""
     values, results = series_problems.table(folder, "air_quality").drop(columns="NMHC_gt").to_numpy(), {}
     sizes = SHIFT * np.nanstd(values[:FIRST_HOURS], axis=0)
     for seed in seeds:

@@ -1,4 +1,4 @@
-"""Simple rivals that use time. A filler returns the completed series; a forecaster, a function of the past."""
+"""Simple rivals that use time. A filler returns the whole series; a forecaster is a function of the past."""
 
 import numpy as np
 import pandas as pd

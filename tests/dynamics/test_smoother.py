@@ -54,7 +54,7 @@ def bent():
 
 
 def kalman(model, z):
-    """Rauch, Tung and Striebel's smoother. Returns the moments of (s, y), and the filter's distances and cost."""
+    """By Rauch, Tung and Striebel: the moments of (s, y), and the filter's distances and cost."""
     Q, K = model.Q, model.Q + z.shape[1]
     F, reading, bias = np.eye(LEAD * K, k=-K), np.eye(K, LEAD * K), np.zeros(K)
     for lag in range(LEAD):

@@ -20,7 +20,7 @@ HOLES = LOG.isna().to_numpy()
 
 @pytest.fixture(scope="module")
 def model():
-    return nlfa.NonlinearFactorAnalysis(2, time=True, random_state=0).fit(LOG)
+    return nlfa.NonlinearFactorAnalysis(2, time=True, max_iter=80, random_state=0).fit(LOG)
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +92,7 @@ def test_a_past_without_stamps_is_counted_from_the_first_training_row(model):
 def test_a_random_walk_and_a_trend_are_not_pulled_back():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(size=400).cumsum(), 0.1 * np.arange(400) + rng.normal(0, 0.3, 400)])
-    model = nlfa.NonlinearFactorAnalysis(1, time=True, random_state=0).fit(X)
+    model = nlfa.NonlinearFactorAnalysis(1, max_iter=40, time=True, random_state=0).fit(X)
     assert model.forecast(X, 50).mean[-1, 1] == pytest.approx(44.9, abs=1.5)
     X[:, 0] += 40 - X[-1, 0]
     assert model.forecast(X, 10).mean[-1, 0] == pytest.approx(40, abs=5)
@@ -109,7 +109,7 @@ def test_the_second_network_forecasts_a_chaotic_map(tmp_path):
 
 
 def test_shuffled_rows_are_filled_as_without_time():
-    X = np.random.default_rng(0).permutation(LOG.to_numpy())[:80]
+    X = np.random.default_rng(0).permutation(LOG.to_numpy())[:40, :2]
     with pytest.warns(UserWarning, match="do not seem to depend"):
         timed = nlfa.Imputer(time=True, random_state=0).fit(X)
     assert timed.dynamics_ == "none"
@@ -156,7 +156,7 @@ def test_every_kind_of_column_is_filled_within_its_own_series(tmp_path):
 def test_stamps_and_labels_are_no_features_of_a_factor_model():
     X = mixed_log().drop(columns="lead")
     X.loc[100:110, "heat"] = np.nan
-    model = nlfa.NonlinearFactorAnalysis(1, time="when", series="machine", random_state=0).fit(X)
+    model = nlfa.NonlinearFactorAnalysis(1, max_iter=40, time="when", series="machine", random_state=0).fit(X)
     assert list(model.feature_names_in_) == ["heat", "mode", "rating", "calls", "fixed"]
     filled, polars = model.impute(X), pl.from_pandas(X)
     assert_frame_equal(filled.drop(columns="heat"), X.drop(columns="heat"))

@@ -38,8 +38,8 @@ def forecast(arguments: Namespace, console: Console) -> None:
         console.stream(text_lines(batches))
         return
     outputs.publish_table(arguments.out, batches, console)
-    done = f"Wrote {counted(arguments.steps, 'step')} with {100 * arguments.level:g}% intervals to {arguments.out}."
-    console.say(*lines, *time_lines(model), done)
+    steps = f"{counted(arguments.steps, 'step')} with {100 * arguments.level:g}% intervals"
+    console.say(*lines, *time_lines(model), f"Wrote {steps} to {arguments.out}.")
 
 
 def _fitted(arguments: Namespace, console: Console) -> tuple[Any, Features, list[str]]:

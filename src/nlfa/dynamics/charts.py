@@ -73,5 +73,5 @@ class Charts:
         return result, result.scores(values).min(1)
 
     def scores(self, charts: Floats) -> Floats:
-        """For each chart, about the log of the chance of so high a value. The tail is taken to be logistic."""
+        """For each chart, the log of the chance of so high a value, if its tail is logistic."""
         return -np.logaddexp(0, np.log(HIGH / (1 - HIGH)) * (charts - self.centres) / self.scales)

@@ -90,7 +90,7 @@ class _Spectrum:
         return gammaincc(max(self.count, 1), TRUST * (self.power(frequencies) + self.count))
 
     def strongest(self, likely: Sequence[float]) -> float | None:
-        """The period of the highest peak that is not yet explained, or a likely one, if it is beyond chance."""
+        """The period of the highest unexplained peak, or else a likely one, if it is beyond chance."""
         peak = self._grid[np.argmax(self._power * self._open)]
         # The typical ordinate is poorly known at the lowest frequencies, so a peak there must be far higher.
         chance = (CHANCE * self.resolution) ** (1 if peak > NEARBY / 2 * self.resolution else 2)

@@ -13,8 +13,8 @@ from nlfa.dynamics.smoother import Smoother
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 
-# Of paths in a forecast, whose spread is then right to 10% or 3%. Pairs times steps times columns keeps to the
-# last number if it can, since a path remembers its own past.
+# Of paths in a forecast, whose spread is then right to 10% or 3%. Pairs times steps times columns keeps to
+# the last number if it can, since a path remembers its own past.
 FEWEST_PAIRS, MOST_PAIRS, PATH_CELLS = 50, 500, 500_000
 
 

@@ -9,7 +9,7 @@ from nlfa.model.packed import Floats, Indices
 from nlfa.table.clock import Timeline
 
 LONGEST_LULL = 10  # steps between two alarms of one episode
-LEAST_SHARE, MOST_BLAMED = 1 / 3, 5  # a column is named if it has this share of the worst one's blame
+LEAST_SHARE, MOST_BLAMED = 0.5, 5  # a column is named if its blame peaks at this share of the worst one's
 # An episode looks like drift if it crept up: most of so many rows before it, but no fewer than a third of
 # that number, already scored as low as this share of normal rows does.
 RUN_UP, UNEASY = 30, 0.15
@@ -39,8 +39,8 @@ def find(timeline: Timeline, scores: Floats, blame: Floats, limit: float, held_o
         shown = run.start + np.flatnonzero(scores[run])
         for rows in np.split(alarms, 1 + np.flatnonzero(np.diff(elapsed[alarms]) > LONGEST_LULL)):
             if len(rows):
-                totals, peak = blame[rows].sum(0), rows[scores[rows].argmin()]
-                worst = np.argsort(-totals, kind="stable")[:MOST_BLAMED]
+                peaks, peak = blame[rows].max(0), rows[scores[rows].argmin()]
+                worst = np.argsort(-peaks, kind="stable")[:MOST_BLAMED]
                 before = scores[shown[: np.searchsorted(shown, rows[0])][-RUN_UP:]]
                 episode = Episode(
                     series=label,
@@ -50,7 +50,7 @@ def find(timeline: Timeline, scores: Floats, blame: Floats, limit: float, held_o
                     alarms=len(rows),
                     score=scores[peak],
                     first_column=int(blame[rows[0]].argmax()),
-                    columns=worst[totals[worst] >= LEAST_SHARE * totals.max()],
+                    columns=worst[peaks[worst] >= LEAST_SHARE * peaks.max()],
                     drift=bool(3 * len(before) >= RUN_UP and np.median(before) < uneasy),
                 )
                 found.append(episode)

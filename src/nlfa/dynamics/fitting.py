@@ -50,7 +50,7 @@ class Task:
 def fit(
     engine: Engine, task: Task, rng: np.random.Generator, say: Callable[[str], None]
 ) -> tuple[Ensemble, Floats]:
-    """Also returns the (2, T, D) means and standard deviations of the held-out cells, with NaN in all others."""
+    """Also returns the (2, T, D) means and standard deviations of the held-out cells, among NaN."""
     series = task.series
     hidden = holdout.hidden_cells(series, np.array([kind.owner for kind in task.kinds]), rng)
     posed = series.without(hidden)

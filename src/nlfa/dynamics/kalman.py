@@ -19,6 +19,7 @@ from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 
 ITERATIONS = 2  # of linearising the network; the first starts from what the row says by itself
+SUSPECT, SUSPECTS = 5.0, 4  # if a cell lies so many standard deviations out, so many get a second look
 
 
 class Belief(NamedTuple):
@@ -74,7 +75,10 @@ class KalmanFilter:
                 found, belief = self._certain(z[t:stop], drives[t:stop], belief)
             else:
                 stop = t + 1
-                found, belief = self._updated(z[t], guesses[t], self._predicted(belief, drives[t]))
+                before = self._predicted(belief, drives[t])
+                found, belief = self._updated(z[t], guesses[t], before)
+                if model.Q and (found.pulls**2 * found.variances).max() > SUSPECT**2:
+                    self._reconsider(z[t], found, before, belief.mean[: model.Q])
             for whole, part in zip(errors, found, strict=True):
                 whole[t:stop] = part
             t = stop
@@ -99,6 +103,18 @@ class KalmanFilter:
         covariance[:K, :K], covariance[K:, K:] = weights.T @ across + innovation, belief.covariance[:-K, :-K]
         covariance[K:, :K], covariance[:K, K:] = across[:-K], across[:-K].T
         return Belief(np.append(belief.mean @ weights + drive, belief.mean[:-K]), covariance)
+
+    def _reconsider(self, row: Floats, found: Errors, before: Belief, factors: Floats) -> None:
+        """A faulty cell drags the factors to where the network has other slopes, which smears the blame.
+
+        So the chief suspects in `found` are each predicted afresh, without their own value.
+        """
+        squares = found.pulls**2 * found.variances
+        for j in np.argsort(-squares)[: min(SUSPECTS, int(np.count_nonzero(squares)))]:
+            without = self._updated(np.where(np.arange(len(row)) == j, np.nan, row), factors, before)[0]
+            gain = max(float(found.distances - without.distances), 0)
+            found.expected[j], found.variances[j] = without.expected[j], without.variances[j]
+            found.pulls[j] = np.sign(row[j] - found.expected[j]) * np.sqrt(gain / found.variances[j])
 
     def _updated(self, row: Floats, factors: Floats, belief: Belief) -> tuple[Errors, Belief]:
         model, Q, K, seen = self.model, len(factors), len(factors) + len(row), np.flatnonzero(~np.isnan(row))

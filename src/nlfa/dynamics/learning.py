@@ -130,7 +130,7 @@ class Learner:
         smoother.model = replace(model, blocks=tuple(blocks), start=Start.of(smoother.series, self.paths[0]))
 
     def _refitted(self, inverter: Inverter) -> Inverter:
-        """With the output weights A that suit the paths' factors. The paths' noise becomes what they leave."""
+        """With the output weights A that suit the paths' factors. Their noise becomes what is left."""
         net, rows, Q = inverter.net, self.smoother.series.rows, self.model.Q
         hidden = [np.column_stack([np.ones(len(path)), net.hidden(path[:, :Q])]) for path in self.paths]
         inputs = np.vstack([each[rows] for each in hidden])

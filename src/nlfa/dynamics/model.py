@@ -9,6 +9,7 @@ likelihood says how y is recorded, as it does without time.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -94,7 +95,7 @@ class DynamicModel:
         hidden = Outputs(mean, np.zeros(mean.shape), np.maximum(variance, 1e-12))
         mean, variance = mean.copy(), hidden.noise.copy()
         for likelihood in self.likelihoods:
-            own = np.ix_(np.isnan(z[:, likelihood.columns]).any(1), likelihood.columns)
+            own: Any = np.ix_(np.isnan(z[:, likelihood.columns]).any(1), likelihood.columns)
             mean[own], variance[own] = likelihood.moments(z[own], Outputs(*(part[own] for part in hidden)))
         return mean, np.maximum(variance, 1e-12)
 

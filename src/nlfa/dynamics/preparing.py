@@ -32,7 +32,7 @@ def learnable(series: Series) -> Series:
         return series.excerpt([(shown[0], shown[-1] + 1)])
     length = MOST_ROWS // SPANS
     firsts = np.linspace(0, len(shown) - length, SPANS).astype(int)
-    return series.excerpt([(shown[first], shown[first + length - 1] + 1) for first in firsts])
+    return series.excerpt(list(zip(shown[firsts], shown[firsts + length - 1] + 1, strict=True)))
 
 
 def order_matters(series: Series) -> bool:

@@ -58,7 +58,7 @@ def memory_basis(period: float | None) -> Floats:
     turns = np.round(period * np.arange(1, 1 + min(TURNS, (len(ages) - 2) // period))).astype(int) - 1
     for fading in FADING:
         comb = np.bincount(turns, fading ** np.arange(len(turns)), len(ages))
-        comb /= np.linalg.norm(comb)
+        comb = comb / np.linalg.norm(comb)
         shapes += [comb, np.roll(comb, 1), np.roll(comb, -1)]
         shapes += [np.convolve(np.roll(comb, 1), _fading(ages, span))[: len(ages)] for span in SPANS[:2]]
         shapes.append(np.convolve(comb[::-1], _fading(ages, period / 8))[: len(ages)][::-1])

@@ -2,7 +2,7 @@
 
 The unknowns u are the factors, and the hidden values y that no cell gives exactly. Their cost is
 
-    C(u) = |whitened innovations|^2 / 2 + |whitened leads|^2 / 2 + sum over sites of precision (y - centre)^2 / 2
+    C(u) = (|whitened innovations|^2 + |whitened leads|^2 + sum over sites of precision (y - centre)^2) / 2
 
 and q(u) is the Gaussian at its minimum, with its Gauss-Newton curvature as the precision. For a linear model
 that is exactly the Kalman smoother's answer. But only holes and factors are solved for, so a cell that is

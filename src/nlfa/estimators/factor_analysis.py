@@ -680,7 +680,7 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
     def _restore(self, root: Section) -> None:
         super()._restore(root)
         self._result_ = read_factor_model(root, self._schema_, self.wild_cells_)
-        self._series_ = self._timing_ and read_dynamics(root.section("dynamics"), self._schema_)
+        self._series_ = read_dynamics(root.section("dynamics"), self._schema_) if self._timing_ else None
         self._early_rows_ = (
             root.array("early_rows", None, self.n_features_in_) if "early_rows" in root else None
         )

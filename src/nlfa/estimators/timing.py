@@ -1,6 +1,6 @@
 """The parameters `time` and `series`: where a table keeps its stamps and its labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -40,7 +40,9 @@ class Timing:
             if name is not None and _column(_frame(X), name) is None:
                 raise ValueError(f"{parameter}={name!r} needs a data frame that has a column of that name.")
         stamps, labels = timing._cells(X)
-        return cls(timing.time, series, Clock.of(stamps, labels) if np.shape(stamps) != (0,) else Clock())
+        return (
+            timing if stamps is None or not len(stamps) else replace(timing, clock=Clock.of(stamps, labels))
+        )
 
     @staticmethod
     def require_memory(X: Any) -> None:

@@ -151,7 +151,7 @@ def draw_gap(
     found: dict[Any, Course], lines: list[np.ndarray], column: Any, level: float, ax: Axes | None
 ) -> Axes:
     """`lines` hold the column as it is, filled, and at the two ends of its intervals."""
-    spans = []
+    spans: list[tuple[int, int, Course]] = []
     for course in found.values():
         edges = np.flatnonzero(np.diff(np.isnan(lines[0][course.rows]), prepend=False, append=False))
         spans += [(first, stop, course) for first, stop in edges.reshape(-1, 2)] or [(0, 0, course)]

@@ -28,10 +28,11 @@ def filling_page(
     """`filled` counts the filled holes of each column. X is the whole table, if the imputer has `time`."""
     errors = zip(imputer.feature_names_in_, imputer.error_, imputer.baseline_error_, strict=True)
     columns = [
-        {"name": name, "filled": filled.get(name, 0), "errors": own, "trust": trust(*own), "levels": name in imputer.categories_}
+        {"name": name, "filled": filled.get(name, 0), "errors": own, "trust": trust(*own)}
+        | {"levels": name in imputer.categories_}
         for name, *own in errors
         if name not in (imputer.time, imputer.series)
-    ]  # fmt: skip
+    ]
     columns.sort(key=lambda column: -column["filled"])
     pictured, pictures = [each["name"] for each in columns if each["filled"] and not each["levels"]], {}
     if X is not None and pictured:

@@ -44,7 +44,7 @@ class Timeline:
 
 @dataclass(frozen=True)
 class Clock:
-    """A stamp's time is (reading - origin) / step. Dates are read in seconds from the origin, or in months."""
+    """A stamp's time is its distance from the origin in steps. Dates are read in seconds or in months."""
 
     unit: str = ROWS
     origin: float = 0  # for dates, a whole number of nanoseconds, which floating point would round
@@ -148,16 +148,16 @@ class Clock:
         """Each stamp comes so many steps after the one before."""
         if not spacings.all():
             raise ValueError(
-                f"The stamp {stamps[np.argmin(spacings)]} is repeated. Drop or merge the repeated rows; or, if "
+                f"The stamp {stamps[np.argmin(spacings)]} is repeated. Drop or merge the repeated rows. If "
                 "they come from separate runs or machines, name the column that tells those apart as the "
-                "series; or, if the clocks were set back, give the stamps their time zone."
+                "series. If the clocks were set back, give the stamps their time zone."
             )
         off = (np.abs(spacings - np.maximum(np.round(spacings), 1)) > IRREGULAR_STEPS) & (spacings < 10)
         if off.sum() > max(IRREGULAR_SHARE * len(off), 2):
             step = pd.Timedelta(self.step, "s") if self.unit in (NAIVE, ZONED) else f"{self.step:g}"
             raise ValueError(
-                f"The stamps are irregular: {off.mean():.0%} of them, such as {stamps[off.argmax()]}, are not "
-                f"a whole number of steps of {step} after the one before. Resample the rows to a regular step."
+                f"The stamps are irregular: {off.mean():.0%} of them, such as {stamps[off.argmax()]}, do not "
+                f"follow the one before by whole steps of {step}. Resample the rows to a regular step."
             )
 
 
