@@ -186,6 +186,14 @@ def test_a_code_in_many_columns_gets_one_warning(read):
     assert "'e' and 4 more hold -200" in warning and "--missing=-200" in warning
 
 
+@pytest.mark.parametrize("form", ["{k} - {word}", "{k}={word}", "({k}) {word}", "{word} ({k})"])
+def test_the_words_of_a_rating_may_be_numbered(read, form):
+    steps = [form.format(k=3 - k, word=word) for k, word in enumerate(["Never", "Sometimes", "Always"])]
+    assert read([["x", "often"], *([0.5, step] for step in steps[::-1] * 9)]).column("often").order == tuple(
+        steps
+    )
+
+
 def test_the_top_of_a_negative_column_is_no_code(read):
     assert not read([["a", "b"], *([-a, 0.5] for a in [1, 1, 4, 4, 9, 9, *range(20, 50, 2)])]).warnings
 

@@ -53,6 +53,7 @@ _SCALES = [
         ],
     )
 ]
+_NUMBERING = re.compile(r"^\(?\d+[ .:=)\u2013-]+| ?\(\d+\)$")  # as in "4 - Agree" or "Agree (4)"
 _LIMIT = re.compile(r"\s*(<=?|>=?|≤|≥)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
 # A censored cell is coded this much beyond its limit, which tells it from a value measured at the limit.
 NUDGE, NUDGE_AT_ZERO = 1e-3, 1e-6
@@ -61,6 +62,7 @@ NUDGE, NUDGE_AT_ZERO = 1e-3, 1e-6
 def ranks(levels: Sequence[Any]) -> tuple[int, ...]:
     """Each level's place from the lowest, if all are different steps of one rating scale. Else nothing."""
     words = [" ".join(str(level).casefold().replace("_", " ").split()) for level in levels]
+    words = [_NUMBERING.sub("", word) for word in words]
     for scale in _SCALES:
         steps = [scale.get(word, -1) for word in words]
         if len(set(steps)) == len(steps) > 1 and -1 not in steps:
