@@ -10,7 +10,7 @@ from nlfa.io.cells import CellReader, is_text, without_limit_sign
 from nlfa.io.columns import Column, Profile, hole_habits
 from nlfa.io.decimals import decimal_marks
 from nlfa.io.matrices import refuse_matrix
-from nlfa.io.missing import Marker, code_warnings, split_markers, unmatched_warning
+from nlfa.io.missing import Marker, SuspectCodes, code_warnings, split_markers, unmatched_warning
 from nlfa.io.names import match_each, match_names
 from nlfa.io.options import Dialect, ReadOptions, TableError, listed, shown
 from nlfa.io.source import Source
@@ -89,7 +89,7 @@ def _classify(source: Source, options: ReadOptions, needed: set[str], ignored: s
     used = match_each(options.used, source.names)
     columns = []
     warnings = []
-    codes = {}
+    codes: dict[str, SuspectCodes] = {}
     bare = True
     for profile, mark in zip(profiles, marks, strict=True):
         column = profile.column(source, profile.name in needed, profile.name in used, habits)
