@@ -5,7 +5,7 @@ nearby, is then exponentially distributed, unless a cycle has that frequency.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import fft, ndimage
@@ -23,6 +23,7 @@ HARMONIC_CHANCE = 1e-3  # likewise for one frequency that is named in advance
 FINENESS = 8  # ordinates between two Fourier frequencies
 NEARBY = 41  # Fourier frequencies that set the typical ordinate
 TAPER = 0.25  # of the rows fade in and out, so that a strong cycle does not leak into other frequencies
+SIDE_BANDS = np.array([2, 6])  # their least and greatest reach, in Fourier frequencies
 TRUST = 0.65  # discounts a peak for the error of that typical ordinate
 MOST_COMPONENTS = 8  # fainter ones add more noise than power
 SUBHARMONICS = 4, 3, 2  # the highest peak may be any of these harmonics of the true cycle
@@ -40,7 +41,7 @@ class Cycles:
     @classmethod
     def of(cls, series: Series, calendar: Sequence[float] = ()) -> "Cycles":
         """`calendar` holds periods that are likely in advance, such as a day's number of steps."""
-        spectrum, periods, frequencies = _Spectrum(series), list[float](), list[float]()
+        spectrum, periods, frequencies = _Spectrum(series, []), list[float](), list[float]()
         weeks: list[float] = []
         while len(periods) < MOST_CYCLES and (period := spectrum.strongest([*calendar, *weeks])):
             harmonics = np.arange(1, min(period / 2, MOST_FREQUENCIES) + 1e-9) / period
@@ -49,9 +50,17 @@ class Cycles:
             known = np.abs(harmonics[:, None] - frequencies) < spectrum.resolution / 2
             periods.append(period)
             frequencies += harmonics[wanted & ~known.any(1)].tolist()
-            spectrum.explain(period)
+            spectrum = _Spectrum(cls(np.array(periods), np.array(frequencies)).taken_from(series), periods)
             weeks = [] if calendar else [7 * periods[0]]  # the strongest cycle is often a day
         return cls(np.array(periods), np.array(frequencies[:MOST_FREQUENCIES]))
+
+    def taken_from(self, series: Series) -> Series:
+        """What the waves leave of each column. Holes in a strong cycle would else look like further ones."""
+        waves, z = self.waves(series.times), series.z.copy()
+        for column in z.T:
+            own = waves[seen := ~np.isnan(column)]
+            column -= waves @ np.linalg.solve(own.T @ own + 1e-3 * np.eye(len(own.T)), own.T @ column[seen])
+        return replace(series, z=z)
 
     def waves(self, times: Floats) -> Floats:
         """(..., 1 + 2 * frequencies): a constant, and then the cosine and the sine of each frequency."""
@@ -63,7 +72,7 @@ class Cycles:
 class _Spectrum:
     """The periodogram of the leading components, summed, on a fine grid of frequencies."""
 
-    def __init__(self, series: Series) -> None:
+    def __init__(self, series: Series, explained: Sequence[float]) -> None:
         rows = series.rows
         components = _whitened(series, rows)
         places = np.round(series.times[rows] - series.times[rows].min()).astype(np.int64)
@@ -78,9 +87,11 @@ class _Spectrum:
             self._power += power / np.interp(
                 np.arange(len(power)) / FINENESS, np.arange(len(typical)), typical
             )
-        self._side_bands = 2 * self.resolution, 6 * self.resolution
         self._grid = np.arange(len(self._power)) / self._size
         self._open = self._grid >= FEWEST_TURNS * self.resolution
+        for period in explained:  # a changing amplitude gives its harmonics side bands
+            harmonic = np.maximum(np.round(self._grid * period), 1) / period
+            self._open &= np.abs(self._grid - harmonic) > np.clip(0.1 / period, *SIDE_BANDS * self.resolution)
 
     def power(self, frequencies: Floats) -> Floats:
         return np.interp(frequencies, self._grid, self._power)
@@ -123,11 +134,6 @@ class _Spectrum:
         ):
             return float(period)
         return float(1 / best)
-
-    def explain(self, period: float) -> None:
-        """Closes the harmonics of this period, with the side bands that a changing amplitude gives them."""
-        harmonic = np.maximum(np.round(self._grid * period), 1)
-        self._open &= np.abs(self._grid - harmonic / period) > np.clip(0.1 / period, *self._side_bands)
 
 
 def _whitened(series: Series, rows: np.ndarray) -> Floats:
