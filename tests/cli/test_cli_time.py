@@ -14,6 +14,9 @@ from logs import plant, rmse
 from matplotlib.dates import ConciseDateFormatter
 
 import nlfa
+from nlfa.cli import stamps
+from nlfa.cli.console import Console
+from nlfa.io.reading import read_table
 
 HOSTILE = "=<b>$x$"
 TRUTH = plant(rows=500).round(3).rename(columns={"d": HOSTILE})
@@ -134,6 +137,20 @@ def test_bad_options_and_stamps_are_refused(folder, tmp_path):
     assert "must end in .html" in refusal("forecast", log, "--steps", 1, "--report", tmp_path / "page.csv")
     broken = saved(as_found(TRUTH[:40]).replace({"Time": {"05.00.00": "soon"}}), tmp_path / "broken.csv")
     assert "line 7, holds '01/01/2024 soon'" in refusal("fit", broken, "--time", "Date+Time", *out)
+
+
+@pytest.mark.parametrize(
+    ("step", "form"),
+    [
+        ("h", "%m/%d/%Y %H:%M"), ("h", "%d.%m.%y %H:%M"), ("h", "%m/%d/%y %I:%M %p"), ("h", "%d-%b-%Y %H:%M:%S"),
+        ("h", "%Y-%m-%d %H:%M:%S UTC"), ("D", "%Y%m%d"), ("D", "%Y.%m.%d"), ("MS", "%Y%m"), ("MS", "%m/%d/%Y"),
+    ],
+)  # fmt: skip
+def test_the_usual_spellings_of_stamps_are_read(step, form, tmp_path):
+    truth, console = pd.date_range("2024", periods=60, freq=step), Console()
+    table = read_table(saved(pd.DataFrame({"date": truth.strftime(form), "x": 1.5}), tmp_path / "stamps.csv"))
+    assert list(stamps.keys(table, "date", None, console)["date"].dt.tz_localize(None)) == list(truth)
+    assert stamps.regular(table) == "date" and not console.warnings
 
 
 def test_plots_have_time_axes_and_break_where_rows_are_absent(folder):

@@ -1,6 +1,9 @@
 """Reads the columns that `--time` and `--series` name, and suggests `--time` where it would help."""
 
+import re
 import warnings
+from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +16,8 @@ from nlfa.io.options import shown
 from nlfa.io.table import Batch, Table
 
 HINT_ROWS, FEWEST_ROWS, REGULAR_SHARE = 500, 20, 0.8  # of the first rows, so many must be evenly spaced
-_ZONE = r":\d\d(?:\.\d+)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
+_COMPACT = r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d|)"  # 20240331, or 202403
+_ZONE = r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
 
 
 def parts(table: Table, time: str) -> list[str]:
@@ -46,8 +50,9 @@ def regular(table: Table) -> str | None:
     rows = next(table.batches())
     rows = rows.take(np.arange(min(len(rows.rows), HINT_ROWS)))
     for names in *([name] for name in dates), *map(list, pairwise(dates)):
-        if _evenness(_stamps(table, rows, names, None)) >= REGULAR_SHARE:
-            return "+".join(names)
+        with suppress(ValueError, OverflowError):  # nobody has asked for these dates to be read
+            if _evenness(_stamps(table, rows, names, None)) >= REGULAR_SHARE:
+                return "+".join(names)
     return None
 
 
@@ -67,35 +72,35 @@ def written(times: pd.Index) -> pd.Index:
 
 
 def _stamps(table: Table, rows: Batch, names: list[str], console: Console | None) -> pd.Series:
-    """Numbers or dates. A cell that is neither gets NaN."""
-    text = pd.Series(rows.labels(names[0]), dtype="string")
-    if len(names) > 1:
-        clock = pd.Series(rows.labels(names[1]), dtype="string").str.replace(
-            r"^\S+ (?=\d\d?:)", "", regex=True
-        )
-        text = text.str.replace(r"[ T]00:00:00(\.0+)?$", "", regex=True) + " " + clock
-    elif table.column(names[0]).numeric and not text.str.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d").all():
+    """Numbers or dates. A time of day alone becomes its seconds, and a cell that is no stamp NaN."""
+    text, *clock = (pd.Series(rows.labels(name), dtype="string") for name in names)
+    if clock:  # a spreadsheet may have given the date a midnight, and the time a day
+        text = text.str.replace(r"[ T]00:00:00(\.0+)?$", "", regex=True)
+        text += " " + clock[0].str.replace(r"^\S+ (?=\d\d?:)", "", regex=True)
+    elif text.str.fullmatch(_COMPACT).all():
+        text = text.str.replace(_COMPACT, r"\1-\2-\3", regex=True).str.removesuffix("-")
+    elif table.column(names[0]).numeric:
         return pd.Series(rows.numbers(names)[:, 0])
+    elif text.str.fullmatch(r"\d+:\d\d(:\d\d(\.\d+)?)?").all():
+        return pd.to_timedelta(text.where(text.str.count(":") > 1, text + ":00")).dt.total_seconds()
     text = text.str.replace(r" (\d\d?)\.(\d\d)\.(\d\d)$", r" \1:\2:\3", regex=True)
-    utc, first = bool(text.str.contains(_ZONE).any()), next(iter(text.dropna()), "")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # about the order of day and month, which is tried here
-        formats = [guess_datetime_format(first, day_first) or "mixed" for day_first in (True, False)]
-        orders = (
-            [(None, "ISO8601")]
-            if first[:4].isdigit() and first[4:5] not in ("/", ".")
-            else zip((True, False), formats, strict=True)
-        )
-        found = [
-            pd.to_datetime(text, format=form, dayfirst=bool(day), errors="coerce", utc=utc)
-            for day, form in orders
-        ]
+    found = _readings(text.str.replace(r" ?(UTC|GMT)$", "Z", regex=True))
     merits = [(dates.count(), _evenness(dates)) for dates in found]
-    if console and len(found) > 1 and merits[0] == merits[1] and not found[0].equals(found[1]):
-        console.warn(
-            f"The dates in {shown(names[0])} could have the day or the month first. The day was taken."
-        )
+    if console and merits[0] == merits[-1] and not found[0].equals(found[-1]):
+        console.warn(f"The dates in {shown(names[0])} were read with the day first, but may have the month.")
     return found[merits.index(max(merits))]
+
+
+def _readings(text: pd.Series) -> list[pd.Series]:
+    """With the day first and with the month first, unless the year is."""
+    first = next(iter(text.dropna()), "")
+    read = partial(pd.to_datetime, text, errors="coerce", utc=bool(text.str.contains(_ZONE).any()))
+    if re.match(r"\d{4}-", first):
+        return [read(format="ISO8601")]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # pandas would comment on the order that does not fit
+        orders = [False] if first[:4].isdigit() else [True, False]
+        return [read(format=guess_datetime_format(first, day) or "mixed", dayfirst=day) for day in orders]
 
 
 def _evenness(stamps: pd.Series) -> float:

@@ -87,6 +87,7 @@ class _Spectrum:
             self._power += power / np.interp(
                 np.arange(len(power)) / FINENESS, np.arange(len(typical)), typical
             )
+        self._explained = explained
         self._grid = np.arange(len(self._power)) / self._size
         self._open = self._grid >= FEWEST_TURNS * self.resolution
         for period in explained:  # a changing amplitude gives its harmonics side bands
@@ -106,8 +107,9 @@ class _Spectrum:
         # The typical ordinate is poorly known at the lowest frequencies, so a peak there must be far higher.
         chance = (CHANCE * self.resolution) ** (1 if peak > NEARBY / 2 * self.resolution else 2)
         certain = self._open.any() and self.chances(peak) < chance
+        most = MOST_FREQUENCIES if self._explained else FIRST_HARMONICS  # a week shows beside a day's peaks
         for period in likely:
-            harmonics = np.arange(1, min(period / 2, FIRST_HARMONICS) + 1e-9) / period
+            harmonics = np.arange(1, min(period / 2, most) + 1e-9) / period
             if len(harmonics) and self._is_open(harmonics[0]):
                 own = certain and np.abs(harmonics - peak).min() < self.resolution / 2
                 if own or (not certain and self.chances(harmonics[:2]).min() < HARMONIC_CHANCE):

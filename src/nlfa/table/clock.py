@@ -17,7 +17,7 @@ UNITS = {
     ZONED: "dates with a time zone",
     MONTHS: "dates",
 }
-HOUR, DAY = 3600.0, 86400.0
+HOUR, DAY, MONTH_DAYS = 3600.0, 86400.0, 365.25 / 12
 LONGEST_GAP = 200  # steps without a row; after more, the series starts afresh
 # A spacing is irregular if it lies so many steps from a whole number of them, and so many spacings may be.
 IRREGULAR_STEPS, IRREGULAR_SHARE = 0.3, 0.15
@@ -47,7 +47,7 @@ class Clock:
     """A stamp's time is its distance from the origin in steps. Dates are read in seconds or in months."""
 
     unit: str = ROWS
-    origin: float = 0  # for dates, a whole number of nanoseconds, which floating point would round
+    origin: float = 0  # for dates, a whole number of microseconds since 1970
     step: float = 1.0
 
     @classmethod
@@ -57,7 +57,7 @@ class Clock:
             return cls()
         dates = _dates(stamps)
         if isinstance(dates, pd.DatetimeIndex):
-            clock = cls(ZONED if dates.tz else NAIVE, int(dates.as_unit("ns").asi8.min()))
+            clock = cls(ZONED if dates.tz else NAIVE, int(dates.as_unit("us").asi8.min()))
         else:
             clock = cls(NUMBERS, float(dates.min()))
         spacings = clock._spacings(stamps, labels)
@@ -101,19 +101,18 @@ class Clock:
         if clock.unit == NUMBERS:
             whole = stamps.dtype.kind in "iu" and clock.step.is_integer()
             result = pd.Index(stamps[-1] + ahead.astype(int) if whole else last + ahead)
-            return (pd.to_timedelta(result, "s") if stamps.dtype.kind == "m" else result).rename(stamps.name)
+            return (_durations(result) if stamps.dtype.kind == "m" else result).rename(stamps.name)
         if clock.unit == MONTHS:
             ends = _dates(stamps[-12:]).is_month_end.all()
             offsets = (pd.offsets.MonthEnd(k) if ends else pd.DateOffset(months=k) for k in map(int, ahead))
             result = pd.DatetimeIndex([last + offset for offset in offsets])
         elif clock.step % DAY:
-            result = last + pd.to_timedelta(np.round(ahead * 1e9).astype(np.int64))
+            result = last + _durations(ahead)
         else:
-            result = last.tz_localize(None) + pd.to_timedelta(ahead, "s")
+            result = last.tz_localize(None) + _durations(ahead)
             result = result.tz_localize(last.tz, ambiguous=np.zeros(count, bool), nonexistent="shift_forward")
-        return (result.to_period(stamps.freq) if isinstance(stamps, pd.PeriodIndex) else result).rename(
-            stamps.name
-        )
+        result = result.to_period(stamps.freq) if isinstance(stamps, pd.PeriodIndex) else result
+        return result.rename(stamps.name)
 
     def _readings(self, stamps: pd.Index) -> Floats:
         dates = _dates(stamps)
@@ -124,7 +123,7 @@ class Clock:
             raise ValueError(f"The stamps are {UNITS[unit]}, but in the fit they were {UNITS[self.unit]}.")
         if unit == NUMBERS:
             return dates.to_numpy(float) - self.origin
-        return (dates.as_unit("ns").asi8 - int(self.origin)) / 1e9
+        return (dates.as_unit("us").asi8 - int(self.origin)) / 1e6
 
     def _spacings(self, stamps: pd.Index, labels: Any) -> Floats:
         readings, codes = self._readings(stamps), _series(labels, len(stamps))[0]
@@ -198,6 +197,10 @@ def _dates(stamps: pd.Index) -> Any:
     return stamps.total_seconds() if isinstance(stamps, pd.TimedeltaIndex) else stamps
 
 
+def _durations(seconds: Any) -> pd.TimedeltaIndex:
+    return pd.TimedeltaIndex(np.round(1e6 * np.asarray(seconds)).astype("timedelta64[us]"))
+
+
 def _series(labels: Any, n_rows: int) -> tuple[Indices, list[Any]]:
     if labels is None:
         return np.zeros(n_rows, np.intp), [None]
@@ -206,14 +209,10 @@ def _series(labels: Any, n_rows: int) -> tuple[Indices, list[Any]]:
 
 
 def _monthly(days: Floats) -> bool:
-    """Whether spacings are whole months. Those of four weeks are not, and drift through the calendar."""
-    months = np.round(days / 30.44)
-    return bool(
-        (months >= 1).all()
-        and (np.abs(days - 30.44 * months) < 4).all()
-        and (days % 7).any()
-        and np.ptp(days / months) > 0
-    )
+    """Whether spacings are whole months, whose lengths vary. Four weeks or 30 days are no month."""
+    months = np.round(days / MONTH_DAYS)
+    whole = (months >= 1) & (np.abs(days - MONTH_DAYS * months) < 4)
+    return bool(whole.all() and np.ptp(days / months) > 0)
 
 
 def _usual(spacings: Floats) -> float:
