@@ -19,7 +19,8 @@ MOST_COMPONENTS = 12
 # A suspect lies this many typical residuals, and this many of its column's deviations, from its prediction.
 RESIDUALS, SPREADS = 5.0, 1.2
 DRAGGED = 0.7  # of its row's worst miss; a smaller one may only be the prediction that a spike has dragged
-GROSS = 2.0  # deviations; if no suspect lies so far, they harm less than holes would slow the search
+EXTREME = 1.5  # deviations; a cell beyond such a prediction may only follow a cause farther than a line does
+GROSS = 2.3  # deviations; if no suspect lies so far, they harm less than holes would slow the search
 
 
 def suspects(values: Floats, candidates: Candidates) -> np.ndarray:
@@ -38,12 +39,14 @@ def suspects(values: Floats, candidates: Candidates) -> np.ndarray:
     columns = eligible.any(0)
     if not columns.any() or values.shape[1] < 2:
         return np.zeros(values.shape, bool)
-    misses = np.abs(scores - _given_others(np.clip(np.nan_to_num(scores), -3, 3)))
+    expected = _given_others(np.clip(np.nan_to_num(scores), -3, 3))
+    misses = np.abs(scores - expected)
     typical = np.nanmedian(np.where(eligible, misses, np.nan)[:, columns], axis=0) / ndtri(0.75)
     sizes = np.zeros(values.shape)
     sizes[:, columns] = np.where(eligible, misses, 0)[:, columns] / np.maximum(typical, SPREADS / RESIDUALS)
     eligible = sizes > np.maximum(RESIDUALS, DRAGGED * sizes.max(1, keepdims=True))
     eligible &= eligible.sum(1, keepdims=True) <= 1 + values.shape[1] // 10  # else the whole row is odd
+    eligible &= expected * np.sign(scores) < EXTREME
     return eligible & (misses[eligible] > GROSS).any()
 
 

@@ -93,9 +93,13 @@ def _domain(j: int, column: Column, kind: str, values: Floats, counts: np.ndarra
     bounded = piled(counts) if len(values) > 1 else [False]
     low = values[0] if bounded[0] and -1 not in sides else 0.0 if values[0] >= 0 else -np.inf
     high = values[-1] if bounded[-1] and 1 not in sides else np.inf
-    values = np.setdiff1d(values, [censored_code(*limit) for limit in column.limits])
-    with np.errstate(over="ignore"):
-        rounded = (
-            k for k in range(MOST_DECIMALS + 1) if np.allclose(values.round(k), values, 1e-7 / 10**k, 0)
-        )
-        return Domain(kind, float(low), float(high), next(rounded, None))
+    for limit in column.limits:
+        values = values[values != censored_code(*limit)]
+    return Domain(kind, float(low), float(high), _decimals(values))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _decimals(values: Floats) -> int | None:
+    shifted = values * 10.0 ** np.arange(MOST_DECIMALS + 1)[:, None]
+    whole = (np.abs(shifted - shifted.round()) <= 1e-7).all(1)
+    return int(whole.argmax()) if whole.any() else None
