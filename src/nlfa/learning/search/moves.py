@@ -116,16 +116,31 @@ def _faint_factors(run: Optimiser) -> int:
     return max(int(np.count_nonzero(strengths < SETTINGS.faint * strengths.mean())), 1)
 
 
+def _without_weakest(run: Optimiser, count: int, units: int, rng: np.random.Generator) -> VariationalState:
+    start = structure.whitened(run.point, run.moments())
+    start = structure.with_latents(start, np.sort(np.argsort(structure.signal(start))[count:]))
+    start = _with_units(run, start, units, rng)
+    return VariationalState.at_rest(start.net, start.latents)
+
+
+def with_far_fewer_factors(run: Optimiser, rng: np.random.Generator) -> Optimiser:
+    """Trades a whole tail of weak factors for many units. Dropped one by one, they prop each other up."""
+    strengths = np.sort(find_axes(run.net, run.point.latents.means, None).strengths)
+    count = int(np.count_nonzero(strengths.cumsum() < SETTINGS.tail * strengths.sum()))
+    if count < SETTINGS.shortest_tail:
+        return run
+    rival = run.branch(_without_weakest(run, count, run.net.H, rng), SETTINGS.new_parts)
+    rival = with_more_room(roughly_settled(rival), 0, rng)
+    return preferred(run, rival)
+
+
 def with_fewer_factors(run: Optimiser, rng: np.random.Generator) -> Optimiser:
     """Drops the weakest factors, several at once, while that pays. New units may take over their work."""
     nonlinear = run.net.Q > 0  # a network keeps at least one factor
     count = _faint_factors(run) if nonlinear else 1
     while (count := min(count, run.net.n_factors - nonlinear)) > 0:
-        start = structure.whitened(run.point, run.moments())
-        start = structure.with_latents(start, np.sort(np.argsort(structure.signal(start))[count:]))
-        if nonlinear:
-            start = _with_units(run, start, min(SETTINGS.spare_units * count, SETTINGS.most_spare_units), rng)
-        rival = _challenged(run, VariationalState.at_rest(start.net, start.latents))
+        units = nonlinear * min(SETTINGS.spare_units * count, SETTINGS.most_spare_units)
+        rival = _challenged(run, _without_weakest(run, count, units, rng))
         if rival is run:
             count //= 2
         else:
@@ -156,4 +171,4 @@ def with_more_room(run: Optimiser, most_factors: int, rng: np.random.Generator) 
 def improved(run: Optimiser, n_factors: int | None, most_factors: int, rng: np.random.Generator) -> Optimiser:
     """A network after trials of more room and of fewer factors. `n_factors`, if given, is kept."""
     run = with_more_room(run, n_factors or most_factors, rng)
-    return run if n_factors else with_fewer_factors(run, rng)
+    return run if n_factors else with_far_fewer_factors(with_fewer_factors(run, rng), rng)
