@@ -44,6 +44,7 @@ MOVES = {
     "more linear latents": (moves, "with_more_latents", _unchanged),
     "more units and factors": (moves, "with_more_room", _unchanged),
     "fewer factors": (moves, "with_fewer_factors", _unchanged),
+    "far fewer factors": (moves, "with_far_fewer_factors", _unchanged),
     "geodesic starts": (starts, "geodesic_starts", _no_starts),
 }
 

@@ -16,6 +16,7 @@ from nlfa.model.packed import Floats, Indices
 PILE_SHARE, BOUND_SHARE, LEAST_PILE = 0.1, 0.02, 5
 CANDIDATES = 28  # knots, evenly spread over the normal scores
 MOST_GAPS, GAP_RATIO = 8, 20.0  # a gap this much wider than its neighbours has a candidate at each end
+FEWEST_CELLS = 15  # fewer show no shape
 LEAST_TAIL = 4  # cells beyond the outermost knot
 FAR_FROM_GAUSSIAN = 0.1  # nats per cell; such a column gets knots enough for a smooth curve
 
@@ -47,6 +48,8 @@ def marginal(column: int, x: Floats, unit: float, limits: Floats) -> Marginal:
     levels, counts = np.unique(x[~np.isnan(x)], return_counts=True)
     piles = _piles(levels, counts, np.isin(levels, limits[:, 0]))
     n, cost = int(counts.sum()), knot_cost(counts.sum())
+    if n < FEWEST_CELLS and not len(piles) and not len(limits):
+        return Marginal(Real(np.array([column]), levels[[0, -1]], levels[[0, -1]], unit=unit, knot_cost=cost), 0.0)
     places, shares, forced = _candidates(levels, counts, piles)
     scores = ndtri(shares)
     fits = n * _segment_fits(places, scores, shares, open_ends=np.isinf(piles[:, 1:]).any(0))

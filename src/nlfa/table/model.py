@@ -46,9 +46,13 @@ class TableModel:
         if not net.likelihoods:
             noise = cells.noise_variance(net)
             return noise, np.clip(1 - noise, 0, 1) * (net.n_factors > 0)
-        means, variances = cells.given_factors(net, typical_factors(net))
-        noise = variances.mean(0)
-        return noise, means.var(0) / (means.var(0) + noise + 1e-300) * (net.n_factors > 0)
+        factors, sums = typical_factors(net), np.zeros((3, net.D))
+        for rows in chunks(net, len(factors)):
+            means, variances = cells.given_factors(net, factors[rows])
+            sums += means.sum(0), (means**2).sum(0), variances.sum(0)
+        mean, square, noise = sums / len(factors)
+        signal = np.maximum(square - mean**2, 0)
+        return noise, signal / (signal + noise + 1e-300) * (net.n_factors > 0)
 
     def factors(self, engine: Engine, codes: Floats, covariance: bool = False) -> tuple[Floats, ...]:
         """The factors' posterior means, standard deviations and, on request, covariances."""
