@@ -181,6 +181,19 @@ def test_any_value_that_repeats_far_from_the_rest_may_be_a_code(read, code):
     assert not read([["a", "b"], *answers, [code, 1]]).warnings
 
 
+def test_a_code_in_many_columns_gets_one_warning(read):
+    (warning,) = read([list("abcdefghi"), *VALUES, *[[-200] * 9] * 3]).warnings
+    assert "'e' and 4 more hold -200" in warning and "--missing=-200" in warning
+
+
+@pytest.mark.parametrize("form", ["{k} - {word}", "{k}={word}", "({k}) {word}", "{word} ({k})"])
+def test_the_words_of_a_rating_may_be_numbered(read, form):
+    steps = [form.format(k=3 - k, word=word) for k, word in enumerate(["Never", "Sometimes", "Always"])]
+    assert read([["x", "often"], *([0.5, step] for step in steps[::-1] * 9)]).column("often").order == tuple(
+        steps
+    )
+
+
 def test_the_top_of_a_negative_column_is_no_code(read):
     assert not read([["a", "b"], *([-a, 0.5] for a in [1, 1, 4, 4, 9, 9, *range(20, 50, 2)])]).warnings
 
