@@ -156,7 +156,9 @@ def test_the_plain_model_has_no_additions():
 def test_independent_columns_of_any_shape_have_no_factor():
     rng = np.random.default_rng(0)
     humps = rng.normal(rng.choice([-4, 0, 5], (600, 2)))
-    values = np.hstack([rng.lognormal(size=(600, 4)), humps, rng.poisson(0.7, (600, 2)), rng.random((600, 1))])
+    values = np.hstack(
+        [rng.lognormal(size=(600, 4)), humps, rng.poisson(0.7, (600, 2)), rng.random((600, 1))]
+    )
     assert nlfa.NonlinearFactorAnalysis(random_state=0).fit(values).n_components_ == 0
 
 

@@ -35,7 +35,9 @@ def test_the_imputer_fills_holes(tmp_path):
     imputer = fitted(nlfa.Imputer, holey, tmp_path)
     for member in imputer._filling_.predictor.members:
         assert_array_equal([type(each) is Laplace for each in member.net.likelihoods], [True] * 8)
-    assert rmse(KNOWN, imputer.transform(holey), hidden) < rmse(KNOWN, KNNImputer().fit_transform(holey), hidden)
+    assert rmse(KNOWN, imputer.transform(holey), hidden) < rmse(
+        KNOWN, KNNImputer().fit_transform(holey), hidden
+    )
 
 
 def test_the_monitor_catches_and_blames_a_broken_sensor(tmp_path):

@@ -4,7 +4,6 @@ import json
 import re
 
 import numpy as np
-import pandas as pd
 import pytest
 from fixtures import make
 from numpy.testing import assert_allclose
@@ -19,7 +18,7 @@ each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.pare
 
 def opened(path):
     model = nlfa.load(path)
-    rows = make.columns_for(model, pd.read_csv(path.with_name("rows.csv")))
+    rows = make.new_rows(model, path.parent)
     return model, rows, json.loads(path.with_suffix(".json").read_text())
 
 

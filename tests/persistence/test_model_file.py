@@ -274,6 +274,9 @@ def entries(tree, prefix=""):
 def test_the_format_has_exactly_its_recorded_entries(path):
     """If this fails, the format has changed; see "Versions" in docs/model-file.md."""
     trees = [container.read(resaved(old.stem, path)) for old in OLDEST.glob("*.nlfa")]
+    for fixture in (make.FOLDER / f"version-{container.VERSION}").glob("*.nlfa"):
+        nlfa.load(fixture).save(path)
+        trees.append(container.read(path))
     found = {name.removeprefix("ensemble/members/N/") for tree in trees for name in entries(tree)}
     assert sorted(found) == (make.FOLDER / f"entries-{container.VERSION}.txt").read_text().split()
 

@@ -518,7 +518,9 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         if self.n_components_ == 0:
             found.append(FitWarning("No factors were found: the columns look like independent noise."))
         if self.n_components_ > result.model.net.D:
-            many = f"{self.n_components_} factors are more than the {result.model.net.D} columns can tell apart"
+            many = (
+                f"{self.n_components_} factors are more than the {result.model.net.D} columns can tell apart"
+            )
             found.append(FitWarning(f"{many}; ask for fewer."))
         if result.stopped:
             found.append(ConvergenceWarning(f"The fit did not converge: {result.stopped}."))

@@ -49,7 +49,9 @@ def marginal(column: int, x: Floats, unit: float, limits: Floats) -> Marginal:
     piles = _piles(levels, counts, np.isin(levels, limits[:, 0]))
     n, cost = int(counts.sum()), knot_cost(counts.sum())
     if n < FEWEST_CELLS and not len(piles) and not len(limits):
-        return Marginal(Real(np.array([column]), levels[[0, -1]], levels[[0, -1]], unit=unit, knot_cost=cost), 0.0)
+        return Marginal(
+            Real(np.array([column]), levels[[0, -1]], levels[[0, -1]], unit=unit, knot_cost=cost), 0.0
+        )
     places, shares, forced = _candidates(levels, counts, piles)
     scores = ndtri(shares)
     fits = n * _segment_fits(places, scores, shares, open_ends=np.isinf(piles[:, 1:]).any(0))
