@@ -45,6 +45,12 @@ def test_cycles_are_found_through_holes(periods):
     assert_allclose(sorted(Cycles.of(as_series(z)).periods), periods, rtol=0.002)
 
 
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_a_clean_cycle_is_found_too(noise):
+    z = np.random.default_rng(0).normal(np.sin(np.arange(200) * np.pi / 3), noise)[:, None]
+    assert Cycles.of(as_series(z)).periods.tolist() == [6]
+
+
 @pytest.mark.parametrize("persistence", [0, 0.9, 0.999])
 def test_wandering_is_no_cycle(persistence):
     found = [

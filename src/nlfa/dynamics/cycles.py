@@ -1,6 +1,6 @@
 """Finds the cycles of a series, which the dynamics then take as known inputs.
 
-Each column is whitened by its own last rows. An ordinate of its periodogram, divided by the typical one
+Each column is whitened by its own last row. An ordinate of its periodogram, divided by the typical one
 nearby, is then exponentially distributed, unless a cycle has that frequency.
 """
 
@@ -12,7 +12,7 @@ from scipy import fft, ndimage
 from scipy.signal.windows import tukey
 from scipy.special import gammaincc
 
-from nlfa.dynamics.series import Series, interpolated, lagged
+from nlfa.dynamics.series import Series, interpolated
 from nlfa.model.packed import Floats
 
 MOST_CYCLES, MOST_FREQUENCIES = 3, 24
@@ -24,6 +24,7 @@ FINENESS = 8  # ordinates between two Fourier frequencies
 NEARBY = 41  # Fourier frequencies that set the typical ordinate
 TAPER = 0.25  # of the rows fade in and out, so that a strong cycle does not leak into other frequencies
 SIDE_BANDS = np.array([2, 6])  # their least and greatest reach, in Fourier frequencies
+EXPLAINED = 1e-4  # a column with smaller errors has only rounding left
 TRUST = 0.65  # discounts a peak for the error of that typical ordinate
 MOST_COMPONENTS = 8  # fainter ones add more noise than power
 SUBHARMONICS = 4, 3, 2  # the highest peak may be any of these harmonics of the true cycle
@@ -139,13 +140,13 @@ class _Spectrum:
 
 
 def _whitened(series: Series, rows: np.ndarray) -> Floats:
-    """The leading components of what each column's last two rows do not predict, with 0 in the holes."""
+    """The leading components of what each column's last row does not predict, with 0 in the holes.
+
+    Two rows would predict a clean cycle, and so hide it.
+    """
     path = interpolated(series.z)
-    past = lagged(path, rows, 2).transpose(2, 0, 1)
-    seen = ~np.isnan(series.z[rows]).T[:, :, None]
-    now = seen * path[rows].T[:, :, None]
-    weights = np.linalg.solve(past.mT @ (seen * past) + 1e-3 * np.eye(2), past.mT @ now)
-    errors = (now - seen * past @ weights)[:, :, 0].T
-    errors = np.clip(errors / np.maximum(errors.std(0), 1e-12), -4, 4)
+    now, past = (~np.isnan(series.z[rows]) * path[rows - lag] for lag in (0, 1))
+    errors = now - past * (now * past).sum(0) / ((past**2).sum(0) + 1e-3)
+    errors = np.clip(errors / np.where(errors.std(0) > EXPLAINED, errors.std(0), np.inf), -4, 4)
     sizes, axes = np.linalg.eigh(errors.T @ errors)
     return errors @ axes[:, sizes > 1e-6 * sizes[-1]][:, -MOST_COMPONENTS:]

@@ -14,7 +14,7 @@ from nlfa.dynamics.cycles import Cycles
 from nlfa.dynamics.ensemble import Ensemble
 from nlfa.dynamics.learning import Learner
 from nlfa.dynamics.model import DynamicModel
-from nlfa.dynamics.pooling import LENGTHS, Pool
+from nlfa.dynamics.pooling import LENGTHS, Pool, best_weights
 from nlfa.dynamics.regression import LinearRegression, memory_basis
 from nlfa.dynamics.series import LEAD, Series, run_lengths
 from nlfa.dynamics.simulation import simulated, unrest
@@ -24,7 +24,7 @@ from nlfa.learning.kinds import Candidates, ColumnKind
 from nlfa.learning.marginals import FAR_FROM_GAUSSIAN
 from nlfa.model.engine import Engine
 from nlfa.model.likelihoods import Likelihood
-from nlfa.model.packed import Floats, Indices
+from nlfa.model.packed import Floats
 
 SWEEPS, RETURN_SWEEPS = 6, 2  # without the held-out cells, and with them
 NETWORK_SWEEPS, MOST_ROUNDS = 8, 5  # the second network gets rounds of sweeps while it gains on its rival
@@ -32,7 +32,7 @@ FINISHING_SWEEPS = 40  # for a second network that has won; its forecasts keep i
 ROUND_GAIN = 0.01  # nats for each row and variable
 MOST_REMEMBERING, FEWEST_REMEMBERED = 100, 50  # columns that can afford a long memory; rows that need one
 PAST_SHARE = 0.8  # of the rows; forecasts are tried on the rest
-ORIGINS, TRIAL_PAIRS = 100, 16
+ORIGINS, TRIAL_PAIRS = 100, 16  # of forecasts in each of those two parts, and of each one's paths
 # Warps and networks go far astray once a series leaves its training range. So a member that has either takes
 # part in forecasts only if its error is below this share of that of the better plain member.
 CLEARLY = 0.9
@@ -62,7 +62,8 @@ def fit(
     members = _members(learners)
     holes = engine.map(lambda member: Smoother(engine, member, posed).settled().holes(), members)
     (means, variances), lengths = np.swapaxes(holes, 0, 1), run_lengths(np.isnan(posed.z))
-    gaps = Pool.of(np.where(hidden, series.z, np.nan), means, variances, lengths, np.ones(len(members), bool))
+    truth = np.where(hidden, series.z, np.nan)
+    gaps = Pool.of(best_weights(truth, means), truth, means, variances, lengths)
     fills = gaps.pooled(means[gaps.counted], variances[gaps.counted], lengths)
     forecasts = _tried(engine, members, series, split, rng) if task.forecasting else None
 
@@ -125,9 +126,12 @@ def _members(learners: list[Learner]) -> tuple[DynamicModel, ...]:
 def _tried(
     engine: Engine, members: Sequence[DynamicModel], series: Series, split: int, rng: np.random.Generator
 ) -> Pool:
-    """The pool that suits forecasts of the rows from `split` on."""
-    later = series.rows[series.rows >= split - 1]
-    origins: Indices = np.sort(rng.permutation(later)[:ORIGINS])
+    """Weighs the members by their forecasts of the rows from `split` on, which they have not seen.
+
+    Those rows may be calmer or wilder than most, so the widths also come from forecasts of earlier ones.
+    """
+    parts = np.split(series.rows, [np.searchsorted(series.rows, split - 1)])
+    origins = np.concatenate([np.sort(rng.permutation(part)[:ORIGINS]) for part in parts])
     steps, streams = np.arange(1, 1 + LENGTHS[-1]), rng.spawn(len(members))
     rows = np.minimum(origins[:, None] + steps, len(series) - 1)
     unbroken = series.ages[rows] == series.ages[origins, None] + steps
@@ -137,6 +141,11 @@ def _tried(
         return simulated(engine, members[k], series, origins, len(steps), TRIAL_PAIRS, streams[k])
 
     means, variances = np.swapaxes(engine.map(forecast, range(len(members))), 0, 1)
-    errors = np.nansum((means - truth) ** 2, axis=(1, 2, 3))
+    unseen = np.where(origins[:, None, None] >= split - 1, truth, np.nan)
+    errors, weights = (
+        np.nansum((means - unseen) ** 2, axis=(1, 2, 3)),
+        np.zeros((len(members), truth.shape[-1])),
+    )
     allowed = (errors < CLEARLY**2 * errors[:2].min()) | (np.arange(len(members)) < 2)
-    return Pool.of(truth, means, variances * unrest(members[0], series, origins), steps[:, None], allowed)
+    weights[allowed] = best_weights(unseen, means[allowed])
+    return Pool.of(weights, truth, means, variances * unrest(members[0], series, origins), steps[:, None])

@@ -88,12 +88,18 @@ class SeriesMonitor:
         return result if log.timeline.counted else result._after_window(engine)
 
     def moved_on(
-        self, engine: Engine, log: Log, rng: np.random.Generator, say: Callable[[str], None]
+        self,
+        engine: Engine,
+        log: Log,
+        most_factors: int | None,
+        rng: np.random.Generator,
+        say: Callable[[str], None],
     ) -> "SeriesMonitor":
-        """Learned afresh, with no more factors, from the window with these rows added."""
+        """Learned afresh from the window with these rows added. Factors that have once lost are not tried."""
         window = self.window.extended(log.z, log.timeline)
         series = preparing.learnable(window.series())
-        watch = watching.fit(engine, series, _cycles(log, series), self.watch.filter.model.Q, rng, say)
+        most_factors = most_factors if self.watch.filter.model.Q else 0
+        watch = watching.fit(engine, series, _cycles(log, series), most_factors, rng, say)
         result = SeriesMonitor(self.schema, watch, window, {})
         return result if log.timeline.counted and not self.presents else result._after_window(engine)
 

@@ -18,6 +18,16 @@ USUAL_LEVEL = 0.9  # at which a Gaussian with the standard deviation gives the r
 LEVELS = np.array([0, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99, 0.998])
 
 
+def best_weights(truth: Floats, means: Floats) -> Floats:
+    """(members, D), for `means` of shape (members, ..., D). `truth` is NaN where nothing is asked.
+
+    Neighbours' errors are alike, so a column's own cells tell less than their number suggests.
+    """
+    asked = ~np.isnan(truth)
+    errors, columns = (means - truth)[:, asked], np.nonzero(asked)[-1]
+    return (stacking.by_column(errors, columns, truth.shape[-1]) + stacking.overall(errors)[:, None]) / 2
+
+
 @dataclass(frozen=True)
 class Pool:
     weights: Floats  # (members, D)
@@ -26,18 +36,10 @@ class Pool:
     reaches: Floats  # how many of those an interval spans on each side, at each of LEVELS
 
     @classmethod
-    def of(
-        cls, truth: Floats, means: Floats, variances: Floats, lengths: Indices, allowed: np.ndarray
-    ) -> "Pool":
-        """`truth` is (..., D), with NaN where nothing is asked. The members lie along a further first axis.
-
-        Only those that are `allowed` get any weight.
-        """
+    def of(cls, weights: Floats, truth: Floats, means: Floats, variances: Floats, lengths: Indices) -> "Pool":
+        """The arrays are as for `best_weights`. `lengths` are those of each cell's gap or forecast."""
         asked, D = ~np.isnan(truth), truth.shape[-1]
         columns, errors = np.nonzero(asked)[-1], (means - truth)[:, asked]
-        # Neighbours' errors are alike, so a column's own cells tell less than their number suggests.
-        weights, own = np.zeros((len(means), D)), errors[allowed]
-        weights[allowed] = (stacking.by_column(own, columns, D) + stacking.overall(own)[:, None]) / 2
         error, variance = pooled(weights[:, columns], errors, variances[:, asked])
         scores = np.abs(error) / np.sqrt(variance + 1e-12)
 

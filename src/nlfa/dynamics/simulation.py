@@ -10,7 +10,7 @@ from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 
 RECENT = 64  # rows that are smoothed to find the present state; older ones matter only to the long memory
-UNREST_SPAN, UNREST_PULL = 60, 15  # rows over which that fades, and rows' worth of belief that it is usual
+UNREST_SPAN, UNREST_PULL = 30, 5  # rows over which that fades, and rows' worth of belief that it is usual
 FARTHEST = 1e6  # keeps growth that goes on for very many steps finite
 
 

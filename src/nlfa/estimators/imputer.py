@@ -475,7 +475,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
         if self._timing_ and "dynamics" in root:
             self._series_ = read_dynamics(root.section("dynamics"), self._schema_)
         else:
-            self._filling_ = read_imputer(root, self._schema_)
+            self._series_, self._filling_ = None, read_imputer(root, self._schema_)
         self._flagged_ = root.array("flagged_columns", None, dtype=int)
 
 

@@ -218,7 +218,8 @@ class Monitor(OutlierMixin, BlamingEstimator):
         self._warn_of_wild_cells(table)
         with self._fitting() as (engine, progress):
             log = Log(self._schema_, table.codes, timeline, self._timing_.clock)
-            self._adopt(series.moved_on(engine, log, inputs.generator(self.random_state), progress))
+            count = inputs.factor_count(self.n_components, table.columns)
+            self._adopt(series.moved_on(engine, log, count, inputs.generator(self.random_state), progress))
         return self
 
     @available_if(_has_time)
@@ -412,4 +413,4 @@ class Monitor(OutlierMixin, BlamingEstimator):
         if self._timing_:
             self._series_ = read_watch(root.section("watch"), self._schema_, self._held_out_)
         else:
-            self._surprise_ = read_monitor(root, self._schema_)
+            self._series_, self._surprise_ = None, read_monitor(root, self._schema_)
