@@ -41,6 +41,16 @@ def test_the_commands_run_as_printed():
         assert succeeds(*shlex.split(line, comments=True)[1:]).out
 
 
+def test_the_guide_to_time_finds_what_it_says_and_its_commands_run():
+    page, found = ROOT / "docs" / "time.md", {}
+    python = blocks(page, "python")
+    exec("\n".join([python[0], python[3]]), found)
+    worst = found["episodes"].loc[found["worst"]]
+    assert worst["first_column"] == "pressure" and worst["start"] in set(found["log"].loc[1120:1123, "stamp"])
+    for line in blocks(page, "sh")[0].splitlines():
+        assert succeeds(*shlex.split(line)[1:], "--jobs", 1).out
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
