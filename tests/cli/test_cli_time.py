@@ -142,8 +142,9 @@ def test_bad_options_and_stamps_are_refused(folder, tmp_path):
 @pytest.mark.parametrize(
     ("step", "form"),
     [
-        ("h", "%m/%d/%Y %H:%M"), ("h", "%d.%m.%y %H:%M"), ("h", "%m/%d/%y %I:%M %p"), ("h", "%d-%b-%Y %H:%M:%S"),
-        ("h", "%Y-%m-%d %H:%M:%S UTC"), ("D", "%Y%m%d"), ("D", "%Y.%m.%d"), ("MS", "%Y%m"), ("MS", "%m/%d/%Y"),
+        ("h", "%m/%d/%Y %H:%M"), ("h", "%d.%m.%y %H:%M"), ("h", "%m/%d/%y %I:%M %p"),
+        ("h", "%d-%b-%Y %H:%M:%S"), ("h", "%Y-%m-%d %H:%M:%S UTC"),
+        ("D", "%Y%m%d"), ("D", "%Y.%m.%d"), ("MS", "%Y%m"), ("MS", "%m/%d/%Y"),
     ],
 )  # fmt: skip
 def test_the_usual_spellings_of_stamps_are_read(step, form, tmp_path):

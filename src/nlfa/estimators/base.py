@@ -196,7 +196,7 @@ class TableEstimator(BaseEstimator):
 
     @property
     def dynamics_(self) -> str:
-        """ "nonlinear" if a second network won, "linear" if none did, and "none" if rows stand alone."""
+        """Is "nonlinear" if a second network won, "linear" if none did, and "none" if rows stand alone."""
         check_is_fitted(self)
         bent = [model.blocks[0].network is not None for model in self._dynamics()]
         return "nonlinear" if any(bent) else "linear" if bent else "none"
