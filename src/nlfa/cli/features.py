@@ -109,7 +109,8 @@ def choose(
         time = "+".join(parts)
     named = {table.column(name).name for name, _ in arguments.kind if name}
     if both := [shown(name) for name in left_out if name in named]:
-        raise CommandError(f"--kind names {some(both)}, which another option keeps out of the fit.")
+        options = "--exclude, --color, --time or --series"
+        raise CommandError(f"--kind names {some(both)}, which {options} keeps out of the fit.")
     if all_categories:
         named.update(table.names("category", "constant"))
     used = {c.name: c for c in table.columns if c.measured or c.order or c.name in named}
