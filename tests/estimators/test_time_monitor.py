@@ -83,6 +83,14 @@ def test_a_stream_in_pieces_scores_as_a_whole_also_through_a_file(monitor, stamp
     assert_allclose(np.concatenate(pieces), whole, rtol=1e-7, atol=1e-9)
 
 
+def test_partial_fit_learns_a_column_that_has_begun_to_vary():
+    X = plant(rows=500).assign(spare=np.random.default_rng(0).normal(size=500) * (np.arange(500) >= 100))
+    with pytest.warns(UserWarning, match="Constant"):
+        monitor = nlfa.Monitor(time=True, random_state=0).fit(X[:100])
+    assert (monitor.predict(X[400:]) < 0).all()
+    assert np.mean(monitor.partial_fit(X[100:400]).predict(X[400:]) < 0) < 0.1
+
+
 def test_series_are_watched_apart():
     X = pd.concat([plant(k, 400).reset_index().assign(machine=name) for k, name in enumerate("pq")])
     early = X["when"] < X["when"].iloc[300]
@@ -98,10 +106,11 @@ def test_series_are_watched_apart():
 
 def test_a_curved_process_gets_factors_and_a_constant_that_moves_is_an_alarm():
     rng = np.random.default_rng(0)
-    s = wandering(rng, 900, 1, 0.3)
-    X = np.hstack([s, s**2, np.sin(2 * s), np.abs(s), np.cos(s)]) + rng.normal(0, 0.05, (900, 5))
-    X = np.column_stack([X, np.ones(900)])
+    s = wandering(rng, 1800, 1, 0.3)
+    X = np.hstack([s, s**2, np.sin(2 * s), np.abs(s), np.cos(s)]) + rng.normal(0, 0.05, (1800, 5))
+    X = np.column_stack([X, np.ones(1800)])
     monitor = nlfa.Monitor(time=True, random_state=0).fit(X[:600])
+    assert np.mean(monitor.predict(X[600:]) < 0) < 0.02
     X[650::25, 2] += 0.7
     X[640, 5] = 2
     assert monitor.n_components_ > 0 and np.mean(monitor.predict(X[600:])[50::25] < 0) > 0.7

@@ -71,9 +71,8 @@ def fit(
         sweeps = FINISHING_SWEEPS if learner.model.blocks[0].network else RETURN_SWEEPS
         return learner.moved_to(series).advance(sweeps)
 
-    return Ensemble(_members(engine.map(finished, learners)), gaps, forecasts), np.where(
-        hidden, fills, np.nan
-    )
+    members = _members(engine.map(finished, learners))
+    return Ensemble(members, gaps, forecasts), np.where(hidden, fills, np.nan)
 
 
 def _learners(engine: Engine, task: Task, series: Series, rng: np.random.Generator) -> list[Learner]:

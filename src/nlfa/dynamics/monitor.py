@@ -40,30 +40,30 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Window:
-    """The latest normal rows, standardised, the oldest first."""
+    """The latest normal rows, the oldest first."""
 
-    z: Floats
+    codes: Floats
     times: Floats
     labels: np.ndarray  # of str
     size: int  # the most that it keeps
 
-    def extended(self, z: Floats, timeline: Timeline) -> "Window":
+    def extended(self, codes: Floats, timeline: Timeline) -> "Window":
         """Rows without stamps follow on from the last of their series."""
-        times, labels = timeline.times.copy(), np.empty(len(z), object)
+        times, labels = timeline.times.copy(), np.empty(len(codes), object)
         for label, rows in timeline.runs.items():
             labels[rows], before = str(label), self.times[self.labels == str(label)]
             times[rows] += before[-1] + 1 if timeline.counted and len(before) else 0
-        arrival = np.argsort(timeline.order if timeline.counted else times, kind="stable")
-        new = z[timeline.order][arrival], times[arrival], labels[arrival]
-        joined = map(np.concatenate, zip((self.z, self.times, self.labels), new, strict=True))
-        z, times, labels = (part[-self.size :] for part in joined)
-        return Window(z, times, labels, self.size)
+        arrival = np.argsort(timeline.order if timeline.counted else times, kind="stable")[-self.size :]
+        new = codes[timeline.order[arrival]], times[arrival], labels[arrival]
+        joined = map(np.concatenate, zip((self.codes, self.times, self.labels), new, strict=True))
+        codes, times, labels = (part[-self.size :] for part in joined)
+        return Window(codes, times, labels, self.size)
 
-    def series(self) -> Series:
+    def series(self, schema: Schema) -> Series:
         order = np.argsort(self.labels, kind="stable")
         times, labels = self.times[order], self.labels[order]
         steps = np.append(0, steps_in(np.diff(times)) * (labels[1:] == labels[:-1]))
-        return Series.of(self.z[order], times, steps)[0]
+        return Series.of(schema.standardise(self.codes[order]), times, steps)[0]
 
 
 @dataclass(frozen=True)
@@ -83,24 +83,31 @@ class SeriesMonitor:
         say: Callable[[str], None],
     ) -> "SeriesMonitor":
         watch = watching.fit(engine, log.sample, _cycles(log, log.sample), most_factors, rng, say)
-        empty = Window(log.z[:0], np.empty(0), np.empty(0, object), int(np.clip(len(log.z), *WINDOW_RANGE)))
-        result = cls(log.schema, watch, empty.extended(log.z, log.timeline), {})
+        empty = Window(
+            np.empty((0, len(log.schema.columns))),
+            np.empty(0),
+            np.empty(0, object),
+            int(np.clip(len(log.z), *WINDOW_RANGE)),
+        )
+        result = cls(log.schema, watch, empty.extended(log.codes, log.timeline), {})
         return result if log.timeline.counted else result._after_window(engine)
 
     def moved_on(
         self,
         engine: Engine,
         log: Log,
+        kinds: list[str],
         most_factors: int | None,
         rng: np.random.Generator,
         say: Callable[[str], None],
     ) -> "SeriesMonitor":
         """Learned afresh from the window with these rows added. Factors that have once lost are not tried."""
-        window = self.window.extended(log.z, log.timeline)
-        series = preparing.learnable(window.series())
+        window = self.window.extended(log.codes, log.timeline)
+        schema = Schema.of(self.schema.columns, window.codes, kinds)
+        series = preparing.learnable(window.series(schema))
         most_factors = most_factors if self.watch.filter.model.Q else 0
         watch = watching.fit(engine, series, _cycles(log, series), most_factors, rng, say)
-        result = SeriesMonitor(self.schema, watch, window, {})
+        result = SeriesMonitor(schema, watch, window, {})
         return result if log.timeline.counted and not self.presents else result._after_window(engine)
 
     def advanced(self, engine: Engine, codes: Floats, timeline: Timeline) -> "SeriesMonitor":
@@ -157,7 +164,9 @@ class SeriesMonitor:
         for label in dict.fromkeys(window.labels):
             own = np.flatnonzero(window.labels == label)[-SETTLING_ROWS:]
             steps = np.append(0, steps_in(np.diff(window.times[own])))
-            presents[label] = self._run(engine, window.z[own], window.times[own], steps, None)[1]
+            presents[label] = self._run(
+                engine, self.schema.standardise(window.codes[own]), window.times[own], steps, None
+            )[1]
         return replace(self, presents=presents)
 
 

@@ -15,6 +15,7 @@ from nlfa.learning.kinds import Candidates
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 from nlfa.table.clock import Clock, Timeline
+from nlfa.table.scaling import EMPTY
 from nlfa.table.schema import Schema
 
 UNORDERED = (
@@ -88,13 +89,10 @@ def _errors(model: SeriesModel, z: Floats, mean: Floats, std: Floats) -> Floats:
     """The RMSE of a number, or the share of wrong levels. `mean` is NaN where nothing was held out."""
     schema, scaling = model.schema, model.schema.scaling
     asked = np.zeros((len(z), len(schema.columns)), bool)
-    asked[:, np.unique(schema.owners)] = ~np.isnan(mean[:, np.maximum(scaling.source, 0)])[
-        :, np.unique(schema.firsts[schema.owners])
-    ]
-    truth = schema.codes(scaling.restore(np.nan_to_num(z)))
-    fills = Fills(
-        schema, scaling.restore(np.nan_to_num(mean)), scaling.restore_std(np.nan_to_num(std)), model.bounds
-    )
+    asked[:, schema.owners] = ~np.isnan(mean[:, np.maximum(scaling.source, 0)]) & (scaling.source != EMPTY)
+    z, mean, std = map(np.nan_to_num, (z, mean, std))
+    truth = schema.codes(scaling.restore(z))
+    fills = Fills(schema, scaling.restore(mean), scaling.restore_std(std), model.bounds)
     baseline = np.nan_to_num(schema.numbers(scaling.centre[None]))  # a mean, or the commonest level
     misses = np.array([fills.best() - truth, baseline - truth])
     with np.errstate(invalid="ignore"):

@@ -215,11 +215,15 @@ class Monitor(OutlierMixin, BlamingEstimator):
             return self.fit(X)
         series, (table, timeline) = self._watching(), self._read_in_time(X)
         assert self._timing_
-        self._warn_of_wild_cells(table)
         with self._fitting() as (engine, progress):
             log = Log(self._schema_, table.codes, timeline, self._timing_.clock)
             count = inputs.factor_count(self.n_components, table.columns)
-            self._adopt(series.moved_on(engine, log, count, inputs.generator(self.random_state), progress))
+            self._adopt(
+                series.moved_on(
+                    engine, log, self._asked_kinds(), count, inputs.generator(self.random_state), progress
+                )
+            )
+        self._warn_of_wild_cells(table)
         return self
 
     @available_if(_has_time)
@@ -379,7 +383,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
         self.wild_cells_ = np.unique(np.vstack([sample.wild, np.column_stack(faults)]), axis=0)
 
     def _adopt(self, series: SeriesMonitor) -> None:
-        self._series_, self._held_out_ = series, series.watch.held_out
+        self._series_, self._schema_, self._held_out_ = series, series.schema, series.watch.held_out
         self.n_components_ = series.watch.filter.model.Q
 
     def _watching(self) -> SeriesMonitor:

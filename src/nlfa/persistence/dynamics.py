@@ -67,7 +67,7 @@ def write_watch(monitor: SeriesMonitor) -> Tree:
         "chart_centres": charts.centres,
         "chart_scales": charts.scales,
         "window": {
-            "rows": window.z,
+            "rows": window.codes,
             "times": window.times,
             "series": codes,
             "labels": labels.tolist(),
@@ -83,11 +83,11 @@ def read_watch(section: Section, schema: Schema, held_out: np.ndarray) -> Series
         section.array("error_spreads", D), section.array("chart_centres", 4), section.array("chart_scales", 4)
     )
     part = section.section("window")
-    z, labels = part.array("rows", None, D), np.array(part.value("labels", list), object)
+    rows, labels = part.array("rows", None, len(schema.columns)), np.array(part.value("labels", list), object)
     window = Window(
-        z,
-        part.array("times", len(z)),
-        labels[part.array("series", len(z), dtype=int)],
+        rows,
+        part.array("times", len(rows)),
+        labels[part.array("series", len(rows), dtype=int)],
         part.value("size", int),
     )
     n, presents = len(kalman.first_belief().mean), {}
