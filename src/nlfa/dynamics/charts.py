@@ -50,7 +50,8 @@ def readings(errors: Errors, seen: np.ndarray, spreads: Floats, sums: Floats) ->
     row = errors.distances / np.maximum(seen.sum(1), 1)
     charts = np.column_stack([row, *(np.max(each * seen, axis=1) for each in (r**2, m**2, v))])
     level, variance = 2 / RATES - 1
-    blame = np.max([r**2, level * m**2, variance * np.maximum(v - 1, 0) ** 2 / 2], axis=0) * seen
+    alike = r * spreads / np.median(spreads)  # only on one scale is a faulty cell's error the largest
+    blame = np.max([alike**2, level * m**2, variance * np.maximum(v - 1, 0) ** 2 / 2], axis=0) * seen
     return Readings(np.sqrt(np.maximum(charts, 0)), blame, np.array([m[-1], v[-1]]))
 
 

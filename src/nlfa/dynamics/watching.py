@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,14 +12,15 @@ from nlfa.dynamics.kalman import Errors, KalmanFilter
 from nlfa.dynamics.learning import Learner
 from nlfa.dynamics.preparing import short_fit
 from nlfa.dynamics.series import LEAD, Series
+from nlfa.inference.rows import Inverter
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 from nlfa.monitoring.tail import Tail
 
 BLOCKS = 5
-SWEEPS = 5
-# Nats per cell by which the model with factors must predict held-out rows better. It is slower, and raises
-# more false alarms when a process wanders past its training range.
+SWEEPS, REFIT_SWEEPS = 5, 3  # of the whole fit; and for a refit to forget its block
+# Nats per cell by which the model with factors must predict held-out rows better. Its hidden units have seen
+# those rows, and it raises more false alarms when a process wanders past its training range.
 CLEAR_GAIN = 0.15
 
 
@@ -34,16 +34,15 @@ class Watch:
 class _Candidate:
     """A fit, and the errors of a refit on each block. `cost` is minus their log density, for each cell."""
 
-    def __init__(self, engine: Engine, series: Series, learn: Callable[[Series], KalmanFilter]) -> None:
-        self.filter = learn(series)
+    def __init__(self, learner: Learner) -> None:
+        engine, series = learner.engine, learner.smoother.series
+        self.filter = KalmanFilter(learner.advance(SWEEPS).model)
         shown = np.flatnonzero(~np.isnan(series.z).all(1))
         bounds = [*shown[np.arange(BLOCKS) * len(shown) // BLOCKS], len(series)]
         self.held_out: list[tuple[Errors, np.ndarray]] = []
         for first, stop in pairwise(bounds):
-            refit, block = (
-                learn(series.excerpt([(0, first), (stop, len(series))])),
-                series.excerpt([(first, stop)]),
-            )
+            rest = learner.moved_to(series.excerpt([(0, first), (stop, len(series))]))
+            refit, block = KalmanFilter(rest.advance(REFIT_SWEEPS).model), series.excerpt([(first, stop)])
             for stretch in block.stretches:
                 z, times = block.z[stretch][LEAD:], block.times[stretch][LEAD:]
                 self.held_out.append((refit.run(engine, z, times, refit.first_belief())[0], ~np.isnan(z)))
@@ -61,14 +60,15 @@ def fit(
     say: Callable[[str], None],
 ) -> Watch:
     """The dynamics are linear, and a column that may be a random walk is taken to be one."""
-    streams = rng.spawn(1 if most_factors == 0 else 2)
-
-    def learn(factored: int, rows: Series) -> KalmanFilter:
-        say("Learning the dynamics, and setting the limit")
-        inverter = short_fit(engine, rows.z, (), most_factors, streams[factored]) if factored else None
-        learner = Learner(engine, rows, cycles, (), inverter, streams[factored], random_walks=True)
-        return KalmanFilter(learner.advance(SWEEPS).model)
-
-    candidates = engine.map(lambda k: _Candidate(engine, series, partial(learn, k)), range(len(streams)))
+    say("Learning the dynamics")
+    inverters: list[Inverter | None] = [None]
+    if most_factors != 0 and (inverter := short_fit(engine, series.z, (), most_factors, rng)):
+        inverters.append(inverter)
+    learners = [
+        Learner(engine, series, cycles, (), each, stream, random_walks=True)
+        for each, stream in zip(inverters, rng.spawn(len(inverters)), strict=True)
+    ]
+    say("Setting the limit")
+    candidates = engine.map(_Candidate, learners)
     best = candidates[-1] if candidates[-1].cost < candidates[0].cost - CLEAR_GAIN else candidates[0]
     return Watch(best.filter, *Charts.of(best.held_out))
