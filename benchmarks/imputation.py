@@ -54,6 +54,21 @@ def spectra(folder, seeds):
     return results
 
 
+def second_opinions(folder, seeds):
+    """The RMSE over that of the whole imputer, when the members get the weight of a second opinion."""
+    results = {}
+    for name in imputation_peers.MAIN:
+        truth, holey, scored = imputation_peers.Case(name, seeds[0]).load(folder)
+        imputer = Imputer(random_state=seeds[0]).fit(holey)
+        blend, whole = imputer._filling_.predictor.blend, problems.rmse(truth, imputer.transform(holey), scored)
+        fitted, row = blend.copy(), results.setdefault(name, {})
+        for label, parts in {"no regression": [1], "no neighbours": [2], "neither": [1, 2]}.items():
+            blend[:] = fitted
+            blend[0], blend[parts] = fitted[0] + fitted[parts].sum(0), 0
+            row[label] = problems.rmse(truth, imputer.transform(holey), scored) / whole
+    return results | {"geometric mean": pd.DataFrame(results).T.apply(stats.gmean).to_dict()}
+
+
 def penguins(folder, seeds):
     """Penguins with 15% of cells hidden: percent of levels filled rightly, as a mean over ten masks."""
     frame, right = pd.read_csv(Path(folder, "as-found", "penguins.csv")), []
@@ -109,7 +124,7 @@ def pooling(folder, seeds, samples=100, draws=10):
 
 
 def main():
-    extras = {part.__name__: part for part in (spectra, penguins, pooling)}
+    extras = {part.__name__: part for part in (second_opinions, spectra, penguins, pooling)}
     options, parts = imputation_peers.parser(__doc__), [*imputation_peers.suites([0]), *extras]
     options.add_argument("--only", choices=parts, nargs="+", default=parts)
     arguments = options.parse_args()
