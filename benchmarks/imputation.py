@@ -60,7 +60,10 @@ def second_opinions(folder, seeds):
     for name in imputation_peers.MAIN:
         truth, holey, scored = imputation_peers.Case(name, seeds[0]).load(folder)
         imputer = Imputer(random_state=seeds[0]).fit(holey)
-        blend, whole = imputer._filling_.predictor.blend, problems.rmse(truth, imputer.transform(holey), scored)
+        blend, whole = (
+            imputer._filling_.predictor.blend,
+            problems.rmse(truth, imputer.transform(holey), scored),
+        )
         fitted, row = blend.copy(), results.setdefault(name, {})
         for label, parts in {"no regression": [1], "no neighbours": [2], "neither": [1, 2]}.items():
             blend[:] = fitted

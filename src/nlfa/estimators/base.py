@@ -228,7 +228,7 @@ class TableEstimator(BaseEstimator):
     def _read(self, X: Any) -> CodedTable:
         """Further rows in memory, with the columns of the fit."""
         table = self._checked(X, reset=False)
-        _require_rows(*table.shape, least=1)
+        _require_rows(len(table), table.shape[1], least=1)
         return replace(self._coded(self._schema_.columns, table, None), original=X)
 
     def _apply(

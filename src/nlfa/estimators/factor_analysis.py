@@ -53,7 +53,7 @@ class Posterior(NamedTuple):
     cov: Floats | None = None
 
 
-class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_output_keys=None):
+class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Explains a table, holes and all, by a few hidden factors that act through a small neural network.
 
     A data frame may hold categories, and text with few levels. Where an attribute has one number for each

@@ -25,7 +25,7 @@ from nlfa.table.schema import Schema
 from nlfa.table.sources import RARE_CELLS, Sample, random_rows
 
 
-class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):
+class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Fills the holes of a table, with intervals and with draws for multiple imputation.
 
     Yes/no, category and few-valued text columns of a data frame inform the fit and are filled with their

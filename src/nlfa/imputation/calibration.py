@@ -55,7 +55,7 @@ class Calibration:
         )
 
     def _improved(
-        self, sizes: Floats, places: Floats, columns: Indices, counts: Floats, squares: Floats
+        self, sizes: Floats, places: Floats, columns: Indices, counts: np.ndarray, squares: np.ndarray
     ) -> "Calibration":
         """One step towards sizes that average 1, in each column and at each place."""
         typical = (sizes @ self.widths[columns] + 1) / (len(sizes) + 1)

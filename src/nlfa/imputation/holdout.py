@@ -71,7 +71,7 @@ def questions(held: np.ndarray, holes: np.ndarray, groups: Indices, rng: np.rand
     asked = held[rows] & (ranks[rows] % copies[rows, None] == copy[:, None])
     hidden = asked.copy()
     shares = holes.mean(0)
-    for j in np.flatnonzero(asked.any(0) & (shares > 0)):
+    for j in np.flatnonzero(asked.any(0) & (shares > 0)).tolist():
         hidden[asked[:, j]] |= _companions(holes, shares, j, asked[:, j].sum(), rng)
     return Questions(rows, asked[:, groups], hidden[:, groups])
 

@@ -10,6 +10,7 @@ where x is the column's record of y = f(s) + noise, and E_k is over the noise, t
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -126,7 +127,7 @@ def recorded_moments(
     """The mean and variance of a fresh record of each hole of z, or of each cell."""
     mean, variance = outputs.mean.copy(), outputs.variance + outputs.noise
     for likelihood in net.likelihoods:
-        own = np.ix_(np.isnan(z[:, likelihood.columns]).any(1) | (not holes_only), likelihood.columns)
+        own: Any = np.ix_(np.isnan(z[:, likelihood.columns]).any(1) | (not holes_only), likelihood.columns)
         mean[own], variance[own] = likelihood.moments(z[own], Outputs(*(part[own] for part in outputs)))
     return mean, variance
 
@@ -146,7 +147,7 @@ def sample(
     covariances = net.A_covariance * packed.multiplicity(1 + net.H)[:, None]
     doubt = packed.outer(np.vstack([np.ones(count), net.hidden(factors).T])).T @ covariances
     noise = noise_variance(net) * ((net.dof - 2) / rng.chisquare(net.dof, (count, 1)) if net.dof else 1)
-    draws = rng.normal(size=(count, net.D))
+    draws: Floats = rng.normal(size=(count, net.D))
     draws = correlation.correlated(draws) if correlation else draws
     y = net.outputs(factors) + np.sqrt(noise + np.maximum(doubt, 0)) * draws
     for likelihood in net.likelihoods:

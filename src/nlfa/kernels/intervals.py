@@ -6,6 +6,7 @@ the quadrature itself.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import erfcx
@@ -25,7 +26,7 @@ _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 def _mills_polynomial() -> np.ndarray:
     """Mills' ratio over t, as a polynomial in 2 t - 1, where t = 1 / (1 + x / 4). The error is near 1e-12."""
 
-    def scaled(u: np.ndarray) -> np.ndarray:
+    def scaled(u: Any) -> Any:
         t = (u + 1) / 2
         return math.sqrt(math.pi / 2) * erfcx(4 * (1 / t - 1) / math.sqrt(2)) / t
 

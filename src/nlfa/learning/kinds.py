@@ -50,7 +50,7 @@ class Candidates:
             elif kind.kind == CATEGORY:
                 categories.setdefault(kind.owner, []).append(j)
             elif kind.kind == ORDINAL:
-                settled.append(Ordinal.of(j, x, abs(kind.unit), knot_cost(np.count_nonzero(~np.isnan(x)))))
+                settled.append(Ordinal.of(j, x, abs(kind.unit), knot_cost((~np.isnan(x)).sum())))
             elif kind.kind == REAL or (kind.kind == COUNT and not poisson):
                 reals.append(marginal(j, x, abs(kind.unit), kind.limits))
         settled += [
@@ -58,7 +58,7 @@ class Candidates:
         ]
         if not poisson:
             return cls(settled, reals, ())
-        zeros, x = np.array([kinds[j].zero for j in counted]), values[:, counted]
+        zeros, x = np.array([kind.zero for kind in kinds])[counted], values[:, counted]
         return cls(
             settled, reals, tuple(Count.of(counted, x, zeros, units[counted], s) for s in (False, True))
         )

@@ -54,7 +54,7 @@ def marginal(column: int, x: Floats, unit: float, limits: Floats) -> Marginal:
         )
     places, shares, forced = _candidates(levels, counts, piles)
     scores = ndtri(shares)
-    fits = n * _segment_fits(places, scores, shares, open_ends=np.isinf(piles[:, 1:]).any(0))
+    fits = n * _segment_fits(places, scores, shares, open_ends=np.isinf(piles[:, 1:]).sum(0) > 0)
     fits[np.cumsum(forced)[:, None] < np.cumsum(forced) - forced] = -np.inf  # no segment skips a pile
     chosen, best = _best_path(fits - cost)
     if len(piles):

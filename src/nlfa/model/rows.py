@@ -100,7 +100,8 @@ class Latents:
 
     @classmethod
     def _untiled(cls, roots: Floats, scalars: Floats) -> "Latents":
-        tiles = to_tiles(roots, np.eye(*roots.shape[1:], roots.shape[2] - roots.shape[1]))
+        _, height, width = roots.shape
+        tiles = to_tiles(roots, np.eye(height, width, width - height))
         return cls(len(roots), tiles, to_tiles(scalars), np.zeros_like(tiles[:, :, :1]))
 
     def rows(self, index: Indices) -> "Latents":

@@ -82,7 +82,7 @@ class Sample:
                 rows = _joined([rows, Rows(found.positions[first], found.codes[first])])
         schema = Schema.of(table.columns, rows.codes, kinds)
         z = schema.standardise(rows.codes)
-        shown = ~np.isnan(z).all(1)
+        shown = np.asarray(~np.isnan(z).all(1))
         wild = schema.wild_cells(rows.codes, rows.positions)
         return cls(schema, rows.codes, shown, z if shown.all() else z[shown], wild, rows.positions[shown])
 

@@ -50,6 +50,23 @@ def with_warps(run: Optimiser, candidates: Candidates) -> Optimiser:
     return _tried_likelihoods(run, [each for each in learned if each.own_cost > 0])
 
 
+def without_slight_warps(run: Optimiser) -> Optimiser:
+    """Straightens them together. Each seems to pay while the network is bent to suit it."""
+    offered: list[Likelihood] = []
+    for each in run.net.likelihoods:
+        if isinstance(each, Real) and len(each.knots) > 2 and not each.stepped:
+            j = each.columns[0]
+            x, y = (part[run.data.seen[:, j], j] for part in (run.data.recorded, run.data.values))
+            if np.corrcoef(x, y)[0, 1] > SETTINGS.slight_warp:
+                ends = each.knots[[0, -1]]
+                offered.append(replace(each, knots=ends, values=np.polyval(np.polyfit(x, y, 1), ends)))
+    if not offered or moves.sweeps_left(run) <= 0:
+        return run
+    margin = SETTINGS.straight_margin * run.data.row_counts.mean()
+    rival = moves.race_against(run.branch(_with_likelihoods(run, offered)), run.cost + margin, persist=True)
+    return rival if rival.checked_cost < run.checked_cost + margin else run
+
+
 def _tolerant(run: Optimiser, values: Floats, candidates: Candidates) -> tuple[list[Likelihood], float]:
     """Stray cells for the columns of `values` whose residuals they would explain, and the nats gained."""
     outputs = run.context.engine.outputs(run.net, run.point.latents)

@@ -100,7 +100,8 @@ def _finished(
 ) -> Optimiser:
     """With the likelihoods, the noise and the prior that pay, and settled."""
     before = run.cost
-    run = choices.with_strays(choices.with_warps(run, candidates), candidates)
+    run = choices.with_warps(choices.without_slight_warps(run), candidates)
+    run = choices.with_strays(run, candidates)
     if options.noise == "auto" and run.net.n_factors:
         run = choices.with_heavy_tails(run)
     if not options.n_factors and before - run.cost > SETTINGS.rethink * run.data.row_counts.mean():

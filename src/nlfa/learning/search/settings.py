@@ -56,6 +56,8 @@ class SearchSettings(NamedTuple):
 
     # Likelihoods, noise and priors.
     start_margin: float = 0.3  # a linear model's lead that a network seldom overturns by other likelihoods
+    slight_warp: float = 0.98  # the correlation of x and y above which the network could take over the bend
+    straight_margin: float = 0.005  # a network is slow to unbend, so straight warps win a close race
     first_strays: float = 0.02  # the share of cells that a column is offered as strays
     promising: float = 0.002  # what strays or heavy tails must gain at once to be tried
     rethink: float = 0.02  # after such a gain, some factors may have lost their job

@@ -201,7 +201,9 @@ class Real(Likelihood):
             values=self.values,
             gradient=weighted @ (sites.target[:, 0] - mean),
             curvature=curvature + differences.T * stiffness @ differences,
-            counts=np.bincount(segment, np.where(seen & ((pile < 0) | between), counts, 0), K - 1),
+            counts=np.bincount(segment, np.where(seen & ((pile < 0) | between), counts, 0), K - 1).astype(
+                float
+            ),
             masses=np.clip(basis, 0, 1).T @ weights,
         )
 
