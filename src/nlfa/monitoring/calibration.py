@@ -31,11 +31,12 @@ LINEAR_SWEEPS = 100  # the search leaves the linear model unfinished when it is 
 LEAST_NOISE_SHARE = 0.5
 # Nats per cell by which a network must beat the linear model. Its refits start from weights that saw the
 # block, and it raises more false alarms when a process wanders a little past its training range.
+# Slight warps must gain as much: faults lie beyond their last knots, where their slopes are a guess.
 CLEAR_GAIN = 0.05
 # A stray cell is a fault, and no part of normal running, if it lies this many deviations of its noise and
 # this many of its column from its prediction.
 FAULT_NOISES, FAULT_SPREADS = 10.0, 2.0
-FULLEST = 0.95  # of the training rows, ranked by their cells; a limit for fuller rows was never measured
+FULLEST = 0.9  # of the training rows, ranked by their cells; a limit for fuller rows was never measured
 KEPT_SHARES = 0.7, 0.35  # of the cells, when held-out rows are scored again with holes made in them
 
 
@@ -74,6 +75,7 @@ def calibrate(
     context: FitSettings, z: Floats, options: Options, rng: np.random.Generator, say: Callable[[str], None]
 ) -> Calibrated:
     """`z` are standardised rows in their order in time, none of them empty."""
+    options = replace(options, slight_gain=CLEAR_GAIN)
     chosen = np.sort(rng.permutation(len(z))[:FITTED_ROWS])
     found = fitting.fit(context, z[chosen], options, rng)
     faults = _faults(context.engine, Inverter.of(found.best.point), z)

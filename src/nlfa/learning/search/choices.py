@@ -50,8 +50,9 @@ def with_warps(run: Optimiser, candidates: Candidates) -> Optimiser:
     return _tried_likelihoods(run, [each for each in learned if each.own_cost > 0])
 
 
-def without_slight_warps(run: Optimiser) -> Optimiser:
-    """Straightens them together. Each seems to pay while the network is bent to suit it."""
+def without_slight_warps(run: Optimiser, least_gain: float) -> Optimiser:
+    """Straightens them unless they gain so much a cell together. Alone, each seems to pay, since the
+    network is bent to suit it."""
     offered: list[Likelihood] = []
     for each in run.net.likelihoods:
         if isinstance(each, Real) and len(each.knots) > 2 and not each.stepped:
@@ -62,7 +63,7 @@ def without_slight_warps(run: Optimiser) -> Optimiser:
                 offered.append(replace(each, knots=ends, values=np.polyval(np.polyfit(x, y, 1), ends)))
     if not offered or moves.sweeps_left(run) <= 0:
         return run
-    margin = SETTINGS.straight_margin * run.data.row_counts.mean()
+    margin = least_gain * run.data.row_counts.mean()
     rival = moves.race_against(run.branch(_with_likelihoods(run, offered)), run.cost + margin, persist=True)
     return rival if rival.checked_cost < run.checked_cost + margin else run
 

@@ -24,6 +24,7 @@ class Options:
     noise: str = "gaussian"  # "auto" lets the cost decide, as for the prior
     prior: str = "gaussian"
     kinds: tuple[ColumnKind, ...] = ()  # without them every column is Gaussian
+    slight_gain: float = SETTINGS.straight_margin  # nats per cell that nearly straight warps must earn
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def _finished(
 ) -> Optimiser:
     """With the likelihoods, the noise and the prior that pay, and settled."""
     before = run.cost
-    run = choices.with_warps(choices.without_slight_warps(run), candidates)
+    run = choices.without_slight_warps(choices.with_warps(run, candidates), options.slight_gain)
     run = choices.with_strays(run, candidates)
     if options.noise == "auto" and run.net.n_factors:
         run = choices.with_heavy_tails(run)
