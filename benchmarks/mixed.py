@@ -19,9 +19,8 @@ def _levelled(frame):
 
 
 def _usual(holey):
-    return holey.fillna(
-        holey.mean(numeric_only=True).to_dict() | holey[_levelled(holey)].mode().iloc[0].to_dict()
-    )
+    modes = {name: holey[name].mode()[0] for name in _levelled(holey)}
+    return holey.fillna(holey.mean(numeric_only=True).to_dict() | modes)
 
 
 def miss_forest(holey):

@@ -33,6 +33,15 @@ def test_a_table_stacked_thrice_is_not_judged_on_its_own_copies():
     assert_honest(np.tile(once, (3, 1)), np.tile(hide(once, 0)[1], (3, 1)))
 
 
+def test_values_piled_at_a_bound_are_covered_and_drawn_exactly():
+    truth = np.pi * np.maximum(mixture(2, 300, 2, 10, 5, 0.3, gaussian=True)[0], 0.1)
+    holey, hidden = hide(truth, 0)
+    imputer = nlfa.Imputer(random_state=0).fit(holey)
+    low, high = imputer.interval(holey)
+    assert np.mean(((low <= truth) & (truth <= high))[hidden]) > 0.85
+    assert np.mean(imputer.draw(holey, 1)[0][hidden] == truth.min()) > 0.4
+
+
 @pytest.mark.parametrize(("size", "columns"), [(5, range(8)), (30, range(8)), (6, [3] * 8)])
 def test_a_few_spikes_do_not_blind_the_monitor(size, columns):
     normal, new = PROCESS[:500].copy(), PROCESS[1000:]

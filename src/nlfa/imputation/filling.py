@@ -10,7 +10,6 @@ from nlfa.imputation.predictor import PooledPrediction, Predictor
 from nlfa.inference.cells import drawn_weights
 from nlfa.learning.optimiser import FitSettings
 from nlfa.model.engine import Engine
-from nlfa.model.likelihoods.real import SAME
 from nlfa.model.packed import Floats, Indices
 from nlfa.table.columns import NUMBER
 from nlfa.table.schema import Schema
@@ -77,10 +76,11 @@ class FittedImputer:
             standardised = self.predictor.calibration.interval(pooled.holes, pooled.mean, pooled.std, level)
             ends = np.sort(self._restored(codes, standardised), axis=0)  # a copy may be mirrored
         low, high, fills = (self.numbers(values) for values in (*ends, mean))
-        for end in (low, high):  # an answer of 2 must not come back as 2.00000001
+        for end, side in ((low, -1), (high, 1)):  # a pile at 2 must not come back as 2.00000001
+            end += side * self.schema.rounding
             nearest = self.schema.possible(end)
-            close = np.abs(nearest - end) < SAME * np.abs(self.schema.scaling.scale[self.schema.firsts])
-            np.copyto(end, np.clip(nearest, self.low, self.high), where=close)
+            np.copyto(end, nearest, where=np.abs(nearest - end) <= 2 * self.schema.rounding)
+            np.clip(end, self.low, self.high, out=end)
         return np.array([np.minimum(low, fills), np.maximum(high, fills)])
 
     def worlds(self, count: int, rng: np.random.Generator) -> list[World]:

@@ -16,6 +16,7 @@ import numpy as np
 
 from nlfa.learning.kinds import CATEGORY, ORDINAL, ColumnKind
 from nlfa.messages import about_columns
+from nlfa.model.likelihoods.real import SAME
 from nlfa.model.packed import Floats, Indices
 from nlfa.table.columns import LEVELS, NUMBER, Column
 from nlfa.table.kinds import Domain, domains
@@ -98,8 +99,15 @@ class Schema:
         """(2, user's columns): the lowest and highest number that each can take."""
         return np.array([(domain.low, domain.high) for domain in self.domains]).T
 
+    @cached_property
+    def rounding(self) -> Floats:
+        """By how much standardising may have moved a number of each of the user's columns."""
+        return SAME * np.abs(np.append(self.scaling.scale, 0)[self.firsts])
+
     def possible(self, codes: Floats) -> Floats:
         """The nearest numbers that the columns can take."""
+        for bound in self.bounds:
+            codes = np.where(np.abs(codes - bound) < self.rounding, bound, codes)
         return np.column_stack([each.nearest(own) for each, own in zip(self.domains, codes.T, strict=True)])
 
     def probabilities(
