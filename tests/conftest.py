@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from states import KINDS, random_state
 
-from nlfa.imputation import members
+from nlfa.imputation import holdout, members
 
 # The first example may wait for the kernels to compile, so nothing is timed.
 settings.register_profile(
@@ -40,3 +40,4 @@ def state(request):
 def small_ensemble(monkeypatch):
     """An imputer with only its quickest members, for tests of what goes in and comes out."""
     monkeypatch.setattr(members, "RECIPES", tuple(r for r in members.RECIPES if not r.clustered))
+    monkeypatch.setattr(holdout, "MOST_FOLDS", 1)

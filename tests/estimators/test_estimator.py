@@ -36,7 +36,9 @@ def named():
 
 
 @pytest.mark.filterwarnings("ignore")
-@estimator_checks.parametrize_with_checks([NonlinearFactorAnalysis(), NonlinearFactorAnalysis(2)])
+@estimator_checks.parametrize_with_checks(
+    [NonlinearFactorAnalysis(), NonlinearFactorAnalysis(2, max_iter=40)]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

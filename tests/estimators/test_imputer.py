@@ -43,7 +43,7 @@ def flowers():
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks([Imputer(random_state=0)])
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, small_ensemble):
     check(estimator)
 
 

@@ -100,6 +100,8 @@ def grow(
     """A run for each recipe. `floor` is the least noise variance of each column that is taken as Gaussian."""
     recipes, most = choices.recipes(), choices.n_factors or LINEAR_FACTORS
     likelihoods = {False: candidates.plain(), True: candidates.starts()[-1]}
+    if len(likelihoods[True]) == len(likelihoods[False]):  # no column has a shape
+        recipes = list(dict.fromkeys(replace(recipe, shaped=False) for recipe in recipes))
 
     def root(kind: tuple[bool, bool]) -> Optimiser:
         shaped, heavy_tailed = kind
