@@ -13,6 +13,9 @@ LEAST_SHARE, MOST_BLAMED = 0.5, 5  # a column is named if its blame peaks at thi
 # An episode looks like drift if it crept up: most of so many rows before it, but no fewer than a third of
 # that number, already scored as low as this share of normal rows does.
 RUN_UP, UNEASY = 30, 0.15
+# It does too if it kept growing: its later rows score so many times as low as its second so many rows, by
+# when the charts have caught up with a sudden fault.
+GROWTH, CATCH_UP = 1.5, 20
 
 
 class Episode(NamedTuple):
@@ -41,6 +44,7 @@ def find(timeline: Timeline, scores: Floats, blame: Floats, limit: float, held_o
             if len(rows):
                 peaks, peak = blame[rows].max(0), rows[scores[rows].argmin()]
                 worst = np.argsort(-peaks, kind="stable")[:MOST_BLAMED]
+                during = scores[shown[slice(*np.searchsorted(shown, rows[[0, -1]]))]]
                 before = scores[shown[: np.searchsorted(shown, rows[0])][-RUN_UP:]]
                 episode = Episode(
                     series=label,
@@ -51,10 +55,16 @@ def find(timeline: Timeline, scores: Floats, blame: Floats, limit: float, held_o
                     score=scores[peak],
                     first_column=int(blame[rows[0]].argmax()),
                     columns=worst[peaks[worst] >= LEAST_SHARE * peaks.max()],
-                    drift=bool(3 * len(before) >= RUN_UP and np.median(before) < uneasy),
+                    drift=_is_drift(before, during, uneasy),
                 )
                 found.append(episode)
     return found
+
+
+def _is_drift(before: Floats, during: Floats, uneasy: float) -> bool:
+    _, early, late = np.split(during, [CATCH_UP, 2 * CATCH_UP])
+    grew = len(late) >= 2 * CATCH_UP and np.median(late) < GROWTH * np.median(early)
+    return bool(grew or (3 * len(before) >= RUN_UP and np.median(before) < uneasy))
 
 
 def as_frame(found: list[Episode], timeline: Timeline, names: list[Any]) -> pd.DataFrame:

@@ -268,7 +268,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
             `start`, `end` and `peak` are stamps or, without stamps, positions in X. `alarms` counts its rows
             with an alarm, and `score` is the peak's. `first_column` was the farthest out at the start, and
             `columns` lists those to blame, the worst first. `drift` is True if the scores crept up to the
-            limit. With `series`, a column of that name comes first.
+            limit, or kept growing beyond it. With `series`, a column of that name comes first.
 
         Examples
         --------
@@ -285,7 +285,9 @@ class Monitor(OutlierMixin, BlamingEstimator):
         found = episodes.find(timeline, verdict.scores, verdict.blame, self.offset_, self._held_out_)
         crept = sum(episode.alarms for episode in found if episode.drift) / len(timeline)
         if crept > DRIFTING * self._rate():
-            text = f"The alarms look like drift: {crept:.0%} of the rows raise one in episodes that crept up."
+            text = (
+                f"The alarms look like drift: {crept:.0%} of the rows raise one in episodes that grew slowly."
+            )
             messages.warn([DriftWarning(f"{text} If that is the new normal, learn from those rows too.")])
         names = self._keys() if table.frame is None else list(table.frame.columns)
         return episodes.as_frame(found, timeline, names)
