@@ -34,7 +34,11 @@ class Episode(NamedTuple):
 
 def find(timeline: Timeline, scores: Floats, blame: Floats, limit: float, held_out: Floats) -> list[Episode]:
     """`scores` and `blame` are in the table's order. `held_out` are the scores of normal rows."""
-    scores, blame, uneasy = scores[timeline.order], blame[timeline.order], np.quantile(held_out, UNEASY)
+    scores, blame, uneasy = (
+        scores[timeline.order],
+        blame[timeline.order],
+        float(np.quantile(held_out, UNEASY)),
+    )
     elapsed = np.cumsum(np.where(timeline.steps, timeline.steps, LONGEST_LULL + 1))
     found = []
     for label, run in timeline.runs.items():
