@@ -5,7 +5,7 @@ factors can follow columns that are curved functions of each other.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +31,7 @@ NETWORK_SWEEPS, MOST_ROUNDS = 8, 5  # the second network gets rounds of sweeps w
 FINISHING_SWEEPS = 40  # for a second network that has won; its forecasts keep improving long after that
 ROUND_GAIN = 0.01  # nats for each row and variable
 MOST_REMEMBERING, FEWEST_REMEMBERED = 100, 50  # columns that can afford a long memory; rows that need one
+OPTIMISM = 1.06  # weights and widths are chosen on the same few gaps, so new errors are a little larger
 PAST_SHARE = 0.8  # of the rows; forecasts are tried on the rest
 ORIGINS, TRIAL_PAIRS = 100, 16  # of forecasts in each of those two parts, and of each one's paths
 # Warps and networks go far astray once a series leaves its training range. So a member that has either takes
@@ -64,6 +65,7 @@ def fit(
     (means, variances), lengths = np.swapaxes(holes, 0, 1), run_lengths(np.isnan(posed.z))
     truth = np.where(hidden, series.z, np.nan)
     gaps = Pool.of(best_weights(truth, means), truth, means, variances, lengths)
+    gaps = replace(gaps, by_column=OPTIMISM * gaps.by_column)
     fills = gaps.pooled(means[gaps.counted], variances[gaps.counted], lengths)
     forecasts = _tried(engine, members, series, split, rng) if task.forecasting else None
 

@@ -13,7 +13,6 @@ LENGTHS = 1, 4, 16  # of a gap or a forecast, at which widths are measured
 PULL = 40  # held-out cells' worth of belief that a column, or a length, is calibrated like the rest
 NORMAL_SIZE = np.sqrt(2 / np.pi)  # the mean absolute value of a standard normal variable
 FARTHEST = 10.0  # one freak error must not widen a whole column
-OPTIMISM = 1.06  # the weights and widths were chosen on the same cells, so new errors are a little larger
 USUAL_LEVEL = 0.9  # at which a Gaussian with the standard deviation gives the right interval
 LEVELS = np.array([0, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99, 0.998])
 
@@ -50,7 +49,7 @@ class Pool:
         scores = np.append(scores / by_length[nearest] / by_column[columns], normal)
         unit = np.quantile(scores, USUAL_LEVEL) / ndtri(0.5 + USUAL_LEVEL / 2)
         reaches = np.append(0, np.quantile(scores, LEVELS[1:]) / unit)
-        return cls(weights, OPTIMISM * unit * by_column, by_length, reaches)
+        return cls(weights, unit * by_column, by_length, reaches)
 
     @property
     def counted(self) -> Indices:
