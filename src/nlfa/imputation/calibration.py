@@ -17,6 +17,7 @@ SLOPE_PULL = 10  # likewise, that its slope is 0
 NORMAL_SCORE = np.sqrt(2 / np.pi)  # the mean absolute value of a standard normal variable
 FARTHEST = 10.0  # one freak error must not widen a whole column
 FARTHEST_PLACE = 2.5  # the slope was not measured beyond this
+FARTHEST_DRAW = 3.0  # a member's draw may have the column's long tail already, and must not get it twice
 ROUNDS = 3
 
 
@@ -102,7 +103,8 @@ class Calibration:
         for j, shape in self.shapes.items():
             own = holes[:, j]
             centre, spread = shape.located(mean[own, j], std[own, j])
-            draws[:, own, j] = shape.column.unwarped(centre + spread * deviates[:, own, j])
+            tamed = np.clip(deviates[:, own, j], -FARTHEST_DRAW, FARTHEST_DRAW)
+            draws[:, own, j] = shape.column.unwarped(centre + spread * tamed)
         return draws
 
 

@@ -75,7 +75,7 @@ class FittedImputer:
         if self.predictor and pooled:
             standardised = self.predictor.calibration.interval(pooled.holes, pooled.mean, pooled.std, level)
             ends = np.sort(self._restored(codes, standardised), axis=0)  # a copy may be mirrored
-        low, high, fills = (self.numbers(values) for values in (*ends, mean))
+        low, high, fills = *map(self.schema.numbers, ends), self.numbers(mean)
         for end, side in ((low, -1), (high, 1)):  # a pile at 2 must not come back as 2.00000001
             end += side * self.schema.rounding
             nearest = self.schema.possible(end)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import ndtri, softmax
 
 from nlfa.inference.correlation import NoiseCorrelation
 from nlfa.inference.rows import STARTS, STEPS, TOLERANCE, Inverter
@@ -24,6 +24,8 @@ from nlfa.model.likelihoods import Outputs
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
 from nlfa.model.rows import Latents
+
+RANKED_AMONG = 200  # draws from the prior
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,10 @@ class CellPrediction:
         factors[self.blank] = self.net.draw_factors(int(self.blank.sum()), rng)
         outputs = self.net.hidden(factors) @ weights[1:] + weights[0]
         y = outputs + np.sqrt(self.noise[chosen]) * rng.normal(size=outputs.shape)
+        if self.blank.any():  # as normal scores, to which the imputer gives each column's own shape
+            others = self.net.hidden(self.net.draw_factors(RANKED_AMONG, rng)) @ weights[1:] + weights[0]
+            others += np.sqrt(self.noise[chosen[self.blank]].mean(0)) * rng.normal(size=others.shape)
+            y[self.blank] = ndtri(((others[:, None] < y[self.blank]).sum(0) + 0.5) / (RANKED_AMONG + 1))
         mean, variance = self.hidden
         return self.mean + np.sqrt(self.variance / variance) * (y - mean)
 
