@@ -44,6 +44,7 @@ KINDS = {
 
 class Spoiler(Imputer):
     kinds_ = property(lambda self: dict.fromkeys(self.fills_, "real"))
+    dynamics_, periods_ = "none", ()
 
     def fit(self, X, y=None):
         self.feature_names_in_ = np.array(X.columns, object)
