@@ -37,6 +37,7 @@ def without_copies(values: Floats) -> Indices:
     """The rows that are left once a table that repeats itself is thinned. Chance repeats stay."""
     cells = np.nan_to_num(values, nan=np.inf)
     groups, sizes = np.unique(cells, axis=0, return_inverse=True, return_counts=True)[1:]
+    groups = groups.ravel()  # NumPy 2.0.0 makes it a column
     if not FEWEST_DISTINCT <= len(sizes) < len(values):
         return np.arange(len(values))
     log_chances = np.zeros(len(values))
