@@ -9,7 +9,7 @@ from typing import NoReturn
 from nlfa import __version__
 from nlfa.cli.console import plain
 
-_TABLE = "a table: CSV, TSV, gzip, Parquet, xlsx or xls"
+_TABLE = "a table: CSV, TSV, gzip, Parquet, Excel, SPSS, Stata or SAS"
 _KINDS = ("auto", "gaussian", "real", "ordinal", "count", "category")
 
 
@@ -86,6 +86,10 @@ def parser() -> argparse.ArgumentParser:
             bound, type=_bound, action="append", default=[], metavar="[COLUMN=]VALUE",
             help=f"fill nothing {side} this; may be repeated",
         )  # fmt: skip
+    impute.add_argument(
+        "--draws", type=_whole(2), metavar="M",
+        help="for multiple imputation: write M completed tables, one under another, with a 'draw' column",
+    )  # fmt: skip
     _report(impute)
     _learning_options(impute)
 
