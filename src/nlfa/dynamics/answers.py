@@ -79,15 +79,18 @@ class SeriesModel:
         return means[slots], covariances[slots]
 
     def forecast(
-        self, engine: Engine, codes: Floats, timeline: Timeline, steps: int, level: float
+        self, engine: Engine, codes: Floats, timeline: Timeline, future: Floats, level: float
     ) -> list[Floats]:
-        """The codes of the means, and of the intervals' two ends."""
+        """The codes of the means, and of the intervals' two ends. `future` has the covariates' codes."""
         assert self.ensemble.forecasts
         scaling, reach = self.schema.scaling, self.ensemble.forecasts.reach(level)
         series = on_grid(self.schema.standardise(np.asarray(codes, float)), timeline)[0]
-        mean, std = self.ensemble.forecast(engine, series, steps)
+        mean, std = self.ensemble.forecast(
+            engine, series, self.schema.standardise(future)[:, self.schema.D :]
+        )
         fills = Fills(self.schema, scaling.restore(mean), scaling.restore_std(std), self.bounds)
-        return [fills.best(), fills.numbers(-reach), fills.numbers(reach)]
+        found = fills.best(), fills.numbers(-reach), fills.numbers(reach)
+        return [np.where(self.schema.is_known, future, codes) for codes in found]
 
     def _series(self, codes: Floats, timeline: Timeline) -> tuple[Series, Indices]:
         series, slots = on_grid(self.schema.standardise(codes), timeline)

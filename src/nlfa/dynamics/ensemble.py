@@ -53,13 +53,24 @@ class Ensemble:
         smoother, Q = Smoother(engine, self.members[-1], series).settled(), self.members[-1].Q
         return smoother.path[:, :Q], smoother.precision.leading_covariances(Q)
 
-    def forecast(self, engine: Engine, series: Series, steps: int) -> tuple[Floats, Floats]:
-        """The (steps, D) mean and standard deviation after the last row. They are the same at each call."""
+    def forecast(self, engine: Engine, series: Series, future: Floats) -> tuple[Floats, Floats]:
+        """The (steps, D) mean and standard deviation after the last row. They are the same at each call.
+
+        `future` holds the (steps, U) covariates.
+        """
         assert self.forecasts
+        steps = len(future)
         pairs = int(np.clip(PATH_CELLS // (steps * series.z.shape[1]), FEWEST_PAIRS, MOST_PAIRS))
         found = [
             simulated(
-                engine, self.members[k], series, series.ends[-1:], steps, pairs, np.random.default_rng(0)
+                engine,
+                self.members[k],
+                series,
+                series.ends[-1:],
+                steps,
+                pairs,
+                np.random.default_rng(0),
+                future[None],
             )
             for k in self.forecasts.counted
         ]

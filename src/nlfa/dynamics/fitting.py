@@ -20,7 +20,7 @@ from nlfa.dynamics.series import LEAD, Series, run_lengths
 from nlfa.dynamics.simulation import simulated, unrest
 from nlfa.dynamics.smoother import Smoother
 from nlfa.inference.rows import Inverter
-from nlfa.learning.kinds import Candidates, ColumnKind
+from nlfa.learning.kinds import Candidates, ColumnKind, count_known
 from nlfa.learning.marginals import FAR_FROM_GAUSSIAN
 from nlfa.model.engine import Engine
 from nlfa.model.likelihoods import Likelihood
@@ -54,6 +54,7 @@ def fit(
     """Also returns the (2, T, D) means and standard deviations of the held-out cells, among NaN."""
     series = task.series
     hidden = holdout.hidden_cells(series, np.array([kind.owner for kind in task.kinds]), rng)
+    hidden[:, len(task.kinds) - count_known(task.kinds) :] = False
     posed = series.without(hidden)
     split = series.rows[int(PAST_SHARE * len(series.rows))]
     say("Learning the dynamics")
@@ -88,7 +89,7 @@ def _learners(engine: Engine, task: Task, series: Series, rng: np.random.Generat
         starts.append((inverter.net.without_strays().likelihoods, inverter))
 
     def learned(k: int) -> list[Learner]:
-        linear = Learner(engine, series, task.cycles, *starts[k], streams[k]).advance(SWEEPS)
+        linear = Learner(engine, series, task.cycles, *starts[k], streams[k], U=candidates.U).advance(SWEEPS)
         bent = _bent(linear) if k == 0 or linear.model.inverter else None
         return [linear, bent] if bent else [linear]
 
@@ -137,9 +138,11 @@ def _tried(
     rows = np.minimum(origins[:, None] + steps, len(series) - 1)
     unbroken = series.ages[rows] == series.ages[origins, None] + steps
     truth = np.where(unbroken[:, :, None], series.z[rows], np.nan)
+    D = truth.shape[-1] - members[0].U
+    future, truth[..., D:] = truth[..., D:].copy(), np.nan
 
     def forecast(k: int) -> tuple[Floats, Floats]:
-        return simulated(engine, members[k], series, origins, len(steps), TRIAL_PAIRS, streams[k])
+        return simulated(engine, members[k], series, origins, len(steps), TRIAL_PAIRS, streams[k], future)
 
     means, variances = np.swapaxes(engine.map(forecast, range(len(members))), 0, 1)
     unseen = np.where(origins[:, None, None] >= split - 1, truth, np.nan)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nlfa.dynamics.autoregression import Autoregression
+from nlfa.dynamics.model import known_path, outputs
 from nlfa.dynamics.series import interpolated
 from nlfa.inference.rows import Inverter, chunks
 from nlfa.model.engine import Engine
@@ -26,10 +27,10 @@ def hidden_values(z: Floats, likelihoods: tuple[Likelihood, ...]) -> tuple[Float
 
 def row_factors(engine: Engine, inverter: Inverter, z: Floats) -> tuple[Floats, Floats]:
     """Each row's factors without the dynamics: means (NaN for a blank row), and roots of covariances."""
-    Q, shown = inverter.net.n_factors, np.flatnonzero(~np.isnan(z).all(1))
+    Q, shown = inverter.net.n_factors, np.flatnonzero(~np.isnan(z[:, : inverter.net.D]).all(1))
     means, spreads = np.full((len(z), Q), np.nan), np.zeros((len(z), Q, Q))
     for rows in chunks(inverter.net, len(shown)):
-        latents: Latents = inverter.infer(engine, z[shown[rows]], STARTS, TOLERANCE)[0]
+        latents: Latents = inverter.infer(engine, z[shown[rows]], STARTS, TOLERANCE)[0].pinned()
         means[shown[rows]], spreads[shown[rows]] = latents.means, latents.spreads
     return means, spreads
 
@@ -39,8 +40,8 @@ def first_path(engine: Engine, inverter: Inverter | None, z: Floats, y: Floats) 
     if not inverter:
         return np.where(np.isnan(y), interpolated(y), y)
     factors = interpolated(row_factors(engine, inverter, z)[0])
-    outputs = inverter.net.outputs(factors)
-    return np.hstack([factors, np.where(np.isnan(y), outputs + interpolated(y - outputs), y)])
+    f = outputs(inverter.net, factors, known_path(z, inverter.net.U))
+    return np.hstack([factors, np.where(np.isnan(y), f + interpolated(y - f), y)])
 
 
 def first_dynamics(values: Floats, lags: int, n_waves: int) -> Autoregression:

@@ -3,6 +3,8 @@
 With the error e of a row's prediction, and its covariance S, a cell's error given also the rest of its row is
 
     (S^-1 e)_j / (S^-1)_jj,        with the variance 1 / (S^-1)_jj
+
+The covariates are given and not judged, so their own part is taken off the row's distance and volume.
 """
 
 from dataclasses import dataclass
@@ -13,7 +15,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from nlfa.dynamics.guesses import row_factors
-from nlfa.dynamics.model import DynamicModel
+from nlfa.dynamics.model import DynamicModel, outputs
 from nlfa.dynamics.series import lagged
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
@@ -63,6 +65,22 @@ class KalmanFilter:
         n = len(self._dynamics[0])
         return Belief(self.model.start.mean[:n], self.model.start.covariance[:n, :n])
 
+    def judged(self, z: Floats) -> np.ndarray:
+        """The cells that are seen, and are no covariates."""
+        return ~np.isnan(z) & (np.arange(z.shape[1]) < z.shape[1] - self.model.U)
+
+    def _given_known(self, found: Errors, errors: Floats, covariance: Floats, seen: np.ndarray) -> Errors:
+        """`errors` and their `covariance` are of all columns, of which the row or rows show `seen`."""
+        if not self.model.U:
+            return found
+        own = np.flatnonzero(seen & ~self.judged(np.zeros((1, len(seen))))[0])
+        errors, covariance = errors[..., own], covariance[np.ix_(own, own)]
+        found.pulls[..., own] = 0
+        return found._replace(
+            distances=np.maximum(found.distances - (errors @ np.linalg.inv(covariance) * errors).sum(-1), 0),
+            volumes=found.volumes - np.linalg.slogdet(covariance)[1],
+        )
+
     def run(self, engine: Engine, z: Floats, times: Floats, belief: Belief) -> tuple[Errors, Belief]:
         """Over consecutive rows. Also returns the belief after the last."""
         model, errors = self.model, Errors.empty(*z.shape)
@@ -94,6 +112,7 @@ class KalmanFilter:
         pulls, variances = errors @ precision, 1 / precision.diagonal()
         volume = np.linalg.slogdet(covariance)[1]
         found = Errors(z - pulls * variances, variances, pulls, (errors * pulls).sum(1), volume)
+        found = self._given_known(found, errors, covariance, np.ones(z.shape[1], bool))
         return found, belief._replace(mean=windows[-1])
 
     def _predicted(self, belief: Belief, drive: Floats) -> Belief:
@@ -119,16 +138,16 @@ class KalmanFilter:
     def _updated(self, row: Floats, factors: Floats, belief: Belief) -> tuple[Errors, Belief]:
         model, Q, K, seen = self.model, len(factors), len(factors) + len(row), np.flatnonzero(~np.isnan(row))
         mean, covariance = belief
-        factors = factors if len(seen) else mean[:Q]
+        factors = mean[:Q] if np.isnan(factors).any() or not len(seen) else factors
+        known = np.where(np.isnan(row), mean[Q:K], row)[None, len(row) - model.U :]
         for _ in range(ITERATIONS if Q else 1):
             # Near these factors, y = predicted + (s - mean s) J + (n - mean n)
             predicted, across = mean[Q:K], covariance[:, Q:K]
             spread = across[Q:K]
             if model.inverter:
-                J = model.inverter.net.jacobians(factors[None])[0]
-                predicted = (
-                    predicted + model.inverter.net.outputs(factors[None])[0] + (mean[:Q] - factors) @ J
-                )
+                J = model.jacobians(factors[None], known)[0]
+                f = outputs(model.inverter.net, factors[None], known)[0]
+                predicted = predicted + f + (mean[:Q] - factors) @ J
                 across = across + covariance[:, :Q] @ J
                 spread = across[Q:K] + J.T @ across[:Q]
             precision, error = np.linalg.inv(spread[seen][:, seen]), (row - predicted)[seen]
@@ -140,6 +159,7 @@ class KalmanFilter:
         variances[seen], pulls = 1 / precision.diagonal(), np.zeros(len(row))
         expected[seen], pulls[seen] = row[seen] - pull * variances[seen], pull
         found = Errors(expected, variances, pulls, error @ pull, -np.linalg.slogdet(precision)[1])
+        found = self._given_known(found, row - predicted, spread, ~np.isnan(row))
 
         covariance = covariance - across[:, seen] @ precision @ across[:, seen].T
         if not Q:  # these are now known exactly, whatever rounding has left

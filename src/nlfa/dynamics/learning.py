@@ -12,7 +12,7 @@ import numpy as np
 from nlfa.dynamics import guesses
 from nlfa.dynamics.autoregression import Autoregression
 from nlfa.dynamics.cycles import Cycles
-from nlfa.dynamics.model import DynamicModel, Start
+from nlfa.dynamics.model import DynamicModel, Start, known_path, outputs
 from nlfa.dynamics.network_regression import NetworkRegression
 from nlfa.dynamics.regression import LinearRegression
 from nlfa.dynamics.series import LEAD, Series, interpolated, lagged
@@ -43,6 +43,7 @@ class Learner:
         inverter: Inverter | None,
         rng: np.random.Generator,
         random_walks: bool = False,
+        U: int = 0,
     ) -> None:
         self.engine, self.rng = engine, rng
         states = guesses.hidden_values(series.z, likelihoods)[0]
@@ -50,12 +51,14 @@ class Learner:
         if inverter:
             means, spreads = guesses.row_factors(engine, inverter, series.z)
             factors = means + (spreads @ rng.normal(size=(*means.shape, 1)))[:, :, 0]
-            parts, lags = [factors, states - inverter.net.outputs(factors)], [LEAD, NOISE_LAGS]
+            noise = states - outputs(inverter.net, factors, known_path(series.z, U))
+            parts, lags = [factors, noise], [LEAD, NOISE_LAGS]
         lags = [int(np.clip(MOST_INPUTS // part.shape[1], 1, k)) for part, k in zip(parts, lags, strict=True)]
         n_waves = 1 + 2 * len(cycles.frequencies)
         blocks = tuple(guesses.first_dynamics(*each, n_waves) for each in zip(parts, lags, strict=True))
         start = Start.of(series, interpolated(np.hstack(parts)))
-        self.smoother = Smoother(engine, DynamicModel(inverter, likelihoods, cycles, blocks, start), series)
+        model = DynamicModel(inverter, likelihoods, cycles, blocks, start, U=U)
+        self.smoother = Smoother(engine, model, series)
         self.regressions: list[LinearRegression | NetworkRegression] = [
             LinearRegression(k, random_walks=random_walks) for k in lags
         ]
@@ -132,13 +135,16 @@ class Learner:
     def _refitted(self, inverter: Inverter) -> Inverter:
         """With the output weights A that suit the paths' factors. Their noise becomes what is left."""
         net, rows, Q = inverter.net, self.smoother.series.rows, self.model.Q
-        hidden = [np.column_stack([np.ones(len(path)), net.hidden(path[:, :Q])]) for path in self.paths]
+        known, own = self.smoother.known, slice(Q, Q + net.D)
+        hidden = [
+            np.column_stack([np.ones(len(known)), net.hidden(path[:, :Q], known)]) for path in self.paths
+        ]
         inputs = np.vstack([each[rows] for each in hidden])
-        noise = np.vstack([path[rows, Q:] for path in self.paths])
+        noise = np.vstack([path[rows, own] for path in self.paths])
         penalties = len(self.paths) * np.append(0, net.A_scales.precision)[:, None] * noise.var(0)
-        gram = inputs.T @ inputs + penalties.T[:, :, None] * np.eye(1 + net.H)
+        gram = inputs.T @ inputs + penalties.T[:, :, None] * np.eye(len(net.A))
         change = np.linalg.solve(gram, (inputs.T @ noise - penalties * net.A).T[:, :, None])[:, :, 0].T
         for path, each in zip(self.paths, hidden, strict=True):
-            path[:, Q:] -= each @ change
+            path[:, own] -= each @ change
         A = net.A + change
         return replace(inverter, net=net.changed(A=A, AA=net.A_covariance + packed.outer(A)))

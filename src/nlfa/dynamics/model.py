@@ -5,8 +5,12 @@
 but the factors s and the noise n now each follow an `Autoregression`, in place of being drawn afresh. With
 no factors, f is 0 and the noise is all there is: a vector autoregression of the hidden values. Each column's
 likelihood says how y is recorded, as it does without time.
+
+Covariates u are the last U variables of n. So their past and present inform the other columns, and their own
+holes are smoothed over. They also enter f(s, u), with straight lines through their holes.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,12 +20,26 @@ from scipy.linalg import block_diag
 
 from nlfa.dynamics.autoregression import Autoregression, whitener
 from nlfa.dynamics.cycles import Cycles
-from nlfa.dynamics.series import LEAD, Series, lagged
+from nlfa.dynamics.series import LEAD, Series, interpolated, lagged
 from nlfa.inference.rows import Inverter
 from nlfa.model.likelihoods import Likelihood, Outputs
+from nlfa.model.network import Network
 from nlfa.model.packed import Floats
 
 START_SHRINKAGE = 0.05  # of the correlations between variables; few rows may have to show many of them
+
+
+def known_path(z: Floats, U: int) -> Floats:
+    return interpolated(z[:, z.shape[1] - U :])
+
+
+def outputs(net: Network, factors: Floats, known: Floats) -> Floats:
+    """f(s, u), which is 0 in the covariates' own columns."""
+    return _padded(net.outputs(factors, known), net.U)
+
+
+def _padded(array: Floats, U: int) -> Floats:
+    return np.concatenate([array, np.zeros((*array.shape[:-1], U))], axis=-1) if U else array
 
 
 @dataclass(frozen=True)
@@ -57,6 +75,7 @@ class DynamicModel:
     # Without factors: the noise's dynamics once more, with a long memory. It moves the smoother's mean and
     # makes the forecasts. The smoother's spread comes from `blocks`, whose precision is nearly banded.
     remembering: Autoregression | None = None
+    U: int = 0
 
     @property
     def Q(self) -> int:
@@ -82,13 +101,22 @@ class DynamicModel:
         by_block = [block.slopes() @ block.whitener for block in self.blocks]
         return np.array([block_diag(*by_lag) for by_lag in zip(*by_block, strict=True)])[: 1 + lags]
 
-    def outputs(self, states: Floats) -> Floats | float:
-        """f(s), for an array whose last axis starts with the factors."""
+    def known(self, z: Floats) -> Floats:
+        """(T, U): the covariates of consecutive rows, as f takes them."""
+        return known_path(z, self.U)
+
+    def outputs(self, states: Floats, known: Floats) -> Floats | float:
+        """f(s, u), for an array whose last axis starts with the factors."""
         if not self.inverter:
             return 0.0
-        return self.inverter.net.outputs(states.reshape(-1, states.shape[-1])[:, : self.Q]).reshape(
-            *states.shape[:-1], -1
-        )
+        n = math.prod(states.shape[:-1])
+        factors = states.reshape(n, -1)[:, : self.Q]
+        return outputs(self.inverter.net, factors, known.reshape(n, self.U)).reshape(*states.shape[:-1], -1)
+
+    def jacobians(self, factors: Floats, known: Floats) -> Floats:
+        """(rows, Q, D): of f by the factors."""
+        assert self.inverter
+        return _padded(self.inverter.net.jacobians(factors, known), self.U)
 
     def moments(self, z: Floats, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """The mean and variance of the record of each hole of z, from those of its hidden value."""

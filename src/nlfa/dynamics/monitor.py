@@ -82,7 +82,9 @@ class SeriesMonitor:
         rng: np.random.Generator,
         say: Callable[[str], None],
     ) -> "SeriesMonitor":
-        watch = watching.fit(engine, log.sample, _cycles(log, log.sample), most_factors, rng, say)
+        watch = watching.fit(
+            engine, log.sample, log.schema.U, _cycles(log, log.sample), most_factors, rng, say
+        )
         empty = Window(
             np.empty((0, len(log.schema.columns))),
             np.empty(0),
@@ -106,7 +108,7 @@ class SeriesMonitor:
         schema = Schema.of(self.schema.columns, window.codes, kinds)
         series = preparing.learnable(window.series(schema))
         most_factors = most_factors if self.watch.filter.model.Q else 0
-        watch = watching.fit(engine, series, _cycles(log, series), most_factors, rng, say)
+        watch = watching.fit(engine, series, schema.U, _cycles(log, series), most_factors, rng, say)
         result = SeriesMonitor(schema, watch, window, {})
         return result if log.timeline.counted and not self.presents else result._after_window(engine)
 
@@ -128,12 +130,12 @@ class SeriesMonitor:
 
         # Cells that the model does not see are judged as they are without time.
         expected, std = scaling.restore(expected), scaling.restore_std(np.sqrt(np.maximum(variances, 1e-12)))
-        departures = scaling.departures(values, expected, std)
+        departures = schema.departures(values, expected, std)
         blame = departures + blame[:, np.maximum(scaling.source, 0)] * (
             (scaling.source >= 0) & ~np.isnan(values)
         )
-        by_column = np.add.reduceat(blame, schema.firsts, axis=1)
-        return Verdict(scores - departures.sum(1) / 2, by_column, schema.codes(expected, std), presents)
+        expected = np.where(schema.is_known, codes, schema.codes(expected, std))
+        return Verdict(scores - departures.sum(1) / 2, schema.blame(blame), expected, presents)
 
     def _run(
         self, engine: Engine, z: Floats, times: Floats, steps: np.ndarray, present: Present | None
@@ -149,8 +151,9 @@ class SeriesMonitor:
             rows = np.vstack([np.full((absent, z.shape[1]), np.nan), rows])
             when = np.append(when[0] - np.arange(absent, 0, -1), when)
             errors, belief = watch.filter.run(engine, rows, when, present.belief)
-            read = charts.readings(errors, ~np.isnan(rows), watch.charts.spreads, present.sums)
-            scores = np.where(np.isnan(rows).all(1), 0, watch.charts.scores(read.charts).min(1))
+            seen = watch.filter.judged(rows)
+            read = charts.readings(errors, seen, watch.charts.spreads, present.sums)
+            scores = np.where(seen.any(1), watch.charts.scores(read.charts).min(1), 0)
             variances = errors.variances * watch.charts.spreads**2
             parts.append([part[absent:] for part in (scores, read.blame, errors.expected, variances)])
             present = Present(float(when[-1]), belief, read.sums)

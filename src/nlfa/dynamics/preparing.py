@@ -50,14 +50,20 @@ def order_matters(series: Series) -> bool:
 
 
 def short_fit(
-    engine: Engine, z: Floats, likelihoods: tuple[Likelihood, ...], most: int | None, rng: np.random.Generator
+    engine: Engine,
+    z: Floats,
+    likelihoods: tuple[Likelihood, ...],
+    U: int,
+    most: int | None,
+    rng: np.random.Generator,
 ) -> Inverter | None:
     """A first network from one start, with up to `most` factors. None if the columns have none in common."""
-    z = rng.permutation(z[~np.isnan(z).all(1)])[:NETWORK_ROWS]
-    if z.shape[1] < 2:
+    D = z.shape[1] - U
+    z = rng.permutation(z[~np.isnan(z[:, :D]).all(1)])[:NETWORK_ROWS]
+    if D < 2:
         return None
     context = FitSettings(engine, TOLERANCE, 2 * NETWORK_SWEEPS)
-    linear = starts.first_linear(context, Cells(z, likelihoods), None, 0.0)
+    linear = starts.first_linear(context, Cells(z, likelihoods, U), None, 0.0)
     if not linear.net.K:
         return None
     Q = min(linear.net.K, most or SETTINGS.first_factors)

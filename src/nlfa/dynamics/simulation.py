@@ -22,10 +22,12 @@ def simulated(
     steps: int,
     pairs: int,
     rng: np.random.Generator,
+    future: Floats,
 ) -> tuple[Floats, Floats]:
     """The mean and variance of the records after each of the rows `origins`, as (origins, steps, D).
 
     No row after an origin is looked at. Paths come in opposite `pairs`, so a linear model's mean is exact.
+    `future` holds the covariates, as (origins, steps, U). In its holes they follow their own dynamics.
     """
     smoother = Smoother(engine, model, series.before(origins, RECENT)).settled()
     states, following = smoother.states(smoother.path), smoother.series.ends + 1
@@ -50,13 +52,32 @@ def simulated(
         if len(memory):
             known = changes[:, : max(len(memory) - step, 0)]
             state += (known * memory[step:]).sum(1) + np.einsum("lpok,lk->pok", own, memory[: len(own)])
+        state = _steered(state, blocks[-1].covariance, model.Q, future[:, step])
+        if len(memory):
             own = np.concatenate([(state - past[:, :, 0])[None], own[: len(memory) - 1]])
         past = np.concatenate([np.clip(state, -FARTHEST, FARTHEST)[:, :, None], past[:, :, :-1]], axis=2)
-        y = past[:, :, 0, model.Q :] + model.outputs(past[:, :, 0])
+        state = past[:, :, 0]
+        y = state[..., model.Q :] + model.outputs(state, state[..., state.shape[-1] - model.U :])
         rows = y.reshape(-1, y.shape[-1])
         records = model.recorded(np.full(rows.shape, np.nan), rows, rng).reshape(y.shape)
         means[:, step], variances[:, step] = records.mean(0), records.var(0)
     return means, variances
+
+
+def _steered(states: Floats, covariance: Floats, Q: int, known: Floats) -> Floats:
+    """Drawn states (paths, origins, K), conditioned on the (origins, U) covariates that are given.
+
+    By Matheron's rule, with the innovations' covariance S:  n += (u - n_u) S_uu^-1 S_un
+    """
+    if not known.size:
+        return states
+    own, given = slice(-known.shape[1], None), ~np.isnan(known)
+    among = np.where(given[:, :, None] & given[:, None], covariance[own, own], np.eye(known.shape[1]))
+    misses = np.nan_to_num(known - states[..., own])
+    states[..., Q:] += np.einsum(
+        "pou,ouk->pok", misses, np.linalg.solve(among, given[:, :, None] * covariance[own])
+    )
+    return states
 
 
 def unrest(model: DynamicModel, series: Series, origins: Indices) -> Floats:

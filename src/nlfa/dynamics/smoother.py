@@ -35,7 +35,7 @@ class Smoother:
 
     def __init__(self, engine: Engine, model: DynamicModel, series: Series) -> None:
         self.model, self.series = model, series
-        self.waves = model.cycles.waves(series.times)
+        self.waves, self.known = model.cycles.waves(series.times), model.known(series.z)
         y, exact = hidden_values(series.z, model.likelihoods)
         self.path = first_path(engine, model.inverter, series.z, y)
         self._leads = np.flatnonzero(series.ages == LEAD - 1)
@@ -82,7 +82,7 @@ class Smoother:
     def states(self, path: Floats) -> Floats:
         """(s, n) for (s, y)."""
         states = path.copy()
-        states[:, self.model.Q :] -= self.model.outputs(path)
+        states[:, self.model.Q :] -= self.model.outputs(path, self.known)
         return states
 
     def state_deviation(self, rng: np.random.Generator) -> Floats:
@@ -90,8 +90,8 @@ class Smoother:
         deviation, Q = self.precision.draw(rng), self.model.Q
         if self.model.inverter:
             net = self.model.inverter.net
-            moves = net.slopes(self.path[:, :Q]) * (deviation[:, :Q] @ net.input_weights.T)
-            deviation[:, Q:] -= moves @ net.A[1:]
+            moves = net.slopes(self.path[:, :Q], self.known) * (deviation[:, :Q] @ net.input_weights.T)
+            deviation[:, Q : Q + net.D] -= moves @ net.output_weights
         return deviation
 
     def holes(self) -> tuple[Floats, Floats]:
@@ -139,7 +139,8 @@ class Smoother:
         )
         if model.inverter:
             net = model.inverter.net
-            gradient[:, :Q] -= (gradient[:, Q:] @ net.A[1:].T * net.slopes(path[:, :Q])) @ net.input_weights
+            by_units = gradient[:, Q : Q + net.D] @ net.output_weights.T
+            gradient[:, :Q] -= (by_units * net.slopes(path[:, :Q], self.known)) @ net.input_weights
         gradient[:, Q:] += self._site_precisions * y - self._site_pulls
         return float(squares + (white**2).sum()) / 2, gradient * self.precision.free
 
@@ -162,7 +163,7 @@ class Smoother:
         own = np.tile(shared[:, :n], (len(rows), 1, 1, 1))
         if model.inverter:  # n = y - f(s), so a factor also moves the noise's residuals
             needed, places = np.unique(rows - np.arange(len(shared))[:, None], return_inverse=True)
-            jacobians = model.inverter.net.jacobians(self.path[needed, :n])
+            jacobians = model.jacobians(self.path[needed, :n], self.known[needed])
             for lag, at in enumerate(places.reshape(len(shared), -1)):
                 own[:, lag] -= np.tensordot(jacobians[at], shared[lag, n:], 1)
         if first and first.network:

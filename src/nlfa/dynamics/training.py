@@ -1,7 +1,7 @@
 """From a table's codes and their times to a `SeriesModel`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -51,7 +51,10 @@ class Log:
     @cached_property
     def ordered(self) -> bool:
         """Whether the rows' order tells anything."""
-        return bool(self.z.size) and (preparing.order_matters(self.sample) or len(self.cycles.periods) > 0)
+        if not self.schema.D:
+            return False
+        own = replace(self.sample, z=self.sample.z[:, : self.schema.D])
+        return preparing.order_matters(own) or len(self.cycles.periods) > 0
 
 
 def forecaster(
@@ -77,7 +80,7 @@ def filler(
     likelihoods = (*candidates.settled, *candidates.counts[:1], *censored)
 
     def network(z: Floats) -> Inverter | None:
-        return preparing.short_fit(engine, z, likelihoods, most_factors, rng)
+        return preparing.short_fit(engine, z, likelihoods, schema.U, most_factors, rng)
 
     task = fitting.Task(log.sample, schema.model_kinds, log.cycles, False, network)
     ensemble, (mean, std) = fitting.fit(engine, task, rng, say)

@@ -45,7 +45,7 @@ class _Candidate:
             refit, block = KalmanFilter(rest.advance(REFIT_SWEEPS).model), series.excerpt([(first, stop)])
             for stretch in block.stretches:
                 z, times = block.z[stretch][LEAD:], block.times[stretch][LEAD:]
-                self.held_out.append((refit.run(engine, z, times, refit.first_belief())[0], ~np.isnan(z)))
+                self.held_out.append((refit.run(engine, z, times, refit.first_belief())[0], refit.judged(z)))
         found = np.hstack([[e.distances, seen.sum(1), e.volumes] for e, seen in self.held_out])
         distances, counts, volumes = found[:, found[1] > 0]
         self.cost = (Tail.of(distances, counts).cost(distances, counts) + volumes.mean() / 2) / counts.mean()
@@ -54,6 +54,7 @@ class _Candidate:
 def fit(
     engine: Engine,
     series: Series,
+    U: int,
     cycles: Cycles,
     most_factors: int | None,
     rng: np.random.Generator,
@@ -62,10 +63,10 @@ def fit(
     """The dynamics are linear, and a column that may be a random walk is taken to be one."""
     say("Learning the dynamics")
     inverters: list[Inverter | None] = [None]
-    if most_factors != 0 and (inverter := short_fit(engine, series.z, (), most_factors, rng)):
+    if most_factors != 0 and (inverter := short_fit(engine, series.z, (), U, most_factors, rng)):
         inverters.append(inverter)
     learners = [
-        Learner(engine, series, cycles, (), each, stream, random_walks=True)
+        Learner(engine, series, cycles, (), each, stream, random_walks=True, U=U)
         for each, stream in zip(inverters, rng.spawn(len(inverters)), strict=True)
     ]
     say("Setting the limit")

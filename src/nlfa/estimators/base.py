@@ -36,6 +36,7 @@ from nlfa.table import frames
 from nlfa.table.clock import Timeline
 from nlfa.table.columns import OTHER, Column
 from nlfa.table.frames import CodedTable
+from nlfa.table.kinds import AUTO
 from nlfa.table.schema import Schema
 from nlfa.table.sources import Parts, Whole, blocks
 
@@ -53,6 +54,7 @@ class TableEstimator(BaseEstimator):
     _timing_: Timing | None = None  # None without `time`
     notes_: list[str]
     kinds: Any
+    covariates: Any = None
     time: bool | str | None
     series: str | None
     n_jobs: int | None
@@ -163,7 +165,12 @@ class TableEstimator(BaseEstimator):
         lazy, self._timing_ = dask.is_lazy(X), Timing.of(self.time, self.series, X)
         table = self._checked(self._without_keys(X), reset=True)
         kinds = self._asked_kinds()
+        reserved = self._timing_.keys if self._timing_ else []
+        known = inputs.covariate_mask(self.covariates, self._keys(), self._labels_, reserved)
         categories = [kind == CATEGORY for kind in kinds]
+        if isinstance(table, pd.DataFrame):  # as a covariate, batch number 3 does not lie between 2 and 4
+            for j in np.flatnonzero(known):
+                categories[j] |= kinds[j] == AUTO and frames.is_nominal(table.iloc[:0, j])
         if lazy:
             columns = dask.columns_of(X, self._fills_any_column, categories)
         else:
@@ -172,8 +179,13 @@ class TableEstimator(BaseEstimator):
         if self._timing_:  # stamps and labels that are still there pass through
             named = zip(self._keys(), columns, strict=True)
             columns = tuple(Column(OTHER) if key in self._timing_.keys else column for key, column in named)
+        if known.any():
+            columns = tuple(
+                replace(column, known=bool(own)) for column, own in zip(columns, known, strict=True)
+            )
+            inputs.require_few_known(columns, self._names())
         for name, column in zip(self._names(), columns, strict=True):
-            if column.kind == OTHER and not self._fills_any_column:
+            if column.kind == OTHER and (column.known or not self._fills_any_column):
                 raise ValueError(
                     f"{name} is not numeric, nor a category with few levels. Drop or convert that column."
                 )

@@ -444,7 +444,9 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
             raise ValueError(f"past holds {len(timeline.runs):,} series. Give the rows of one at a time.")
         self._warn_of_wild_cells(table)
         with working(self.n_jobs) as engine:
-            found = self._series_.forecast(engine, table.codes, timeline, int(steps), float(level))
+            found = self._series_.forecast(
+                engine, table.codes, timeline, np.full((steps, self.n_features_in_), np.nan), float(level)
+            )
         return Forecast(*(self._timing_.ahead(table, timeline, codes) for codes in found))
 
     def score_samples(self, X: Any) -> Floats:

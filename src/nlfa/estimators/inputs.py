@@ -1,7 +1,7 @@
 """Checks of parameters, with errors that name the one at fault."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from nlfa.learning.kinds import KINDS
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.messages import ParameterError, listed
 from nlfa.model.likelihoods import Likelihood
-from nlfa.table.columns import Column
+from nlfa.table.columns import MOST_KNOWN, Column
 from nlfa.table.kinds import AUTO
 
 FACTORS_PER_COLUMN = 2  # a network can use a few more factors than there are columns, but not many
@@ -81,6 +81,33 @@ def column_kinds(kinds: Any, keys: list[Any], labels: list[str]) -> list[str]:
         valid = isinstance(kind, str) and kind in known
         require("kinds", kind, valid, f"one of {', '.join(map(repr, known))}, or a dict of them by column")
     return asked
+
+
+def covariate_mask(covariates: Any, keys: list[Any], labels: list[str], reserved: list[str]) -> np.ndarray:
+    """Which columns `covariates` names, by `keys` or `labels` as for `column_kinds`."""
+    if covariates is None:
+        return np.zeros(len(keys), bool)
+    several = isinstance(covariates, Iterable) and not isinstance(covariates, str | bytes | Mapping)
+    asked = list(covariates) if several else [covariates]
+    valid = np.ndim(covariates) < 2 and all(isinstance(key, str) or is_count(key, 0) for key in asked)
+    require("covariates", covariates, valid, "None, or a list of the names of columns of X")
+    asked, names = list(map(str, asked)), labels or list(map(str, keys))
+    if taken := [repr(key) for key in asked if key in reserved]:
+        raise ValueError(f"{listed(taken)} cannot be a covariate, since it is the column of time or series.")
+    if unknown := [repr(key) for key in asked if key not in names]:
+        raise ValueError(f"covariates names columns that X lacks: {listed(unknown)}.")
+    if set(names) <= {*asked, *reserved}:
+        raise ValueError("Every column is a covariate, so there is nothing to model.")
+    return np.isin(names, asked)
+
+
+def require_few_known(columns: tuple[Column, ...], names: list[str]) -> None:
+    widths = [column.width * column.known for column in columns]
+    if sum(widths) > MOST_KNOWN:
+        raise ValueError(
+            f"The covariates have {sum(widths):,} numbers and levels, of which {names[np.argmax(widths)]} "
+            f"has {max(widths):,}; the limit is {MOST_KNOWN}."
+        )
 
 
 def require_memory(needed: float, what: str) -> None:

@@ -117,6 +117,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
         *,
         n_components: int | str = "auto",
         kinds: Any = "auto",
+        covariates: Any = None,
         noise: str = "gaussian",
         prior: str = "gaussian",
         time: bool | str | None = None,
@@ -128,6 +129,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
         self.false_alarm_rate = false_alarm_rate
         self.n_components = n_components
         self.kinds = kinds
+        self.covariates = covariates
         self.noise = noise
         self.prior = prior
         self.time = time

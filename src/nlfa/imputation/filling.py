@@ -30,7 +30,7 @@ class FittedImputer:
 
     def chunks(self, codes: Floats, columns: list[int] | None = None) -> list[Indices]:
         """The rows that have a hole to fill, in any column or in these, in batches of bounded size."""
-        owners = self.schema.owners
+        owners = self.schema.owners[~self.schema.is_known[self.schema.owners]]
         rows = np.flatnonzero(np.isnan(codes)[:, np.unique(owners) if columns is None else columns].any(1))
         return [rows[batch] for batch in fitting.batches(len(rows), len(owners))]
 
@@ -120,12 +120,14 @@ def learn(
     codes = sample.codes.copy()
     codes[*schema.wild_cells(codes, np.arange(len(codes))).T] = np.nan
     errors = np.full((2, len(schema.columns)), np.nan)
-    if sample.z.size:
+    if len(sample.z):
         rows = holdout.without_copies(sample.z)
         predictor, answers = fitting.fit(context, sample.z[rows], schema, choices, rng)
         sharpness, errors = _judged(imputer, answers, codes[sample.shown][rows])
         imputer = replace(imputer, predictor=predictor, sharpness=sharpness)
-    return imputer, np.where(np.fmin.reduce(codes) == np.fmax.reduce(codes), 0, errors)
+    return imputer, np.where(np.fmin.reduce(codes) == np.fmax.reduce(codes), 0, errors) + np.where(
+        schema.is_known, np.nan, 0
+    )
 
 
 def _judged(imputer: FittedImputer, answers: fitting.Answers, codes: Floats) -> tuple[Floats, Floats]:
@@ -138,7 +140,7 @@ def _judged(imputer: FittedImputer, answers: fitting.Answers, codes: Floats) -> 
         own = means[:, first : first + column.width]
         asked = ~np.isnan(own.sum(1) + codes[answers.rows, j])
         truth = codes[answers.rows[asked], j]
-        if not len(truth):
+        if not len(truth) or column.known:
             continue
         if column.kind == NUMBER:
             unit = np.abs(scaling.scale[first]) or 1.0

@@ -75,10 +75,10 @@ def fit(
 ) -> tuple[Predictor, Answers]:
     """`values` are standardised. A category's indicators are one group, and are held out together."""
     engine, n_columns, folds = context.engine, values.shape[1], []
-    _, first, groups = np.unique(schema.model_owners, return_index=True, return_inverse=True)
+    owners, first, groups = np.unique(schema.model_owners, return_index=True, return_inverse=True)
     floor = np.where(schema.is_indicator, INDICATOR_NOISE, members.rounding(values))
     candidates, holes = Candidates.of(values, schema.model_kinds), np.isnan(values[:, first])
-    for held in holdout.folds(~holes, rng):
+    for held in holdout.folds(~holes & ~schema.is_known[owners], rng):
         shown = np.where(held[:, groups], np.nan, values)
         team = members.grow(context, shown, floor, candidates, choices, rng)
         folds.append(Fold.of(engine, team, holdout.questions(held, holes, groups, rng), values))
@@ -90,6 +90,7 @@ def fit(
     guesses = np.hstack([fold.means[:, fold.questions.asked] for fold in folds])
     weights = stacking.overall((guesses - truth)[:, known])
     exact = np.array([not len(kind.limits) for kind in schema.model_kinds])  # the refiner knows no censoring
+    exact &= ~schema.is_known[schema.model_owners]
     views = [fold.views(engine, weights, groups, np.tile(exact, (3, 1))) for fold in folds]
     means, variances = np.concatenate(views, axis=2)
     blend = stacking.by_column((means - truth)[:, known], columns[known], n_columns)

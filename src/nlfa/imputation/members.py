@@ -20,7 +20,6 @@ from nlfa.learning.structure import VariationalState
 from nlfa.model import student
 from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
-from nlfa.model.likelihoods import Likelihood
 from nlfa.model.packed import Floats
 
 TOLERANCE, MOST_SWEEPS = 1e-4, 200
@@ -105,7 +104,8 @@ def grow(
 
     def root(kind: tuple[bool, bool]) -> Optimiser:
         shaped, heavy_tailed = kind
-        return _linear(context, values, likelihoods[shaped], floor, most, heavy_tailed * student.FIRST_DOF)
+        data = Cells(values, likelihoods[shaped], candidates.U)
+        return _linear(context, data, floor, most, heavy_tailed * student.FIRST_DOF)
 
     kinds = sorted({(recipe.shaped, recipe.student) for recipe in recipes})
     roots = dict(zip(kinds, context.engine.map(root, kinds), strict=True))
@@ -116,22 +116,15 @@ def grow(
 def completed(run: Optimiser, values: Floats) -> Optimiser:
     """Carries on with the held-out cells put back."""
     net, latents = run.net, run.point.latents
-    data = run.context.engine.refreshed(net, Cells(values, net.likelihoods), latents)
+    data = run.context.engine.refreshed(net, Cells.of(net, values), latents)
     again = Optimiser(run.context, data, VariationalState.at_rest(net, latents), UNPRUNED)
     return again.advance(RETURN_SWEEPS if net.Q else LINEAR_STRIDE)
 
 
-def _linear(
-    context: FitSettings,
-    values: Floats,
-    likelihoods: tuple[Likelihood, ...],
-    floor: Floats,
-    most: int,
-    dof: float,
-) -> Optimiser:
-    data, floor = Cells(values, likelihoods), floor.copy()
+def _linear(context: FitSettings, data: Cells, floor: Floats, most: int, dof: float) -> Optimiser:
+    floor = floor[: data.values.shape[1]].copy()
     start = phases.linear_start(data, max(min(most, len(floor) - 1, data.n - 1), 0), dof)
-    for likelihood in likelihoods:
+    for likelihood in data.likelihoods:
         floor[likelihood.columns] = start.net.floor[likelihood.columns]
     run = Optimiser(context, data, replace(start, net=start.net.changed(floor=floor)), UNPRUNED).advance(2)
     for _ in range(MOST_SWEEPS // LINEAR_STRIDE // 2):

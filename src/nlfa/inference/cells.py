@@ -23,7 +23,7 @@ from nlfa.model.engine import Engine
 from nlfa.model.likelihoods import Outputs
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
-from nlfa.model.rows import Latents
+from nlfa.model.rows import PINNED, Latents
 
 RANKED_AMONG = 200  # draws from the prior
 
@@ -45,7 +45,10 @@ MIXED_STARTS = PredictionSettings(starts=6, steps=7, tolerance=3e-3, temperature
 
 @dataclass(frozen=True)
 class CellPrediction:
-    """For a fresh measurement of the holes of some rows. Entries at other cells mean nothing."""
+    """For a fresh measurement of the holes of some rows. Entries at other cells mean nothing.
+
+    The known inputs are columns like the others here, without noise.
+    """
 
     net: Network
     latents: Latents  # rows * starts of them
@@ -85,16 +88,20 @@ class CellPrediction:
     ) -> "CellPrediction":
         """From posteriors that are at hand: one for each row, or several with their `shares`."""
         shares = np.ones((len(z), 1)) if shares is None else shares
-        counts = (~np.isnan(z)).sum(1)
+        counts = (~np.isnan(z[:, : net.D])).sum(1)
         noise = _row_noise(net, latents, np.repeat(counts, shares.shape[1]), settings)
         means, variances = engine.predict(net, latents, variance=True)
         if correlation:
-            residuals = (Cells(z, net.likelihoods).values - means) / np.sqrt(noise)
+            residuals = (Cells.of(net, z).values - means) / np.sqrt(noise)
             means += np.sqrt(noise) * correlation.expected(residuals)
-        blank = counts == 0
+        if net.U:
+            means = np.hstack([means, latents.known])
+            variances = np.hstack([variances, latents.known_stds**2 + PINNED**2])
+            noise = np.pad(noise, ((0, 0), (0, net.U)))
+        blank = np.asarray(np.isnan(z).all(1))
 
         def over_starts(*moments: Floats) -> tuple[Floats, Floats]:
-            by_start = [part.reshape(*shares.shape, net.D).swapaxes(0, 1) for part in moments]
+            by_start = [part.reshape(*shares.shape, z.shape[1]).swapaxes(0, 1) for part in moments]
             mean, variance = pooled(shares.T[:, :, None], *by_start)
             # A blank row's posterior is exactly the prior, of which a few Gaussians cover only patches.
             mean[blank], variance[blank] = 0, 1
@@ -109,12 +116,17 @@ class CellPrediction:
         n, starts = self.shares.shape
         chosen = starts * np.arange(n) + drawn_choices(self.shares, rng)
         latents = self.latents.rows(chosen)
-        factors = latents.means + (latents.spreads @ rng.normal(size=(*latents.means.shape, 1)))[:, :, 0]
+        factors, known = latents.drawn(rng.normal(size=(n, latents.dimension)))
         factors[self.blank] = self.net.draw_factors(int(self.blank.sum()), rng)
-        outputs = self.net.hidden(factors) @ weights[1:] + weights[0]
+
+        def outputs_at(factors: Floats, known: Floats) -> Floats:
+            return np.hstack([self.net.hidden(factors, known) @ weights[1:] + weights[0], known])
+
+        outputs = outputs_at(factors, known)
         y = outputs + np.sqrt(self.noise[chosen]) * rng.normal(size=outputs.shape)
         if self.blank.any():  # as normal scores, to which the imputer gives each column's own shape
-            others = self.net.hidden(self.net.draw_factors(RANKED_AMONG, rng)) @ weights[1:] + weights[0]
+            factors = self.net.draw_factors(RANKED_AMONG, rng)
+            others = outputs_at(factors, rng.normal(size=(RANKED_AMONG, self.net.U)))
             others += np.sqrt(self.noise[chosen[self.blank]].mean(0)) * rng.normal(size=others.shape)
             y[self.blank] = ndtri(((others[:, None] < y[self.blank]).sum(0) + 0.5) / (RANKED_AMONG + 1))
         mean, variance = self.hidden
@@ -138,24 +150,28 @@ def recorded_moments(
     return mean, variance
 
 
-def given_factors(net: Network, factors: Floats) -> tuple[Floats, Floats]:
+def given_factors(net: Network, factors: Floats, known: Floats | None = None) -> tuple[Floats, Floats]:
     """The mean and variance of the rows that these factors cause."""
-    mean = net.outputs(factors)
+    mean = net.outputs(factors, known)
     noise = np.broadcast_to(noise_variance(net), mean.shape)
     return recorded_moments(net, np.full(mean.shape, np.nan), Outputs(mean, np.zeros(mean.shape), noise))
 
 
 def sample(
-    net: Network, count: int, rng: np.random.Generator, correlation: NoiseCorrelation | None = None
+    net: Network,
+    count: int,
+    rng: np.random.Generator,
+    correlation: NoiseCorrelation | None = None,
+    known: Floats | None = None,
 ) -> Floats:
     """New rows from the prior. Their noise includes the output weights' doubt."""
     factors = net.draw_factors(count, rng)
-    covariances = net.A_covariance * packed.multiplicity(1 + net.H)[:, None]
-    doubt = packed.outer(np.vstack([np.ones(count), net.hidden(factors).T])).T @ covariances
+    covariances = net.A_covariance * packed.multiplicity(len(net.A))[:, None]
+    doubt = packed.outer(np.vstack([np.ones(count), net.hidden(factors, known).T])).T @ covariances
     noise = noise_variance(net) * ((net.dof - 2) / rng.chisquare(net.dof, (count, 1)) if net.dof else 1)
     draws: Floats = rng.normal(size=(count, net.D))
     draws = correlation.correlated(draws) if correlation else draws
-    y = net.outputs(factors) + np.sqrt(noise + np.maximum(doubt, 0)) * draws
+    y = net.outputs(factors, known) + np.sqrt(noise + np.maximum(doubt, 0)) * draws
     for likelihood in net.likelihoods:
         own = y[:, likelihood.columns]
         y[:, likelihood.columns] = likelihood.recorded(np.full(own.shape, np.nan), own, rng)

@@ -36,8 +36,11 @@ class NoiseCorrelation:
         latents, seen = latents.rows(rows), cells.seen[rows][:, columns]
         scale = seen * np.sqrt(np.outer(latents.weights, net.noise.precision[columns]))
         residuals = scale * (cells.targets[rows] - engine.predict(net, latents)[0])[:, columns]
-        slopes = net.jacobians(latents.means)[:, :, columns]
-        doubts = (latents.spreads.mT @ slopes * scale[:, None]).reshape(-1, len(columns))
+        moves = latents.spreads.mT @ net.jacobians(latents.means, latents.known)[:, :, columns]
+        if latents.doubtful:
+            by_known = net.known_jacobians(latents.means, latents.known)[:, :, columns]
+            moves += latents.input_spreads[:, : net.U].mT @ by_known
+        doubts = (moves * scale[:, None]).reshape(-1, len(columns))
         pairs = np.maximum(seen.T @ (1.0 * seen), 1)
         covariance = (residuals.T @ residuals + doubts.T @ doubts) / len(rows)
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 1e-12))

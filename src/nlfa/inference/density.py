@@ -41,6 +41,7 @@ def log_density(
     engine: Engine, net: Network, values: Floats, latents: Latents, correlation: NoiseCorrelation | None
 ) -> Floats:
     """Of each standardised row's observed cells, given `latents` from inverting the network for them."""
+    latents = latents.pinned()
     step = max(DRAWN_CELLS // (DRAWS * (net.D + net.n_factors**2)), 1)
     chunks = (np.arange(first, min(first + step, len(values))) for first in range(0, len(values), step))
     return np.concatenate(
@@ -58,13 +59,14 @@ def _log_density(
     log_weights += np.linalg.slogdet(latents.spreads)[1][:, None]
     noise = 1 / net.noise.precision
     if net.dof:  # the log of the row's noise weight is one more dimension
-        spread = np.sqrt(2 / (net.dof + (~np.isnan(values)).sum(1, keepdims=True)))
+        spread = np.sqrt(2 / (net.dof + (~np.isnan(values[:, : net.D])).sum(1, keepdims=True)))
         weights = latents.weights[:, None] * np.exp(np.clip(spread * draws[:, Q], -30, 30))
         log_weights += stats.gamma.logpdf(weights, net.dof / 2, scale=2 / net.dof) + np.log(spread * weights)
         noise = noise / weights.reshape(-1, 1)
     # What is unknown of the weights acts as further noise.
-    mean, doubt = engine.predict(net, Latents.at(factors, 1e-9 * np.eye(Q)), variance=True)
-    cells = Cells(np.repeat(values, len(draws), 0), net.likelihoods)
+    drawn = Latents.at(factors, 1e-9 * np.eye(Q), known=np.repeat(latents.known, len(draws), 0))
+    mean, doubt = engine.predict(net, drawn, variance=True)
+    cells = Cells(np.repeat(values[:, : net.D], len(draws), 0), net.likelihoods)
     costs = cells.costs(Outputs(mean, np.zeros(mean.shape), noise + doubt))
     if correlation:
         residuals = (cells.values - mean) / np.sqrt(noise + doubt)

@@ -1,7 +1,7 @@
 """Finds new rows' factors by inverting the network. Rows never affect each other."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ from nlfa.model.network import Network
 from nlfa.model.packed import Floats, Indices
 from nlfa.model.rows import Latents
 
-MOST_ANCHORS = 256
+MOST_ANCHORS, MOST_KNOWN_ROWS = 256, 1000
 STARTS = 3  # the cost has several minima where the table is curled or the row has holes
 STEPS, TOLERANCE = 100, 1e-4  # a row stops when a full step gains fewer nats than this
 CHUNK_NUMBERS = 1 << 20  # a chunk's rows times the numbers kept for each
@@ -23,7 +23,9 @@ CHUNK_NUMBERS = 1 << 20  # a chunk's rows times the numbers kept for each
 
 def chunks(net: Network, n_rows: int) -> Iterator[slice]:
     """Ranges of rows small enough to infer at once."""
-    size = int(np.clip(CHUNK_NUMBERS // (net.D + (net.n_factors + 1) ** 2), 64, 2048)) // LANES * LANES
+    size = (
+        int(np.clip(CHUNK_NUMBERS // (net.D + (1 + net.U + net.n_factors) ** 2), 64, 2048)) // LANES * LANES
+    )
     return (slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size))
 
 
@@ -34,14 +36,17 @@ class Inverter:
     net: Network
     anchors: Floats  # (anchors, factors)
     spread: Floats  # (factors, factors): the lower factor of the training rows' mean covariance
+    known: Floats = field(default_factory=lambda: np.empty((1, 0)))  # (rows, U): of some training rows
 
     @classmethod
     def of(cls, point: VariationalState) -> "Inverter":
         means, spreads = point.latents.means, point.latents.spreads
         spread = np.linalg.cholesky(np.tensordot(spreads, spreads, ((0, 2), (0, 2))) / len(means))
+        count = min(len(means), MOST_KNOWN_ROWS if point.net.U else 1)
+        known = point.latents.known[np.random.default_rng(0).permutation(len(means))[:count]]
         if point.net.Q == 0:  # a linear model has one posterior mode for each of its prior's
-            return cls(point.net, point.net.prior.modes(point.net.K), spread)
-        return cls(point.net, means[_spread_out(means, MOST_ANCHORS)], spread)
+            return cls(point.net, point.net.prior.modes(point.net.K), spread, known)
+        return cls(point.net, means[_spread_out(means, MOST_ANCHORS)], spread, known)
 
     def visiting(self, factors: Floats) -> "Inverter":
         """With anchors that also cover these rows' factors, so that they follow a stream to new ground."""
@@ -58,7 +63,15 @@ class Inverter:
 
     @cached_property
     def _anchor_rows(self) -> Floats:
-        return Engine().predict(self.net, Latents.at(self.anchors, self.spread))[0]
+        usual = np.zeros((len(self.anchors), self.net.U))
+        return Engine().predict(self.net, Latents.at(self.anchors, self.spread, known=usual))[0]
+
+    def _as_usual(self, values: Floats, known: Floats) -> Floats:
+        """Roughly what these hidden values would be with the known inputs at their means."""
+        if not self.net.U:
+            return values
+        middle = np.tile(self.anchors.mean(0), (len(values), 1))
+        return values - self.net.outputs(middle, np.nan_to_num(known)) + self.net.outputs(middle[:1])
 
     def nearest(self, values: Floats, count: int) -> Indices:
         """For each row, the anchors that explain its hidden values best, in no order."""
@@ -76,8 +89,9 @@ class Inverter:
     ) -> tuple[Latents, Floats]:
         """The posteriors reached from several starts, row by row, and their costs as (rows, starts)."""
         starts = min(starts, len(self.anchors))
-        cells = Cells(np.repeat(values, starts, 0), self.net.likelihoods)
-        latents = Latents.at(self.anchors[self.nearest(cells.values[::starts], starts).ravel()], self.spread)
+        cells = Cells.of(self.net, np.repeat(values, starts, 0))
+        nearest = self.nearest(self._as_usual(cells.values[::starts], cells.known[::starts]), starts)
+        latents = Latents.at(self.anchors[nearest.ravel()], self.spread, known=cells.known)
         costs = engine.invert(self.net, cells, latents, steps, tolerance)
         return latents, costs.reshape(-1, starts)
 
@@ -94,13 +108,14 @@ class Inverter:
         self, engine: Engine, values: Floats, starts: int = STARTS, tolerance: float = TOLERANCE
     ) -> tuple[Latents, Floats]:
         """Like `settle`, but complete rows take the kernels' faster path, whatever their neighbours."""
-        holey = np.isnan(values).any(1)
-        if holey.all() or not holey.any() or not self.net.conjugate:
+        holes, D = np.isnan(values), self.net.D
+        paths = (holes[:, :D].any(1) & self.net.conjugate) + 2 * holes[:, D:].any(1)
+        if len(taken := np.unique(paths)) < 2:
             return self.settle(engine, values, starts, tolerance)
         parts, costs = zip(
-            *(self.settle(engine, values[rows], starts, tolerance) for rows in (~holey, holey)), strict=True
+            *(self.settle(engine, values[paths == path], starts, tolerance) for path in taken), strict=True
         )
-        back = np.argsort(np.argsort(holey, kind="stable"))
+        back = np.argsort(np.argsort(paths, kind="stable"))
         return Latents.joined(parts).rows(back), np.concatenate(costs)[back]
 
 

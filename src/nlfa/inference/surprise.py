@@ -7,7 +7,8 @@ So y is Gaussian with covariance C = J J' + noise. With u = C^-1 (y - offset), o
     cell j, given the other cells    has mean y_j - u_j / (C^-1)_jj and variance 1 / (C^-1)_jj
 
 For a linear model with a full noise covariance this is the Mahalanobis distance. A cell that does not give
-its y exactly stands in by its site: the target is y, and the noise is divided by the weight.
+its y exactly stands in by its site: the target is y, and the noise is divided by the weight. Known inputs
+only move the offset, so they add nothing to the distance; a hole in one counts as a further factor.
 """
 
 from collections.abc import Iterator
@@ -50,8 +51,8 @@ class Tangent(NamedTuple):
 class LeaveOneOut(NamedTuple):
     distances: Floats  # (rows,), squared
     counts: Floats  # (rows,): the cells that they sum over
-    expected: Floats  # (rows, D): each recorded cell given the row's other cells, holes included
-    variances: Floats  # (rows, D); in an observed cell, such that it lies as many deviations out as its y
+    expected: Floats  # (rows, D + U): each recorded cell given the row's other cells, holes included
+    variances: Floats  # likewise; in an observed cell, such that it lies as many deviations out as its y
 
 
 class Solution(NamedTuple):
@@ -76,7 +77,7 @@ class Detector:
         """
         variances = np.maximum(1 / inverter.net.noise.precision, least_noise)
         plain, D = cls(inverter, variances), len(variances)
-        shrinkage = SHRINKAGE * D / max((~np.isnan(z)).sum(0).mean(), 1)
+        shrinkage = SHRINKAGE * D / max((~np.isnan(z[:, :D])).sum(0).mean(), 1)
         if D > MOST_CORRELATED or shrinkage >= 1:
             return plain
         z, excess = z[:: -(-len(z) // NOISE_ROWS)], np.zeros((D, D))
@@ -93,7 +94,7 @@ class Detector:
 
     def chunks(self, n_rows: int) -> Iterator[slice]:
         net = self.inverter.net
-        size = max(CHUNK_NUMBERS // (self.noise.size + (net.D + net.H) * (1 + net.n_factors)), 1)
+        size = max(CHUNK_NUMBERS // (self.noise.size + (net.D + net.H) * (1 + net.U + net.n_factors)), 1)
         return (slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size))
 
     def judge(self, engine: Engine, z: Floats) -> LeaveOneOut:
@@ -118,15 +119,15 @@ class Detector:
 
         So each suspect is hidden in turn, and the row is judged from the factors that suit the rest best.
         """
-        misfits = np.nan_to_num((z - first.expected) ** 2 / first.variances, nan=-1)
-        rows = np.arange(len(z))
-        misfits[rows, np.nan_to_num(np.abs(z), nan=-1).argmax(1)] = np.inf
+        D, rows = self.inverter.net.D, np.arange(len(z))
+        misfits = np.nan_to_num((z - first.expected) ** 2 / first.variances, nan=-1)[:, :D]
+        misfits[rows, np.nan_to_num(np.abs(z[:, :D]), nan=-1).argmax(1)] = np.inf
         best, least = None, np.full(len(z), np.inf)
         for columns in np.argsort(-misfits, axis=1, kind="stable")[:, :SUSPECTS].T:
             shown = z.copy()
             shown[rows, columns] = np.nan
             tangent = self._tangent(engine, z, shown)
-            others = tangent._replace(y=np.where(np.isnan(shown), np.nan, tangent.y))
+            others = tangent._replace(y=np.where(np.isnan(shown[:, :D]), np.nan, tangent.y))
             distances = _distances(others, self._solve(others))
             best, better = best or tangent, distances < least
             for kept, part in zip(best, tangent, strict=True):
@@ -137,10 +138,10 @@ class Detector:
 
     def _tangent(self, engine: Engine, z: Floats, shown: Floats | None = None) -> Tangent:
         """At the factors that the `shown` cells give, which by default are all of z."""
-        net, cells = self.inverter.net, Cells(z, self.inverter.net.likelihoods)
+        net, cells = self.inverter.net, Cells.of(self.inverter.net, z)
         centre, covariance = net.prior_moments()
         root = np.linalg.cholesky(covariance).T  # makes a clustered prior's factors standard too
-        excess, site_cost = np.zeros(z.shape), cells.jacobians
+        excess, site_cost = np.zeros(cells.values.shape), cells.jacobians
         if net.Q or not net.conjugate:
             latents = self.inverter.infer(engine, z if shown is None else shown)[0]
         if not net.conjugate:
@@ -151,13 +152,22 @@ class Detector:
             excess, site_cost = noise - outputs.noise, cells.costs(outputs) - (cells.seen * stand_ins).sum(1)
         y = np.where(cells.seen, cells.targets, np.nan)
         if net.Q == 0:
-            offset = np.tile(net.A[0] + centre @ net.A[1:], (len(z), 1))
-            return Tangent(offset, np.tile(root @ net.A[1:], (len(z), 1, 1)), y, excess, site_cost)
-        slopes = net.jacobians(latents.means)
-        offset = engine.predict(net, latents)[0] - np.einsum("nq,nqd->nd", latents.means - centre, slopes)
-        return Tangent(offset, root @ slopes, y, excess, site_cost)
+            factors, known = np.tile(centre, (len(z), 1)), np.nan_to_num(cells.known)
+            offset = net.outputs(factors, known)
+            slopes = np.tile(net.output_weights, (len(z), 1, 1))
+        else:
+            factors, known = latents.means, latents.known
+            slopes = net.jacobians(factors, known)
+            offset = engine.predict(net, latents)[0] - np.einsum("nq,nqd->nd", factors - centre, slopes)
+        slopes = root @ slopes
+        if (holes := np.isnan(cells.known)).any():
+            by_holes = holes[:, :, None] * net.known_jacobians(factors, known)
+            offset -= np.einsum("nu,nud->nd", known, by_holes)
+            slopes = np.concatenate([slopes, by_holes], axis=1)
+        return Tangent(offset, slopes, y, excess, site_cost)
 
     def _verdict(self, z: Floats, tangent: Tangent) -> LeaveOneOut:
+        z, known = np.hsplit(z, [self.inverter.net.D])
         solution = pulls, diagonal, explained, root = self._solve(tangent)
         seen, J, noise = tangent.seen, tangent.slopes, self._variances
         factors = np.einsum("nqd,nd->nq", J, pulls)
@@ -174,6 +184,7 @@ class Detector:
             outputs = Outputs(expected, doubts, np.broadcast_to(noise, z.shape))
             expected, variances = recorded_moments(self.inverter.net, z, outputs, holes_only=False)
             variances = np.where(np.isnan(z), variances, ((z - expected) ** 2 + TINY) / (squares + TINY))
+        expected, variances = np.hstack([expected, known]), np.hstack([variances, np.ones(known.shape)])
         return LeaveOneOut(_distances(tangent, solution), seen.sum(1), expected, variances)
 
     def _solve(self, tangent: Tangent) -> Solution:

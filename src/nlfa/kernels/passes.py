@@ -63,6 +63,7 @@ def forward(
     packed, free = take(free, len(sums.hh), 1)
     pulls, free = take(free, D, 1)
     clear(outer)
+    direct = H1 - B.rows
     cost = 0.0
     for t in range(first, last):
         root, row = tile(rows.roots, t), tile(rows.scalars, t)
@@ -74,12 +75,12 @@ def forward(
         scale(shares, shares, live)
         add_outer(chunks(sums.moments), shares, ss, free)
         activate(unit, inputs, root, ss, B, VB, free)
-        hidden_root(Z, unit, inputs, root, B.cols - 1)
+        hidden_root(Z, unit, inputs, root, B.cols)
         size = sqrt(row[WEIGHT])
         scale(Z, Z, size)
         multiply(outer, Z, Z.T, LOWER if weighted else LOWER | ADD)
         for h in range(unit.rows):
-            outer[1 + h, 1 + h] += row[WEIGHT] * unit[h, RESIDUAL_VARIANCE]
+            outer[direct + h, direct + h] += row[WEIGHT] * unit[h, RESIDUAL_VARIANCE]
         if weighted:
             pack(packed, outer)
             add_outer(chunks(sums.hh), packed, weights, free)
@@ -103,7 +104,7 @@ def backward(
     """Adds up the second layer's gradients, and steps each row's posterior, with Nesterov momentum."""
     B, VB, quadratics = shared(second.B), shared(second.B_covariance), shared(second.quadratics)
     A, AA, gram, tau = shared(output.A), shared(output.AA), shared(output.gram), shared(output.precisions)
-    H1, Q, weighted = A.rows, B.cols - 1, cells.weights.shape[1] > 0
+    H1, direct, weighted = A.rows, A.rows - B.rows, cells.weights.shape[1] > 0
     _, height, L1, _ = rows.roots.shape
     ss, free = take(chunks(scratch), quadratics.cols, 1)
     shares, free = take(free, quadratics.rows, 1)
@@ -121,14 +122,14 @@ def backward(
         constants, own_prior = tile(cells.constants, t), tile(cells.priors, t)
         latent_moments(ss, root, free)
         prior_cost(shares, ss, quadratics, second.groups, own_prior)
-        hidden_root(Z, unit, inputs, root, Q)
+        hidden_root(Z, unit, inputs, root, B.cols)
         constant = data_terms(G, r, tile(cells.targets, t), tile(cells.weights, t), A, AA, gram, tau, free)
         error = misfit(dZ, Z, unit, G, gram, weighted, r, constant + constants[EXCESS])
         weight = constants[LIVE] * _row_noise(error, constants[COUNT], output.dof)[0]
-        through_units(dZ, dv, droot, unit, inputs, G, weight, Q)
-        to_latents(droot, root, dZ[1 : 1 + B.rows, :], dv, shares, B, VB, quadratics, own_prior, free)
+        through_units(dZ, dv, droot, unit, inputs, G, weight, B.cols)
+        to_latents(droot, root, dZ[direct:, :], dv, shares, B, VB, quadratics, own_prior, free)
         if B.rows:
-            multiply(dB, dZ[1:, :], root.T, ADD)
+            multiply(dB, dZ[direct:, :], root.T, ADD)
             add_outer(chunks(sums.by_B_covariance), ss[: VB.cols, :], dv, free)
             scale(dv, unit[:, SLOPE:], sqrt(weight))
             add_outer(chunks(sums.slopes), dv, dv, free)
@@ -161,7 +162,7 @@ def invert(
     """
     B, VB, quadratics = shared(second.B), shared(second.B_covariance), shared(second.quadratics)
     A, AA, gram, tau = shared(output.A), shared(output.AA), shared(output.gram), shared(output.precisions)
-    H1, Q, weighted = A.rows, B.cols - 1, cells.weights.shape[1] > 0
+    H1, direct, weighted = A.rows, A.rows - B.rows, cells.weights.shape[1] > 0
     _, height, L1, _ = rows.roots.shape
     ss, free = take(chunks(scratch), quadratics.cols, 1)
     shares, free = take(free, quadratics.rows, 1)
@@ -186,7 +187,7 @@ def invert(
         for _ in range(steps):
             latent_moments(ss, trial, free)
             activate(unit, inputs, trial, ss, B, VB, free)
-            hidden_root(Z, unit, inputs, trial, Q)
+            hidden_root(Z, unit, inputs, trial, B.cols)
             error = misfit(dZ, Z, unit, G, gram, weighted, r, constant + constants[EXCESS])
             weight, cost = _row_noise(error, constants[COUNT], output.dof)
             cost += prior_cost(shares, ss, quadratics, second.groups, own_prior) - volume
@@ -200,8 +201,8 @@ def invert(
             active *= (1.0 - (gain * gain < (tolerance * rate) * (tolerance * rate))) * (rate > 1e-3)
             if total(active) == 0:
                 break
-            through_units(dZ, dv, dtrial, unit, inputs, G, weight, Q)
-            to_latents(dtrial, trial, dZ[1 : 1 + B.rows, :], dv, shares, B, VB, quadratics, own_prior, free)
+            through_units(dZ, dv, dtrial, unit, inputs, G, weight, B.cols)
+            to_latents(dtrial, trial, dZ[direct:, :], dv, shares, B, VB, quadratics, own_prior, free)
             _keep(droot, dtrial, better)
             rate = where(better, min(1.4 * rate, 1.0), 0.4 * rate)
             volume = row[LOG_VOLUME] + natural_step(trial, root, droot, rate, reach, free)
@@ -216,7 +217,7 @@ def predict(
 ) -> None:  # fmt: skip
     """The mean of each noise-free cell and, unless `variances` has no rows, its variance."""
     B, VB, A = shared(second.B), shared(second.B_covariance), shared(A_mean).T
-    H1, D = A.cols, A.rows
+    H1, D, direct = A.cols, A.rows, A.cols - B.rows
     _, height, L1, _ = roots.shape
     ss, free = take(chunks(scratch), height * (height + 1) // 2, 1)
     unit, free = take(free, B.rows, UNIT_FIELDS)
@@ -229,13 +230,13 @@ def predict(
         root, variance = tile(roots, t), tile(variances, t)
         latent_moments(ss, root, free)
         activate(unit, inputs, root, ss, B, VB, free)
-        hidden_root(Z, unit, inputs, root, B.cols - 1)
+        hidden_root(Z, unit, inputs, root, B.cols)
         multiply(tile(means, t), A, Z, SET)
         if variance.rows == 0:
             continue
         multiply(outer, Z, Z.T, LOWER)
         for h in range(unit.rows):
-            outer[1 + h, 1 + h] += unit[h, RESIDUAL_VARIANCE]
+            outer[direct + h, direct + h] += unit[h, RESIDUAL_VARIANCE]
         pack(packed, outer)
         multiply(variance, shared(A_covariance).T, packed, SET)
         multiply(J, A, Z[:, 1:], SET)
@@ -243,4 +244,4 @@ def predict(
             for j in range(J.cols):
                 variance[d] += J[d, j] * J[d, j]
             for h in range(unit.rows):
-                variance[d] += A[d, 1 + h] * A[d, 1 + h] * unit[h, RESIDUAL_VARIANCE]
+                variance[d] += A[d, direct + h] * A[d, direct + h] * unit[h, RESIDUAL_VARIANCE]

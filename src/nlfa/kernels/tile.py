@@ -4,7 +4,8 @@ A row's posterior is its root R = [[1, 0], [m, F]]: the latents (1, s2, s1) are 
 normal, so their mean is m and their covariance S = F F'. The hidden layer (1, h) has a root Z of the
 same kind, plus each unit's residual variance.
 
-Known inputs u stand before the latents. Their rows of R are (u, 0), so R then has more rows than columns.
+Known inputs u stand after the 1, in R and in Z alike. Their rows are (u, 0), so R then has more rows than
+columns; where some of them have holes, they are latents like the others.
 """
 
 from nlfa.kernels.algebra import (
@@ -87,18 +88,18 @@ def activate(unit: Mat, inputs: Mat, root: Mat, ss: Mat, B: Mat, VB: Mat, free: 
 
 
 @inner
-def hidden_root(Z: Mat, unit: Mat, inputs: Mat, root: Mat, Q: int) -> None:
+def hidden_root(Z: Mat, unit: Mat, inputs: Mat, root: Mat, first_s1: int) -> None:
     """h = s1 in equation (2), asinh(B s2 + b) + s1 in (3), and asinh(B s2 + b) in (4)."""
-    clear(Z[: (1 if unit.rows else Z.rows), :])
-    Z[0, 0] = 1.0
+    direct = Z.rows - unit.rows  # the inputs that pass by the units
+    scale(Z[:direct, :], root, splat(1.0))
     for h in range(unit.rows):
         g = unit[h, SLOPE]
-        Z[1 + h, 0] = unit[h, MEAN]
+        Z[direct + h, 0] = unit[h, MEAN]
         for j in range(1, Z.cols):
-            Z[1 + h, j] = g * inputs[h, j]
-    for k in range(1, root.rows - Q):
+            Z[direct + h, j] = g * inputs[h, j]
+    for k in range(min(root.rows - first_s1, unit.rows)):
         for j in range(Z.cols):
-            Z[k, j] += root[Q + k, j]
+            Z[direct + k, j] += root[first_s1 + k, j]
 
 
 @inner
@@ -139,26 +140,33 @@ def misfit(dZ: Mat, Z: Mat, unit: Mat, G: Mat, gram: Mat, weighted: bool, r: Mat
         for j in range(1, Z.cols):
             term += Z[h, j] * dZ[h, j]
         result += term
+    direct = Z.rows - unit.rows
     for h in range(unit.rows):
-        result += G[1 + h, 1 + h] * unit[h, RESIDUAL_VARIANCE]
+        result += G[direct + h, direct + h] * unit[h, RESIDUAL_VARIANCE]
     return result
 
 
 @inner
-def through_units(dZ: Mat, dv: Mat, droot: Mat, unit: Mat, inputs: Mat, G: Mat, weight: Vec, Q: int) -> None:
-    """Back-propagates through `hidden_root` and the units: dZ[1:] becomes the derivative by `inputs`."""
-    clear(droot[: 1 + Q, :])
-    scale(droot[1 + Q :, :], dZ[1:, :], weight)
+def through_units(
+    dZ: Mat, dv: Mat, droot: Mat, unit: Mat, inputs: Mat, G: Mat, weight: Vec, first_s1: int
+) -> None:
+    """Back-propagates through `hidden_root`. The units' rows of dZ become the derivative by `inputs`."""
+    direct = dZ.rows - unit.rows
+    scale(droot[:direct, :], dZ, weight)
+    if unit.rows:
+        clear(droot[direct:first_s1, :])
+        scale(droot[first_s1:, :], dZ[direct:, :], weight)
+    dh = dZ[direct:, :]
     for h in range(unit.rows):
-        g, half, e = unit[h, SLOPE], 0.5 * G[1 + h, 1 + h], dZ[1 + h, 0]
+        g, half, e = unit[h, SLOPE], 0.5 * G[direct + h, direct + h], dh[h, 0]
         dg = -2.0 * half * g * unit[h, CAUSED]
-        for j in range(1, dZ.cols):
-            dg += dZ[1 + h, j] * inputs[h, j]
-        dZ[1 + h, 0] = weight * (e * unit[h, MEAN_Y] + dg * unit[h, SLOPE_Y] + half * unit[h, VAR_Y])
+        for j in range(1, dh.cols):
+            dg += dh[h, j] * inputs[h, j]
+        dh[h, 0] = weight * (e * unit[h, MEAN_Y] + dg * unit[h, SLOPE_Y] + half * unit[h, VAR_Y])
         dv[h] = weight * (e * unit[h, MEAN_V] + dg * unit[h, SLOPE_V] + half * unit[h, VAR_V])
-        direct, by_variance = weight * g, 2.0 * (dv[h] - weight * half * g * g)
-        for j in range(1, dZ.cols):
-            dZ[1 + h, j] = direct * dZ[1 + h, j] + by_variance * inputs[h, j]
+        straight, by_variance = weight * g, 2.0 * (dv[h] - weight * half * g * g)
+        for j in range(1, dh.cols):
+            dh[h, j] = straight * dh[h, j] + by_variance * inputs[h, j]
 
 
 @inner

@@ -50,7 +50,7 @@ def _gains(net: Network, factors: Floats) -> Floats | float:
 
 def _effects(net: Network, factors: Floats) -> tuple[Floats, Floats]:
     """The mean of J' and of J'J over `factors`, for the Jacobian J of the outputs."""
-    slopes, inputs, A = net.slopes(factors), net.input_weights, net.A[1:] * _gains(net, factors)
+    slopes, inputs, A = net.slopes(factors), net.input_weights, net.output_weights * _gains(net, factors)
     return (inputs.T * slopes.mean(0)) @ A, inputs.T @ (
         (slopes.T @ slopes / len(factors)) * (A @ A.T)
     ) @ inputs

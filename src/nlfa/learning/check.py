@@ -22,13 +22,13 @@ def sampled_error(engine: Engine, net: Network, cells: Cells, latents: Latents) 
         return 0.0
     rng, n = np.random.default_rng(0), cells.n
     means, spreads = latents.means, latents.spreads
-    expected = 0.5 * ((means**2).sum() + (spreads**2).sum() - means.size)
+    expected = 0.5 * ((means**2).sum() + (spreads**2).sum() - n * latents.dimension)
     costs = []
     for _ in range(int(np.clip(DRAWS // (2 * n), 1, MOST_EACH))):
-        draw = rng.normal(size=means.shape)
+        draw = rng.normal(size=(n, latents.dimension))
         for sign in (1, -1):
-            factors = means + sign * (spreads @ draw[:, :, None])[:, :, 0]
-            outputs = engine.outputs(net, Latents.at(factors, 1e-9 * np.eye(net.Q), latents.weights))
+            factors, known = latents.drawn(sign * draw)
+            outputs = engine.outputs(net, Latents.at(factors, 1e-9 * np.eye(net.Q), latents.weights, known))
             # log q(s) - log p(s) varies with the draw as the data term does, but the other way.
             control = 0.5 * ((factors**2).sum() - (draw**2).sum()) - expected
             costs.append(cells.costs(outputs).sum() + control)

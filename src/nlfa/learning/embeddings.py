@@ -10,6 +10,14 @@ from nlfa.model.packed import Floats
 LANDMARKS = 64  # rows from which paths are measured
 
 
+def unexplained(filled: Floats, known: Floats) -> Floats:
+    """What a linear function of the known inputs leaves of the table."""
+    if not known.shape[1]:
+        return filled
+    inputs = np.nan_to_num(known) - np.nan_to_num(known).mean(0)
+    return filled - inputs @ np.linalg.solve(inputs.T @ inputs + np.eye(len(inputs.T)), inputs.T @ filled)
+
+
 def principal_components(filled: Floats, count: int) -> tuple[Floats, Floats]:
     """Unit-variance scores, and the standard deviation that each accounts for. Beyond the rank both are 0."""
     scores, sizes, rank = np.zeros((len(filled), count)), np.zeros(count), min(count, *filled.shape)

@@ -35,7 +35,7 @@ def fit(
     found = search(context, values[order[:SEARCH_ROWS]], options, rng, candidates)
     racing = moves.within_reach(found.linear, found.best)
     room = max(min(_room(found.best.net), _room(found.linear.net) if racing else len(values)), SEARCH_ROWS)
-    data = Cells(values if room >= len(values) else values[order[:room]])
+    data = Cells(values if room >= len(values) else values[order[:room]], U=candidates.U)
     tol = context.tol * float(np.clip(share, FINEST, 1))
     best = _widened(context, found.best, data).advance(context.max_iter, tol)
     if not racing:
@@ -47,7 +47,7 @@ def fit(
 
 def _room(net: Network) -> int:
     """How many rows can be swept: each keeps its cells, three posteriors and its hidden layer."""
-    L = 1 + net.n_factors
+    L = 1 + net.U + net.n_factors
     return SWEPT_NUMBERS // (
         (4 if net.conjugate else 16) * net.D + 3 * L * L + len(net.B) * (UNIT_FIELDS + L)
     )

@@ -11,6 +11,7 @@ from nlfa.model.packed import Floats
 
 GAUSSIAN, REAL, ORDINAL, COUNT, CATEGORY = "gaussian", "real", "ordinal", "count", "category"
 KINDS = GAUSSIAN, REAL, ORDINAL, COUNT, CATEGORY
+COVARIATE = "covariate"  # a known input. It has no likelihood, and comes after all the other columns.
 # Counts are Poisson where there are so many such columns, and they are this share of the table. A few
 # among other columns have no common size, and often a shape of their own, so each gets a warp instead.
 FEWEST_COUNTS, COUNT_SHARE = 5, 0.5
@@ -27,6 +28,10 @@ class ColumnKind:
     limits: Floats = field(default_factory=lambda: np.empty((0, 3)))  # see `marginals.marginal`
 
 
+def count_known(kinds: Sequence[ColumnKind]) -> int:
+    return sum(kind.kind == COVARIATE for kind in kinds)
+
+
 @dataclass(frozen=True)
 class Candidates:
     """The likelihoods that each column may have."""
@@ -34,9 +39,12 @@ class Candidates:
     settled: list[Likelihood]
     reals: list[Marginal]
     counts: tuple[Count, ...]  # without and with the rows' sizes, or none
+    U: int = 0  # known inputs
 
     @classmethod
     def of(cls, values: Floats, kinds: Sequence[ColumnKind]) -> "Candidates":
+        U = count_known(kinds)
+        kinds = kinds[: len(kinds) - U]
         units = np.array([kind.unit for kind in kinds])
         counted = np.flatnonzero([kind.kind == COUNT for kind in kinds])
         poisson = len(counted) >= max(FEWEST_COUNTS, COUNT_SHARE * len({kind.owner for kind in kinds}))
@@ -57,10 +65,10 @@ class Candidates:
             Category.of(np.array(own), values[:, own], np.abs(units[own])) for own in categories.values()
         ]
         if not poisson:
-            return cls(settled, reals, ())
+            return cls(settled, reals, (), U)
         zeros, x = np.array([kind.zero for kind in kinds])[counted], values[:, counted]
         return cls(
-            settled, reals, tuple(Count.of(counted, x, zeros, units[counted], s) for s in (False, True))
+            settled, reals, tuple(Count.of(counted, x, zeros, units[counted], s) for s in (False, True)), U
         )
 
     def starts(self) -> list[tuple[Likelihood, ...]]:

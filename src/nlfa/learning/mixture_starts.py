@@ -20,8 +20,8 @@ SOURCE_COMPONENTS = 4
 
 def _row_moments(point: VariationalState) -> Floats:
     """(rows, packed): each row's E[(1, s) (1, s)']."""
-    roots = point.latents.roots.transpose(0, 3, 1, 2)
-    seconds = (roots @ roots.swapaxes(2, 3)).reshape(-1, *roots.shape[2:])[: point.latents.n]
+    roots = point.latents.roots.take(point.net.factor_places, axis=1).transpose(0, 3, 1, 2)
+    seconds = (roots @ roots.swapaxes(2, 3)).reshape(-1, roots.shape[2], roots.shape[2])[: point.latents.n]
     return packed.pack(seconds.transpose(1, 2, 0)).T
 
 
@@ -50,7 +50,7 @@ def separated(point: VariationalState, rng: np.random.Generator) -> VariationalS
             action="ignore", category=ConvergenceWarning
         ):  # learning finishes the turn
             back[1:, 1:] = FastICA(whiten=False, random_state=rng.integers(2**31)).fit(white).components_.T
-    point = structure.transformed(point, back)
+    point = structure.turned(point, back)
     return _with_mixture(
         point, np.hstack([_first_shares(s) for s in point.latents.means.T]), IndependentPrior
     )

@@ -67,12 +67,13 @@ class FitSettings:
 
 def weight_direction(net: Network, gradient: Floats, slopes: Floats, sums: SufficientStatistics) -> Floats:
     """B's natural gradient under the Kronecker-factored curvature (units x inputs) + prior."""
-    inputs = sums.latents(net.prior.groups)[: 1 + net.Q, : 1 + net.Q]
+    n = net.B.shape[1]
+    inputs = sums.latents(net.prior.groups)[:n, :n]
     weights = sums.counts if net.conjugate else sums.hh[0]
     G = packed.unpack(net.AA @ (net.noise.precision * weights)) / sums.n_rows
     mean, precision = net.B_prior
     scale = precision**-0.5
-    l1, U1 = np.linalg.eigh(slopes * G[1:, 1:])
+    l1, U1 = np.linalg.eigh(slopes * G[-net.H :, -net.H :])
     l2, U2 = np.linalg.eigh(inputs * np.outer(scale, scale))
     rotated = U1.T @ ((gradient + (net.B - mean) * precision) * scale) @ U2
     return -(U1 @ (rotated / (np.outer(l1 + 1e-3 * l1.mean(), l2) + 1)) @ U2.T) * scale
@@ -81,11 +82,11 @@ def weight_direction(net: Network, gradient: Floats, slopes: Floats, sums: Suffi
 def step_B_precision(net: Network, target: Floats, rate: float) -> Network:
     """Moves each row of B's precision towards `target` plus the prior's, as far as it stays well positive."""
     change = target - net.B_precision
-    change[packed.diagonal(1 + net.Q)] += net.B_prior[1][:, None]
+    change[packed.diagonal(net.B.shape[1])] += net.B_prior[1][:, None]
     rates = np.full(net.H, rate)
     for shrink in (0.25, 0.25, 0.0, 0.0):
         stepped = net.changed(B_precision=net.B_precision + rates * change)
-        unsafe = ~(stepped.B_spread[1] - net.B_spread[1] < 0.5 * (1 + net.Q))
+        unsafe = ~(stepped.B_spread[1] - net.B_spread[1] < 0.5 * net.B.shape[1])
         if not unsafe.any():
             break
         rates[unsafe] *= shrink
@@ -272,13 +273,13 @@ class Optimiser:
             return structure.without_dead_latents(point, max(self.context.fewest_factors, net.Q > 0))
         prior, turn = net.prior.tidied()
         point = replace(point, net=point.net.changed(prior=prior))
-        return point if turn is None else structure.transformed(point, np.linalg.inv(turn))
+        return point if turn is None else structure.turned(point, np.linalg.inv(turn))
 
     def _record(self) -> Sweep:
         net, share = self.net, 0.0
         if net.K:
-            moments, A = self.moments(), net.A[1 : 1 + net.K]
-            first = slice(1 + net.Q, None)
+            moments, A = self.moments(), net.output_weights[: net.K]
+            first = slice(-net.K, None)
             covariance = moments[first, first] - np.outer(moments[0, first], moments[0, first])
             share = float((covariance @ A * A).sum() / net.D)
         return Sweep(net.phase, self.cost, net.n_factors, len(net.B), share)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nlfa.learning.embeddings import principal_components
+from nlfa.learning.embeddings import principal_components, unexplained
 from nlfa.learning.structure import VariationalState
 from nlfa.model import packed
 from nlfa.model.cells import Cells
@@ -18,6 +18,8 @@ LEAST_DISCRETE_NOISE = 0.05  # a level that is predicted without fail would driv
 FIRST_NOISE = 0.3  # low enough to make a new second layer follow the data, high enough to let it move
 FIRST_GAIN = 2.0  # the spread of a new unit's input; nearly linear units take long to find their bends
 FIRST_B_PRECISION = 1e4
+FIRST_KNOWN_STD = 0.3  # of the known inputs' direct weights
+KNOWN_GAIN = 0.5  # times `gain`: how far they together move a new unit's input
 # Latents that carry on from the linear model must outweigh the new units' outputs, or A passes them over.
 S1_INHERITED_STD, S1_FRESH_STD = 3.0, 0.5
 
@@ -35,7 +37,7 @@ def noise_floor(cells: Cells) -> Floats:
     for likelihood in cells.likelihoods:
         continuous[:, likelihood.columns] = likelihood.continuous(cells.recorded[:, likelihood.columns])
     floor = np.where((cells.seen & ~continuous).any(0), LEAST_DISCRETE_NOISE, LEAST_NOISE) ** 2
-    for j, column in enumerate(cells.recorded.T):
+    for j, column in enumerate(cells.recorded.T[: len(floor)]):
         counts = np.unique(column[continuous[:, j]], return_counts=True)[1]
         floor[j] = max(floor[j], (((counts - 1) / max(cells.seen[:, j].sum() - 1, 1)) ** 3).sum())
     return floor
@@ -43,15 +45,17 @@ def noise_floor(cells: Cells) -> Floats:
 
 def linear_start(data: Cells, K: int, dof: float = 0.0) -> VariationalState:
     """Equation (2), from the principal components of the table with zeros in its holes."""
-    D = data.values.shape[1]
-    scores, sizes = principal_components(np.nan_to_num(data.values), K)
+    D, U = data.values.shape[1], data.U
+    scores, sizes = principal_components(unexplained(np.nan_to_num(data.values), data.known), K)
     noise = np.clip(sizes[-1] if K else 1.0, 1e-4, 1.0) / 2
     net = Network(
-        **_unsolved(D, K),
-        B=np.empty((0, 1)),
-        B_precision=np.empty((1, 0)),
+        **_unsolved(D, U + K),
+        B=np.empty((0, 1 + U)),
+        B_precision=np.empty((packed.size(1 + U), 0)),
         noise=LogStdPosterior.at(np.full(D, noise)),
-        A_scales=LogStdPosterior.at(np.maximum(sizes, noise) / np.sqrt(D)),
+        A_scales=LogStdPosterior.at(
+            np.append(np.full(U, FIRST_KNOWN_STD), np.maximum(sizes, noise) / np.sqrt(D))
+        ),
         B_scales=LogStdPosterior.at(np.empty(0)),
         s1_scales=LogStdPosterior.at(np.empty(0)),
         A_biases=Hyperprior(),
@@ -59,8 +63,10 @@ def linear_start(data: Cells, K: int, dof: float = 0.0) -> VariationalState:
         floor=noise_floor(data),
         dof=dof,
         likelihoods=data.likelihoods,
+        U=U,
     )
-    return VariationalState.at_rest(net, Latents.at(scores, np.diag(noise / np.hypot(noise, sizes))))
+    spread = np.diag(noise / np.hypot(noise, sizes))
+    return VariationalState.at_rest(net, Latents.at(scores, spread, known=data.known))
 
 
 def grown(
@@ -73,26 +79,27 @@ def grown(
     linear model's if `inherit`, and otherwise start at their prior and take up what s2 leaves.
     """
     old, (factors, sizes) = linear.net, guess
-    Q, kept = factors.shape[1], min(K, old.K) if inherit else 0
+    U, kept = old.U, min(K, old.K) if inherit else 0
     s1_std = S1_INHERITED_STD if kept else S1_FRESH_STD
     sizes = np.maximum(sizes, 1e-3 * sizes.max() + 1e-12)
-    scale = gain * np.append(1, sizes / np.linalg.norm(sizes))
-    precision = packed.pack(FIRST_B_PRECISION * np.eye(1 + Q))
+    scale = gain * np.concatenate([[1], np.full(U, KNOWN_GAIN) / np.sqrt(U), sizes / np.linalg.norm(sizes)])
+    precision = packed.pack(FIRST_B_PRECISION * np.eye(len(scale)))
     net = old.changed(
-        **_unsolved(old.D, H),
-        B=rng.normal(size=(H, 1 + Q)) * scale,
+        **_unsolved(old.D, U + H),
+        B=rng.normal(size=(H, len(scale))) * scale,
         B_precision=np.tile(precision[:, None], H),
         noise=LogStdPosterior.at(np.full(old.D, noise)),
-        A_scales=LogStdPosterior.at(np.full(H, 1 / gain)),
+        A_scales=LogStdPosterior.at(np.append(np.full(U, FIRST_KNOWN_STD), np.full(H, 1 / gain))),
         B_scales=LogStdPosterior.at(scale[1:]),
         s1_scales=LogStdPosterior.at(np.full(K, s1_std)),
         B_biases=Hyperprior(),
     )
     s1, weights = np.zeros((len(factors), K)), np.zeros(K)
-    s1[:, :kept], weights[:kept] = linear.latents.means[:, :kept], np.linalg.norm(old.A[1 : 1 + kept], axis=1)
+    s1[:, :kept] = linear.latents.means[:, :kept]
+    weights[:kept] = np.linalg.norm(old.output_weights[:kept], axis=1)
     spread = np.append(_first_spread(sizes, noise), s1_std * _first_spread(weights, noise))
     means = np.column_stack([factors, s1_std * s1])
-    return VariationalState.at_rest(net, Latents.at(means, np.diag(spread), linear.latents.weights))
+    return VariationalState.at_rest(net, linear.latents.replaced(means, np.diag(spread)))
 
 
 def _first_spread(sizes: Floats, noise: float) -> Floats:

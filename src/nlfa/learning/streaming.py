@@ -38,7 +38,7 @@ def observe(engine: Engine, inverter: Inverter, values: Floats) -> tuple[BatchSt
     """Infers one chunk of standardised rows afresh. Also returns their factors."""
     net = inverter.net
     latents = inverter.settle(engine, values, 1, TOLERANCE)[0]
-    data = engine.refreshed(net, Cells(values, net.likelihoods), latents)
+    data = engine.refreshed(net, Cells.of(net, values), latents)
     sums = engine.forward(net, data, latents)
     return BatchStatistics(sums, engine.backward(net, data, latents, 0.0, 0.0, 0.0)[1]), latents.means
 
@@ -62,12 +62,13 @@ class RunningStatistics:
 
     @classmethod
     def of(cls, run: Optimiser) -> "RunningStatistics":
-        n, slopes = run.data.n, run.net.slopes(run.point.latents.means)[:, : len(run.net.B)]
+        n, latents = run.data.n, run.point.latents
+        slopes = run.net.slopes(latents.means, latents.known)[:, : len(run.net.B)]
         return cls(weighted_sum(run.sums, 1 / n), slopes.T @ slopes / n, n, n)
 
     def fits(self, net: Network) -> bool:
         """The kernels trust these shapes, so a loaded memory must pass."""
-        sums, H, units = self.sums, 1 + net.H, len(net.B)
+        sums, H, units = self.sums, len(net.A), len(net.B)
         shapes = [np.shape(array) for array in (sums.counts, sums.xx, sums.hx, sums.moments, self.slopes)]
         return (
             shapes == [(net.D,), (net.D,), (H, net.D), net.quadratics.shape, (units, units)]

@@ -13,6 +13,7 @@ from nlfa.model.rows import Latents
 DEAD_FACTOR = 0.01  # a factor whose posterior means vary less than this has fallen back to its prior
 SILENT_LATENT = 0.05  # likewise for a latent of s1, relative to its prior variance
 CANDIDATES, JUDGING_ROWS = 128, 2000  # new units are chosen among this many, on this many rows
+COLLINEAR = 1e-6  # a ridge on the known inputs' second moments
 VARY = 0.5  # how far a variant lies from its unit, in prior standard deviations
 
 
@@ -29,18 +30,28 @@ class VariationalState:
         return cls(net, latents.at_rest(), np.zeros_like(net.B))
 
 
-def transformed(point: VariationalState, back: Floats) -> VariationalState:
+def turned(point: VariationalState, back: Floats) -> VariationalState:
     """The same predictions in new factors s', where (1, s) = back @ (1, s')."""
+    places = point.net.factor_places
+    whole = np.eye(len(places) + point.net.U)
+    whole[np.ix_(places, places)] = back
+    return _transformed(point, whole)
+
+
+def _transformed(point: VariationalState, back: Floats) -> VariationalState:
+    """Likewise, where (1, u, s) = back @ (1, u, s')."""
     net, to = point.net, np.linalg.inv(back)
-    whole = np.eye(1 + net.Q + net.K)
+    if net.U:  # rounding must not move the known inputs
+        to[: 1 + net.U] = back[: 1 + net.U]
+    whole = np.eye(1 + net.U + net.Q + net.K)
     whole[: len(to), : len(to)] = to
     latents = point.latents.transformed(whole)
-    net = net.changed(prior=net.prior.transformed(to))
+    net = net.changed(prior=net.prior.transformed(to[np.ix_(net.factor_places, net.factor_places)]))
     if net.Q:
         net = net.changed(B=net.B @ back, B_precision=packed.transformed(net.B_precision, to))
         return VariationalState(net, latents, point.speed @ back)
     AA = packed.transformed(net.AA, back.T)
-    A_scales = net.A_scales.updated(net.D, AA[packed.diagonal(1 + net.H)[1:]].sum(1))[0]
+    A_scales = net.A_scales.updated(net.D, AA[packed.diagonal(len(back))[1:]].sum(1))[0]
     centres = (to @ np.append(1, net.centres))[1:]
     return VariationalState(
         net.changed(A=back.T @ net.A, AA=AA, centres=centres, A_scales=A_scales), latents, point.speed
@@ -48,23 +59,31 @@ def transformed(point: VariationalState, back: Floats) -> VariationalState:
 
 
 def whitened(point: VariationalState, moments: Floats) -> VariationalState:
-    """Centres and whitens the factors, and orders them by the size of their weights."""
-    net, n = point.net, 1 + point.net.n_factors
-    back = np.linalg.cholesky(moments[:n, :n])
+    """Centres and whitens the factors, and orders them by the size of their weights.
+
+    What the known inputs predict of the factors passes to those inputs' weights.
+    """
+    net, k, n = point.net, 1 + point.net.U, 1 + point.net.U + point.net.n_factors
+    back = np.eye(n)
+    if net.U:  # a category's indicators are collinear
+        back[k:, :k] = moments[k:n, :k] @ np.linalg.inv(moments[:k, :k] + COLLINEAR * np.eye(k))
+        back[k:, k:] = np.linalg.cholesky(moments[k:n, k:n] - back[k:, :k] @ moments[:k, k:n])
+    else:
+        back = np.linalg.cholesky(moments[:n, :n])
     second = (
         packed.unpack(net.B_spread[0].sum(1)) + net.B.T @ net.B if net.Q else packed.unpack(net.AA.sum(1))
     )
-    rotation = np.linalg.eigh((back.T @ second @ back)[1:, 1:])[1][:, ::-1]
-    back[:, 1:] = back[:, 1:] @ rotation
-    return transformed(point, back)
+    rotation = np.linalg.eigh((back.T @ second @ back)[k:, k:])[1][:, ::-1]
+    back[:, k:] = back[:, k:] @ rotation
+    return _transformed(point, back)
 
 
 def with_latents(point: VariationalState, keep: Indices) -> VariationalState:
     """Only these latents, counted along (s2, s1)."""
     net, latents = point.net, point.latents.marginal(keep)
     factors = keep[keep < net.n_factors]
-    inputs = np.concatenate([[0], 1 + factors])
-    net = net.changed(prior=net.prior.transformed(np.eye(1 + net.n_factors)[inputs]))
+    inputs = np.concatenate([np.arange(1 + net.U), 1 + net.U + factors])
+    net = net.changed(prior=net.prior.transformed(np.eye(1 + net.n_factors)[np.append(0, 1 + factors)]))
     if net.Q == 0:
         return VariationalState(net.with_units(keep), latents, point.speed)
     fed = keep[keep >= net.Q] - net.Q
@@ -72,7 +91,7 @@ def with_latents(point: VariationalState, keep: Indices) -> VariationalState:
     net = net.with_units(units)
     net = net.changed(
         B=net.B[:, inputs], B_precision=packed.submatrix(net.B_precision, inputs),
-        B_scales=net.B_scales.subset(factors), s1_scales=net.s1_scales.subset(np.arange(len(fed))),
+        B_scales=net.B_scales.subset(inputs[1:] - 1), s1_scales=net.s1_scales.subset(np.arange(len(fed))),
     )  # fmt: skip
     return VariationalState(net, latents, point.speed[np.ix_(units, inputs)])
 
@@ -100,10 +119,10 @@ def without_spare_units(point: VariationalState, fewest: int) -> VariationalStat
         worst = int(worth.argmin())
         if worth[worst] >= 0:
             break
-        covariance = net.A_covariance
-        cross = covariance[packed.positions(1 + net.H)[1 + worst]]
-        spread = np.maximum(cross[1 + worst], 1e-300)
-        A = net.A - cross * net.A[1 + worst] / spread  # q(A) given that the unit's weights are zero
+        covariance, row = net.A_covariance, 1 + net.U + worst
+        cross = covariance[packed.positions(len(net.A))[row]]
+        spread = np.maximum(cross[row], 1e-300)
+        A = net.A - cross * net.A[row] / spread  # q(A) given that the unit's weights are zero
         net = net.changed(A=A, AA=covariance - packed.outer(cross) / spread + packed.outer(A))
         net, keep = net.with_units(np.delete(np.arange(net.H), worst)), np.delete(keep, worst)
     return point if net is point.net else replace(point, net=net, speed=point.speed[keep])
@@ -114,15 +133,13 @@ def promising_units(
 ) -> Floats:
     """Rows for B: of many random units, those that would take most off the residuals, chosen one by one."""
     net, (mean, precision) = point.net, point.net.B_prior
-    factors, residuals = (
-        point.latents.means[:JUDGING_ROWS],
-        residuals[:JUDGING_ROWS] * np.sqrt(net.noise.precision),
-    )
-    drawn = mean + rng.normal(size=(CANDIDATES, 1 + net.Q)) / np.sqrt(precision)
+    factors, known = point.latents.means[:JUDGING_ROWS], point.latents.known[:JUDGING_ROWS]
+    residuals = residuals[:JUDGING_ROWS] * np.sqrt(net.noise.precision)
+    drawn = mean + rng.normal(size=(CANDIDATES, len(mean))) / np.sqrt(precision)
     # Half are variants of present units, one of which often stands in for two.
     drawn[::2] = net.B[rng.integers(net.H, size=len(drawn[::2]))] + VARY * (drawn[::2] - mean)
-    outputs = np.arcsinh(factors @ drawn[:, 1:].T + drawn[:, 0])
-    basis = np.linalg.qr(np.column_stack([np.ones(len(factors)), net.hidden(factors)]))[0]
+    outputs = np.arcsinh(net.inputs(factors, known) @ drawn[:, 1:].T + drawn[:, 0])
+    basis = np.linalg.qr(np.column_stack([np.ones(len(factors)), net.hidden(factors, known)]))[0]
     outputs -= basis @ (basis.T @ outputs)
     gram, pulls = outputs.T @ outputs, outputs.T @ residuals
     chosen: list[int] = []
@@ -142,7 +159,7 @@ def _with_outputs(net: Network, sizes: Floats) -> Network:
     count = len(sizes)
     return net.changed(
         A=np.pad(net.A, ((0, count), (0, 0))),
-        AA=np.pad(net.AA, ((0, packed.size(1 + net.H + count) - len(net.AA)), (0, 0))),
+        AA=np.pad(net.AA, ((0, packed.size(len(net.A) + count) - len(net.AA)), (0, 0))),
         centres=np.pad(net.centres, (0, count)),
         A_scales=net.A_scales.extended(sizes),
     )
@@ -152,7 +169,7 @@ def with_more_units(point: VariationalState, units: Floats) -> VariationalState:
     """Adds these rows to B."""
     net, count = point.net, len(units)
     precision = np.hstack([net.B_precision, np.tile(net.B_precision.mean(1)[:, None], count)])
-    net = _with_outputs(net, np.full(count, np.exp(net.A_scales.mean.min())))
+    net = _with_outputs(net, np.full(count, np.exp(net.A_scales.mean[net.U :].min())))
     return VariationalState.at_rest(
         net.changed(B=np.vstack([net.B, units]), B_precision=precision), point.latents
     )
@@ -161,13 +178,14 @@ def with_more_units(point: VariationalState, units: Floats) -> VariationalState:
 def with_more_factors(point: VariationalState, scores: Floats, rng: np.random.Generator) -> VariationalState:
     """Adds factors to a phase 3 network, at `scores` and with small weights."""
     net, count = point.net, scores.shape[1]
-    n, size = 1 + net.Q, 0.1 * np.exp(net.B_scales.mean.min())
+    n, least = net.B.shape[1], np.exp(net.B_scales.mean[net.U :].min())
+    size = 0.1 * least
     precision = np.pad(net.B_precision, ((0, packed.size(n + count) - packed.size(n)), (0, 0)))
     precision[packed.diagonal(n + count)[n:]] = np.maximum(net.B_precision[0], size**-2)
     net = net.changed(
         B=np.hstack([net.B, size * rng.normal(size=(net.H, count))]),
         B_precision=precision,
-        B_scales=net.B_scales.extended(np.full(count, np.exp(net.B_scales.mean.min()))),
+        B_scales=net.B_scales.extended(np.full(count, least)),
     )
     return VariationalState.at_rest(net, point.latents.extended(scores, np.full(count, 0.3)))
 

@@ -6,16 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from nlfa.kernels.arguments import CellTiles
+from nlfa.model import packed
 from nlfa.model.likelihoods import Likelihood, Outputs, Sites
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
-from nlfa.model.rows import to_tiles
+from nlfa.model.rows import PINNED, to_tiles
 
 LOG_2PI = np.log(2 * np.pi)
 
 
 class Cells:
-    """Standardised rows, with NaN for a hole, under some likelihoods.
+    """Standardised rows, with NaN for a hole, under some likelihoods. The last U columns are known inputs.
 
     A cell's cost is written as a Gaussian's, log sigma + log(2 pi) / 2 + E[(y - f)^2] / (2 sigma^2), plus an
     offset. Where a likelihood is not conjugate, these hold for the outputs of the last `refreshed`.
@@ -23,13 +24,19 @@ class Cells:
     """
 
     def __init__(
-        self, recorded: Floats, likelihoods: tuple[Likelihood, ...] = (), priors: Floats | None = None
+        self,
+        recorded: Floats,
+        likelihoods: tuple[Likelihood, ...] = (),
+        U: int = 0,
+        priors: Floats | None = None,
     ) -> None:
-        self.recorded, self.likelihoods, self.priors = recorded, likelihoods, priors
-        self.n = len(recorded)
-        self.values = recorded.copy() if likelihoods else recorded  # y, or a guess of it
+        self.recorded, self.likelihoods, self.U = recorded, likelihoods, U
+        self.n, D = len(recorded), recorded.shape[1] - U
+        self.known = recorded[:, D:]
+        self.priors = _pinning(self.known) if priors is None and np.isnan(self.known).any() else priors
+        self.values = recorded[:, :D].copy() if likelihoods else recorded[:, :D]  # y, or a guess of it
         self.jacobians = np.zeros(self.n)  # each row's -log dy/dx, in the conjugate columns
-        self.site_columns = np.zeros(recorded.shape[1], bool)  # the others
+        self.site_columns = np.zeros(D, bool)  # the others
         self._prepared = []
         for likelihood in likelihoods:
             x = recorded[:, likelihood.columns]
@@ -47,6 +54,10 @@ class Cells:
         self.squares: Floats | None = None  # (D,) sums in the site columns, once refreshed
         self.offsets = np.zeros(self.n)  # by row, in the site columns
         self._excess = np.zeros(self.n)  # of each row's squares over the kernels' own
+
+    @classmethod
+    def of(cls, net: Network, recorded: Floats) -> "Cells":
+        return cls(recorded, net.likelihoods, net.U)
 
     @cached_property
     def holes(self) -> bool:
@@ -68,7 +79,7 @@ class Cells:
         """The same cells under this network's likelihoods. Sites move along with the hidden values."""
         if net.likelihoods == self.likelihoods:
             return self
-        result = Cells(self.recorded, net.likelihoods, self.priors)
+        result = Cells(self.recorded, net.likelihoods, self.U, self.priors)
         kept = self.site_columns & result.site_columns & self.seen & result.seen
         if self.squares is not None and kept.any():
             result.targets = np.where(kept, self.targets + result.values - self.values, result.targets)
@@ -122,3 +133,14 @@ class Cells:
     def filled(self, means: Floats) -> Floats:
         """The mean of each y, given its cell and these outputs."""
         return np.where(self.weights == 1, self.targets, means + self.weights * (self.targets - means))
+
+
+def _pinning(known: Floats) -> Floats:
+    """(rows, packed 1 + U): the quadratic of each row's prior on its known inputs; see `PINNED`."""
+    holes, n = np.isnan(known), 1 + known.shape[1]
+    centres, precisions = np.where(holes, 0, known), np.where(holes, 1, PINNED**-2)
+    result = np.zeros((len(known), packed.size(n)))
+    result[:, 0] = 0.5 * (precisions * centres**2 + LOG_2PI - np.log(precisions)).sum(1)
+    result[:, packed.positions(n)[0, 1:]] = -precisions * centres
+    result[:, packed.diagonal(n)[1:]] = 0.5 * precisions
+    return result

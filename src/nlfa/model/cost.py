@@ -31,13 +31,13 @@ class SufficientStatistics:
     n_rows: float
     counts: Floats  # (D,) observed cells
     xx: Floats  # (D,); in a column that is not conjugate, the noise's expected squares instead
-    hx: Floats  # (1 + H, D)
-    hh: Floats  # (packed 1 + H, D), or one column for all when every weight is 1
-    moments: Floats  # (prior components, packed 1 + Q + K) of the latents
+    hx: Floats  # (1 + U + H, D)
+    hh: Floats  # (packed 1 + U + H, D), or one column for all when every weight is 1
+    moments: Floats  # (prior components, packed 1 + U + Q + K) of the latents
     row_cost: float  # what no shared parameter affects: entropies, Student-t weights and Jacobians
 
     def latents(self, groups: int) -> Floats:
-        """The mean of E[(1, s) (1, s)']."""
+        """The mean of E[(1, u, s) (1, u, s)']."""
         return packed.unpack(self.moments.sum(0)) / (groups * self.n_rows)
 
 
@@ -47,7 +47,7 @@ def update_outputs(net: Network, sums: SufficientStatistics) -> tuple[Network, f
     A column's weights have precision P = E[1 / sigma^2] hh + the prior's, and mean P^-1 E[1 / sigma^2] hx.
     The bias's prior applies to the output at the units' means, or each column would pay for cancelling those.
     """
-    n, tau = 1 + net.H, net.noise.precision
+    n, tau = len(net.A), net.noise.precision
     centre = sums.hh[packed.positions(n)[0]].sum(1)
     centre /= centre[0]
     at_centre = packed.outer(centre)
@@ -75,7 +75,7 @@ def update_second_layer(net: Network) -> tuple[Network, float]:
     if net.Q == 0:
         return net, 0.0
     covariance, volumes = net.B_spread
-    variances = covariance[packed.diagonal(1 + net.Q)]
+    variances = covariance[packed.diagonal(net.B.shape[1])]
     B_scales, weight_cost = net.B_scales.updated(net.H, (variances[1:] + net.B.T[1:] ** 2).sum(1))
     B_biases, bias_cost = net.B_biases.updated(net.B[:, 0].copy(), variances[0])
     cost = weight_cost + bias_cost - volumes.sum() - ENTROPY * net.B.size
@@ -84,9 +84,9 @@ def update_second_layer(net: Network) -> tuple[Network, float]:
 
 def update_latent_prior(net: Network, sums: SufficientStatistics, s1_ceiling: float) -> tuple[Network, float]:
     """The latents' term, but for their entropy. Updates the priors of the factors and of s1."""
-    n = 1 + net.n_factors
-    prior, factor_cost = net.prior.updated(sums.moments[:, : packed.size(n)])
-    squares = sums.moments[:, packed.diagonal(1 + net.Q + net.K)[n:]].sum(0) / net.prior.groups
+    prior, factor_cost = net.prior.updated(sums.moments.take(net.factor_entries, axis=1))
+    s1 = packed.diagonal(1 + net.U + net.Q + net.K)[1 + net.U + net.n_factors :]
+    squares = sums.moments[:, s1].sum(0) / net.prior.groups
     s1_scales, s1_cost = net.s1_scales.updated(sums.n_rows, squares, s1_ceiling)
     return net.changed(prior=prior, s1_scales=s1_scales), factor_cost + s1_cost
 
@@ -114,7 +114,7 @@ def occam_cost(net: Network) -> float:
     layers = [(net.A[1:].T, variances, precision, volumes)]
     if net.Q:
         (covariance, volumes), (mean, precision) = net.B_spread, net.B_prior
-        layers.append((net.B - mean, covariance[packed.diagonal(1 + net.Q)].T, precision, volumes))
+        layers.append((net.B - mean, covariance[packed.diagonal(net.B.shape[1])].T, precision, volumes))
     return sum(
         float((precision * (means**2 / 2 + variances) - 1 - np.log(precision) / 2).sum() - volumes.sum())
         for means, variances, precision, volumes in layers
@@ -123,12 +123,12 @@ def occam_cost(net: Network) -> float:
 
 def unit_worth(net: Network) -> Floats:
     """How much the cost would rise without each hidden unit, if only q(A) were solved again."""
-    variances = net.AA[packed.diagonal(1 + net.H)[1:]] - net.A[1:] ** 2
+    variances = net.AA[packed.diagonal(len(net.A))[1:]] - net.A[1:] ** 2
     variances = np.maximum(variances, 1e-300)
     # The Savage-Dickey ratio: the prior's density at zero over the posterior's.
     log_ratio = net.A[1:] ** 2 / variances + np.log(variances * net.A_scales.precision[:, None])
     covariance, volumes = net.B_spread
     mean, precision = net.B_prior
-    squares = covariance[packed.diagonal(1 + net.Q)].T + (net.B - mean) ** 2
+    squares = covariance[packed.diagonal(net.B.shape[1])].T + (net.B - mean) ** 2
     divergence = 0.5 * (squares * precision - 1 - np.log(precision)).sum(1) - volumes
-    return 0.5 * log_ratio.sum(1) - divergence - net.A_scales.own_costs()
+    return 0.5 * log_ratio.sum(1)[net.U :] - divergence - net.A_scales.own_costs()[net.U :]

@@ -36,8 +36,8 @@ REFRESHES, STEPS_BETWEEN = 8, 5
 class Gradients:
     """What the backward pass adds up, for the data term of the cost."""
 
-    B: Floats  # (H, 1 + Q)
-    precision: Floats  # (packed 1 + Q, H): twice the derivative by the covariance of each row of B
+    B: Floats  # (H, 1 + U + Q)
+    precision: Floats  # (packed 1 + U + Q, H): twice the derivative by the covariance of each row of B
     slopes: Floats  # (H, H): the sum of g g'
 
 
@@ -86,7 +86,7 @@ class Engine:
         return memory[:size].reshape(shape)
 
     def _shards(self, job: Callable[[int, int, Floats], T], net: Network, tiles: int) -> list[T]:
-        H, L = 1 + net.H, 1 + net.Q + net.K
+        H, L = len(net.A), 1 + net.U + net.Q + net.K
         scratch = 3 * H * H + 4 * H * L + 8 * L * L + 32 * H + (L + 3) * net.D + len(net.quadratics) + 64
         count = min(max(round(tiles / SHARD_TILES), 1), MOST_SHARDS)
         bounds = pairwise(tiles * i // count for i in range(count + 1))
@@ -100,7 +100,7 @@ class Engine:
         )
 
     def forward(self, net: Network, cells: Cells, latents: Latents) -> SufficientStatistics:
-        H, D, quadratics = 1 + net.H, net.D, net.quadratics
+        H, D, quadratics = len(net.A), net.D, net.quadratics
         arguments = cells.tiles, latents.tiles, self._hidden(net, latents), net.second_layer
 
         def job(first: int, last: int, scratch: Floats) -> tuple[float, Floats, Floats, Floats, Floats]:
@@ -125,7 +125,7 @@ class Engine:
         self, net: Network, cells: Cells, latents: Latents, rate: float, stride: float, momentum: float
     ) -> tuple[Latents, Gradients]:
         """Steps the rows' posteriors. Must follow this thread's `forward` on the same rows and B."""
-        H, n = len(net.B), 1 + net.Q
+        H, n = net.B.shape
         new = PosteriorTiles(
             np.empty_like(latents.roots), np.empty_like(latents.scalars), np.zeros_like(latents.speeds)
         )
@@ -141,7 +141,7 @@ class Engine:
             return sums
 
         by_B, by_covariance, slopes = _add(self._shards(job, net, len(latents.roots)))
-        return Latents(latents.n, *new), Gradients(by_B, 2 * by_covariance[:, :H], slopes[:, :H])
+        return Latents(latents.n, *new, latents.U), Gradients(by_B, 2 * by_covariance[:, :H], slopes[:, :H])
 
     def invert(self, net: Network, cells: Cells, latents: Latents, steps: int, tolerance: float) -> Floats:
         """Improves `latents` in place with the weights frozen. Returns each row's cost."""
@@ -165,7 +165,7 @@ class Engine:
         """The means of the outputs f, and their variances if asked for (else no columns)."""
         tiles = len(latents.roots)
         means, variances = np.empty((tiles, net.D, 1, LANES)), np.empty((tiles, net.D * variance, 1, LANES))
-        VA = net.A_covariance * packed.multiplicity(1 + net.H)[:, None] if variance else np.empty((0, 0))
+        VA = net.A_covariance * packed.multiplicity(len(net.A))[:, None] if variance else np.empty((0, 0))
         arguments = latents.roots, net.second_layer, np.ascontiguousarray(net.A), np.ascontiguousarray(VA)
         self._shards(lambda *shard: passes.predict(*shard, *arguments, means, variances), net, tiles)
         return from_tiles(means, latents.n)[:, :, 0], np.maximum(from_tiles(variances, latents.n)[:, :, 0], 0)
@@ -178,7 +178,7 @@ class Engine:
 
     def regression(self, net: Network, latents: Latents) -> Regression:
         """What the likelihoods learn from."""
-        hidden = self.predict(net.changed(A=np.eye(1 + net.H)), latents)[0]
+        hidden = self.predict(net.changed(A=np.eye(len(net.A))), latents)[0]
         return Regression(self.outputs(net, latents), hidden, net.A_covariance)
 
     def refreshed(self, net: Network, cells: Cells, latents: Latents) -> Cells:

@@ -26,11 +26,11 @@ class Surprise:
         """The log chance that a normal row is as far out, and whether the row shows anything to judge."""
         values = self.schema.values(codes)
         z, verdict, scores = self._judge(engine, values)
-        departures = self.schema.scaling.departures(values, *self._predictions(verdict)).sum(1)
-        return scores - 0.5 * departures, ~np.isnan(z).all(1) | (departures > 0)
+        departures = self.schema.departures(values, *self._predictions(verdict)).sum(1)
+        return scores - 0.5 * departures, self.schema.shown(z) | (departures > 0)
 
     def contributions(self, engine: Engine, codes: Floats) -> tuple[Floats]:
-        return (np.add.reduceat(self._explain(engine, codes)[0], self.schema.firsts, axis=1),)
+        return (self.schema.blame(self._explain(engine, codes)[0]),)
 
     def expected(self, engine: Engine, codes: Floats) -> tuple[Floats]:
         """A category's indicators give each other away, so it is predicted with all of them hidden."""
@@ -38,7 +38,7 @@ class Surprise:
         for j in self.schema.categories:
             hidden = np.where(np.arange(codes.shape[1]) == j, np.nan, codes)
             expected[:, j] = self.schema.codes(self._explain(engine, hidden)[1])[:, j]
-        return (expected,)
+        return (np.where(self.schema.is_known, codes, expected),)
 
     def _judge(self, engine: Engine, values: Floats) -> tuple[Floats, LeaveOneOut, Floats]:
         z = self.schema.scaling.standardise(values)
@@ -57,7 +57,7 @@ class Surprise:
             second = self.detector.reconsider(engine, z[odd], LeaveOneOut(*(part[odd] for part in verdict)))
             verdict.expected[odd], verdict.variances[odd] = second.expected, second.variances
         expected, std = self._predictions(verdict)
-        departures = scaling.departures(values, expected, std)
+        departures = self.schema.departures(values, expected, std)
         with np.errstate(all="ignore"):
             distances = np.minimum(np.abs(values - expected) / std, FARTHEST)
         blame = np.where(scaling.source == CONSTANT, departures, np.nan_to_num(distances) ** 2)

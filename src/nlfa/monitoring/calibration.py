@@ -93,9 +93,10 @@ def calibrate(
         best = network if network.cost < best.cost - CLEAR_GAIN * best.sample[1].mean() else best
 
     samples = [best.sample if len(rows) == len(z) else tuple(best.measure(z, all_blocks)[:2])]
+    cells = rows[:, : linear.net.D]
     for share in KEPT_SHARES:
-        draws = np.where(np.isnan(rows), np.inf, rng.random(rows.shape))
-        holey = np.where(draws <= np.maximum(draws.min(1, keepdims=True), share), rows, np.nan)
+        holey, draws = rows.copy(), np.where(np.isnan(cells), np.inf, rng.random(cells.shape))
+        holey[:, : linear.net.D][draws > np.maximum(draws.min(1, keepdims=True), share)] = np.nan
         samples.append(tuple(best.measure(holey, blocks)[:2]))
     tail = replace(Tail.of(*samples[0]), most_cells=float(np.quantile(samples[0][1], FULLEST)))
     tail = tail.stretched(samples)
@@ -108,17 +109,17 @@ def _faults(engine: Engine, inverter: Inverter, z: Floats) -> Indices:
     net, found = inverter.net, [np.empty((0, 2), np.intp)]
     if net.likelihoods == net.without_strays().likelihoods:
         return found[0]
-    spreads = np.ptp(np.nanquantile(z, [0.05, 0.95], axis=0), axis=0) / 3.3
+    spreads = np.ptp(np.nanquantile(z[:, : net.D], [0.05, 0.95], axis=0), axis=0) / 3.3
     for rows in inference.chunks(net, len(z)):
         latents = inverter.infer(engine, z[rows])[0]
-        outputs = engine.outputs(net, latents)
-        weights = Cells(z[rows], net.likelihoods).refreshed(net, outputs).weights
-        mean, variance = recorded_moments(net, z[rows], outputs, holes_only=False)
-        gross = np.abs(z[rows] - mean) > np.maximum(FAULT_NOISES * np.sqrt(variance), FAULT_SPREADS * spreads)
+        outputs, x = engine.outputs(net, latents), z[rows, : net.D]
+        weights = Cells(x, net.likelihoods).refreshed(net, outputs).weights
+        mean, variance = recorded_moments(net, x, outputs, holes_only=False)
+        gross = np.abs(x - mean) > np.maximum(FAULT_NOISES * np.sqrt(variance), FAULT_SPREADS * spreads)
         for likelihood in net.likelihoods:
-            gross[:, likelihood.columns] &= likelihood.continuous(z[rows][:, likelihood.columns])
+            gross[:, likelihood.columns] &= likelihood.continuous(x[:, likelihood.columns])
         gross &= weights < 0.5
-        gross &= (gross | np.isnan(z[rows])).all(1, keepdims=True) == 0  # a row keeps some cell
+        gross &= (gross | np.isnan(x)).all(1, keepdims=True) == 0  # a row keeps some cell
         found.append(np.argwhere(gross) + np.array([rows.start, 0]))
     return np.vstack(found)
 
@@ -127,6 +128,6 @@ def _refitted(context: FitSettings, whole: Inverter, z: Floats) -> Inverter:
     """The same structure, carried on from the whole fit with only these rows."""
     parts = [whole.infer(context.engine, z[rows])[0] for rows in inference.chunks(whole.net, len(z))]
     latents = Latents.joined(parts)
-    cells = context.engine.refreshed(whole.net, Cells(z, whole.net.likelihoods), latents)
+    cells = context.engine.refreshed(whole.net, Cells.of(whole.net, z), latents)
     run = Optimiser(context, cells, VariationalState.at_rest(whole.net, latents))
     return Inverter.of(run.advance(REFIT_SWEEPS, 0.0 if whole.net.Q else None).point)

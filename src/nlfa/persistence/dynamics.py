@@ -138,7 +138,7 @@ def _read_model(section: Section, schema: Schema) -> DynamicModel:
     remembering = (
         _read_block(section.section("remembering"), D, n_waves) if "remembering" in section else None
     )
-    return DynamicModel(inverter, likelihoods, cycles, tuple(blocks), start, remembering)
+    return DynamicModel(inverter, likelihoods, cycles, tuple(blocks), start, remembering, schema.U)
 
 
 def _write_block(block: Autoregression) -> Tree:

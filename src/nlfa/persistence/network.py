@@ -32,7 +32,7 @@ def write_network(net: Network) -> Tree:
     }
 
 
-def read_network(section: Section, n_columns: int) -> Network:
+def read_network(section: Section, n_columns: int, n_known: int) -> Network:
     likelihood = section.section("likelihood")
     columns = section.numbered("columns").values() if "columns" in section else ()
     net = Network(
@@ -51,6 +51,7 @@ def read_network(section: Section, n_columns: int) -> Network:
         dof=likelihood.number("dof") if likelihood.tag("gaussian", "student") == "student" else 0.0,
         prior=read_variant(section.section("prior"), FactorPrior.variants),
         likelihoods=tuple(read_variant(part, Likelihood.variants) for part in columns),
+        U=n_known,
     )
     net.check()
     check_likelihoods(net.likelihoods, n_columns)

@@ -49,12 +49,15 @@ def read_schema(section: Section) -> Schema:
     schema = Schema(columns, scaling, _read_domains(section.section("domains"), n_columns))
     if len(schema.owners) != n or not np.array_equal(scaling.source[scaling.used], range(len(scaling.used))):
         raise ValueError("the columns do not fit together")
+    if schema.is_known[schema.model_owners[: schema.D]].any():
+        raise ValueError("the covariates do not come last")
     return schema
 
 
 def _write_column(column: Column) -> Tree:
     entries = {"levels": column.levels, "counts": column.counts}
-    return {"kind": column.kind, **entries, "ranks": column.ranks or None, "limits": column.limits or None}
+    optional = {"ranks": column.ranks, "limits": column.limits, "covariate": column.known}
+    return {"kind": column.kind, **entries, **{name: value or None for name, value in optional.items()}}
 
 
 def _read_column(section: Section) -> Column:
@@ -63,7 +66,7 @@ def _read_column(section: Section) -> Column:
     limits = tuple(map(tuple, section.value("limits", list | None) or ()))
     if len(counts) != len(levels) or (ranks and sorted(ranks) != list(range(len(levels)))):
         raise ValueError("a column's levels do not fit together")
-    return Column(section.tag(NUMBER, LEVELS, OTHER), levels, counts, ranks, limits)
+    return Column(section.tag(NUMBER, LEVELS, OTHER), levels, counts, ranks, limits, "covariate" in section)
 
 
 def _read_domains(section: Section, n: int) -> tuple[Domain, ...]:
@@ -80,12 +83,14 @@ def _read_domains(section: Section, n: int) -> tuple[Domain, ...]:
 def write_inverter(inverter: Inverter) -> Tree:
     """The sections `network` and `starts`."""
     starts = {"factors": inverter.anchors, "covariance_root": inverter.spread}
+    starts |= {"covariates": inverter.known} if inverter.net.U else {}
     return {"network": write_network(inverter.net), "starts": starts}
 
 
 def read_inverter(parent: Section, schema: Schema) -> Inverter:
-    net = read_network(parent.section("network"), len(schema.scaling.used))
+    net = read_network(parent.section("network"), schema.D, schema.U)
     starts, n = parent.section("starts"), net.n_factors
     if not len(anchors := starts.array("factors", None, n)):
         raise ValueError("there are no starting points")
-    return Inverter(net, anchors, starts.array("covariance_root", n, n))
+    known = starts.array("covariates", None, net.U) if net.U else np.empty((1, 0))
+    return Inverter(net, anchors, starts.array("covariance_root", n, n), known)

@@ -17,6 +17,7 @@ from nlfa.table import words
 NUMBER, LEVELS, OTHER = "number", "levels", "other"
 MOST_TEXT_LEVELS, MOST_LEVELS = 100, 1000  # beyond these, text or a category names rows instead of kinds
 MOST_INDICATORS = 16  # each costs as much as a column, so the rarest levels share the last one
+MOST_KNOWN = 128  # numbers and levels of all covariates; each is an input of every hidden unit
 LEAST_SHARE = 0.05  # of a level's frequency: no prediction makes it less likely than this, before sharpening
 TILTING_STEPS = 25  # of Newton's method, for the probabilities of ordered levels
 SLIP_SHARE = 0.05  # of a level's cells; another case that is commoner is meant, as with `Aa` beside `AA`
@@ -66,6 +67,7 @@ class Column:
     counts: tuple[int, ...] = ()
     ranks: tuple[int, ...] = ()  # each level's place from the lowest, if they are ordered
     limits: tuple[tuple[float, int], ...] = ()  # that censor some numbers, from below (-1) or above (1)
+    known: bool = False  # a covariate: an input of the model, in which each level has its own indicator
 
     @classmethod
     def of(cls, tallies: list[Tally], dtype: Any, category: bool = False) -> "Column":
@@ -98,7 +100,9 @@ class Column:
         """How many columns the model sees: a number, a rank, or indicators, of which two levels need one."""
         if self.kind != LEVELS:
             return int(self.kind == NUMBER)
-        return 1 if len(self.levels) <= 2 or self.ranks else min(len(self.levels), MOST_INDICATORS)
+        if len(self.levels) <= 2 or self.ranks:
+            return 1
+        return len(self.levels) if self.known else min(len(self.levels), MOST_INDICATORS)
 
     @cached_property
     def slots(self) -> Indices:
@@ -131,7 +135,7 @@ class Column:
             return codes[:, None][:, : self.width]
         if self.ranks:
             return np.append(self.ranks, np.nan)[np.nan_to_num(codes, nan=-1).astype(int), None]
-        slots = np.minimum(codes, MOST_INDICATORS - 1)[:, None]
+        slots = np.minimum(codes, max(self.width - 1, 1))[:, None]
         return np.where(np.isnan(slots), np.nan, slots == np.arange(self.width))
 
     def probabilities(self, indicators: Floats, sharpness: float = 1.0, std: Floats | None = None) -> Floats:

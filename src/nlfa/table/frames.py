@@ -41,8 +41,11 @@ class CodedTable:
 
     @cached_property
     def holes(self) -> np.ndarray:
-        """The cells to fill. A level that the fit never saw has no code, but is not a hole."""
-        holes = np.isnan(self.codes)
+        """The cells to fill. A level that the fit never saw has no code, but is not a hole.
+
+        A covariate has none to fill.
+        """
+        holes = np.isnan(self.codes) & [not column.known for column in self.columns]
         for j, column in enumerate(self.columns):
             if column.kind != NUMBER and self.frame is not None:
                 holes[:, j] &= self.frame.iloc[:, j].isna().to_numpy() & (column.kind == LEVELS)
@@ -146,6 +149,12 @@ def tallies(table: pd.DataFrame | Floats, numeric_levels: bool, categories: list
         return [NUMBER] * table.shape[1]
     columns = zip(pd.DataFrame(table).items(), categories, strict=True)
     return [tally(_ordinary(cells), numeric_levels, category) for (_, cells), category in columns]
+
+
+def is_nominal(cells: pd.Series) -> bool:
+    """Whether the cells' type declares them to be unordered categories."""
+    dtype = _ordinary(cells).dtype
+    return isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered
 
 
 def columns_of(

@@ -5,7 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nlfa.learning.kinds import CATEGORY, COUNT, COUNT_SHARE, FEWEST_COUNTS, GAUSSIAN, ORDINAL, REAL
+from nlfa.learning.kinds import (
+    CATEGORY,
+    COUNT,
+    COUNT_SHARE,
+    COVARIATE,
+    FEWEST_COUNTS,
+    GAUSSIAN,
+    ORDINAL,
+    REAL,
+)
 from nlfa.learning.marginals import piled
 from nlfa.messages import KindError
 from nlfa.model.packed import Floats
@@ -43,13 +52,15 @@ def domains(columns: Sequence[Column], codes: Floats, asked: Sequence[str]) -> t
     """`asked` is the user's kind for each column, or "auto". `codes` hold no wild cell."""
     tallies = [np.unique(cells[~np.isnan(cells)], return_counts=True) for cells in codes.T]
     inferred = [_inferred(column, *tally) for column, tally in zip(columns, tallies, strict=True)]
-    if inferred.count(COUNT) >= max(FEWEST_COUNTS, COUNT_SHARE * len(columns)):
+    if inferred.count(COUNT) >= max(FEWEST_COUNTS, COUNT_SHARE * (len(columns) - inferred.count(COVARIATE))):
         # In a table of counts, a rare or a common species is counted too.
         for j, (column, (values, _)) in enumerate(zip(columns, tallies, strict=True)):
             if column.kind == NUMBER and not column.limits and _whole(values):
                 inferred[j] = COUNT
     return tuple(
-        _domain(j, columns[j], inferred[j] if kind == AUTO else kind, *tallies[j])
+        Domain(COVARIATE, decimals=_decimals(tallies[j][0]))
+        if columns[j].known
+        else _domain(j, columns[j], inferred[j] if kind == AUTO else kind, *tallies[j])
         for j, kind in enumerate(asked)
     )
 
@@ -59,6 +70,8 @@ def _whole(values: Floats) -> bool:
 
 
 def _inferred(column: Column, values: Floats, counts: np.ndarray) -> str:
+    if column.known:
+        return COVARIATE
     if column.kind != NUMBER:
         return UNUSED if column.kind != LEVELS else ORDINAL if column.ranks else CATEGORY
     n = counts.sum()

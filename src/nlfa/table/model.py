@@ -57,16 +57,16 @@ class TableModel:
     def factors(self, engine: Engine, codes: Floats, covariance: bool = False) -> tuple[Floats, ...]:
         """The factors' posterior means, standard deviations and, on request, covariances."""
         z = self.schema.standardise(codes)
-        latents = self.inverter.infer(engine, z)[0]
+        latents = self.inverter.infer(engine, z)[0].pinned()
         mean, roots = self.axes.outward(latents.means), self.axes.turn.T @ latents.spreads
-        blank = np.isnan(z).all(1)
+        blank = ~self.schema.shown(z)
         mean[blank], roots[blank] = 0, np.eye(self.net.n_factors)
         std = np.sqrt((roots**2).sum(2))
         return (mean, std, roots @ roots.swapaxes(1, 2)) if covariance else (mean, std)
 
     def impute(self, engine: Engine, codes: Floats, return_std: bool = False) -> tuple[Floats, ...]:
         """The codes with their holes filled and, on request, each cell's standard deviation."""
-        schema, scaling, holes = self.schema, self.schema.scaling, np.isnan(codes)
+        schema, scaling, holes = self.schema, self.schema.scaling, np.isnan(codes) & ~self.schema.is_known
         filled, std, rows = codes.copy(), np.zeros(codes.shape), holes.any(1)
         if rows.any():
             z = schema.standardise(codes[rows])
@@ -84,36 +84,50 @@ class TableModel:
         """Each row's log density, less a penalty for cells that were set aside and are out of place."""
         scaling, values = self.schema.scaling, self.schema.values(codes)
         z = scaling.standardise(values)
-        seen = ~np.isnan(z)
+        seen, holes = ~np.isnan(z[:, : self.net.D]), np.isnan(z[:, self.net.D :]).any(1)
         latents, costs = self.inverter.infer(engine, z)
-        if not self.scores_are_bounds:
-            costs = -log_density(engine, self.net, z, latents, self.correlation)
-        scores = np.where(seen.any(1), -costs - (seen * np.log(scaling.scale[scaling.used])).sum(1), 0.0)
+        if not self.scores_are_bounds:  # the bound also covers the holes of covariates
+            costs = np.where(holes, costs, -log_density(engine, self.net, z, latents, self.correlation))
+        units = np.log(scaling.scale[scaling.used[: self.net.D]])
+        scores = np.where(seen.any(1), -costs - (seen * units).sum(1), 0.0)
         scores += self.schema.shared_log_chances(codes)
         if len(scaling.used) < values.shape[1] or scaling.wild(values).any():
             prediction = CellPrediction.at(engine, self.net, z, latents, BEST_START)
-            scores -= 0.5 * scaling.departures(values, *self._in_units(prediction)).sum(1)
+            scores -= 0.5 * self.schema.departures(values, *self._in_units(prediction)).sum(1)
         return (scores,)
 
-    def rows_at(self, engine: Engine, factors: Floats) -> tuple[Floats]:
-        """The codes of the noise-free rows that these factors cause."""
-        means = cells.given_factors(self.net, self.axes.inward(factors))[0]
-        return (self.schema.codes(self.schema.scaling.restore(means)),)
+    def rows_at(self, engine: Engine, factors: Floats, given: Floats | None = None) -> tuple[Floats]:
+        """The codes of the noise-free rows that these factors cause, with the covariates' `given` codes.
 
-    def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        """The codes of any number of new rows."""
+        Where none is given, a number is held at its mean, and a category at the mix of its levels.
+        """
+        known = self._known(given, np.zeros((len(factors), self.net.U)))
+        means = cells.given_factors(self.net, self.axes.inward(factors), known)[0]
+        codes = self.schema.codes(self.schema.scaling.restore(np.hstack([means, known])))
+        return (codes if given is None else np.where(self.schema.is_known, given, codes),)
+
+    def sample(self, count: int, rng: np.random.Generator, given: Floats | None = None) -> Floats:
+        """The codes of any number of new rows. Covariates that are not `given` come from training rows."""
         schema, codes = self.schema, np.empty((count, len(self.schema.columns)))
         for rows in chunks(self.net, count):
-            values = schema.scaling.restore(
-                cells.sample(self.net, rows.stop - rows.start, rng, self.correlation)
-            )
-            codes[rows] = schema.possible(schema.codes(values))
+            n, usual = rows.stop - rows.start, self.inverter.known
+            usual = usual[rng.integers(len(usual), size=n)] if self.net.U else np.empty((n, 0))
+            known = self._known(None if given is None else given[rows], usual)
+            outputs = cells.sample(self.net, n, rng, self.correlation, known)
+            values = schema.scaling.restore(np.hstack([outputs, known]))
+            codes[rows] = schema.possible(np.fmax(schema.codes(values), schema.known_codes(values)))
             for j in schema.categories:  # rare levels share an indicator
                 column, own = schema.columns[j], codes[rows, j].astype(int)
                 if column.width == MOST_INDICATORS:
                     chances = (column.slots == column.slots[own, None]) * np.array(column.counts)
                     codes[rows, j] = cells.drawn_choices(chances / chances.sum(1, keepdims=True), rng)
-        return codes
+        return codes if given is None else np.where(np.isnan(given), codes, given)
+
+    def _known(self, given: Floats | None, otherwise: Floats) -> Floats:
+        if given is None:
+            return otherwise
+        known = self.schema.standardise(given)[:, self.net.D :]
+        return np.where(np.isnan(known), otherwise, known)
 
     def _in_units(self, prediction: CellPrediction) -> tuple[Floats, Floats]:
         scaling = self.schema.scaling

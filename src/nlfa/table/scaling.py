@@ -1,6 +1,6 @@
 """From numbers and indicators to standardised columns and back, with what is set aside on the way."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -31,7 +31,17 @@ class Scaling:
     slack: Floats  # the standard deviation of the rounding that parts a column from its copies
 
     @classmethod
-    def of(cls, values: Floats) -> "Scaling":
+    def of(cls, values: Floats, known: np.ndarray | None = None) -> "Scaling":
+        """The `known` columns come last in z, and are never merged with a column of the other sort."""
+        if known is None or not known.any():
+            return cls._of(values)
+        first, last = cls._of(values[:, ~known]), cls._of(values[:, known])
+        last = replace(last, source=np.where(last.source < 0, last.source, last.source + len(first.used)))
+        back = np.argsort(np.argsort(known, kind="stable"))
+        return cls(*(np.concatenate(pair)[back] for pair in zip(astuple(first), astuple(last), strict=True)))
+
+    @classmethod
+    def _of(cls, values: Floats) -> "Scaling":
         n = values.shape[1]
         centre, scale, reach, source = np.full(n, np.nan), np.zeros(n), np.full(n, np.inf), np.full(n, EMPTY)
         for j, column in enumerate(values.T):
@@ -81,7 +91,7 @@ class Scaling:
         with np.errstate(all="ignore"):
             apart = values - self.centre
             z = np.where(np.abs(apart) > self.reach, np.nan, apart / self.scale)
-        result = z if len(self.used) == z.shape[1] else z[:, self.used]
+        result = z if np.array_equal(self.used, np.arange(z.shape[1])) else z[:, self.used]
         for j in self.copies:
             twin = result[:, self.source[j]]
             twin[np.isnan(twin)] = z[np.isnan(twin), j]

@@ -5,7 +5,7 @@
     values   (rows, numbers and indicators), in the user's units
     z        (rows, model's columns): standardised, without constant, empty and copied columns
 
-NaN marks a hole at each step.
+NaN marks a hole at each step. In z the covariates come last.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from nlfa.learning.kinds import CATEGORY, ORDINAL, ColumnKind
 from nlfa.messages import about_columns
@@ -33,7 +34,8 @@ class Schema:
     @classmethod
     def of(cls, columns: tuple[Column, ...], codes: Floats, kinds: Sequence[str]) -> "Schema":
         """`kinds` are the user's, with "auto" where the cells decide."""
-        schema, tame = cls(columns, Scaling.of(_values(columns, codes)), ()), codes.copy()
+        known = np.repeat([column.known for column in columns], [column.width for column in columns])
+        schema, tame = cls(columns, Scaling.of(_values(columns, codes), known), ()), codes.copy()
         tame[*schema.wild_cells(codes, np.arange(len(codes))).T] = np.nan
         return cls(columns, schema.scaling, domains(columns, tame, kinds))
 
@@ -78,9 +80,36 @@ class Schema:
         return np.array([column.kind == NUMBER for column in self.columns])
 
     @cached_property
+    def is_known(self) -> np.ndarray:
+        """For each of the user's columns, whether it is a covariate."""
+        return np.array([column.known for column in self.columns])
+
+    @cached_property
+    def U(self) -> int:
+        """How many of the last columns of z are known inputs."""
+        return int(self.is_known[self.model_owners].sum())
+
+    @cached_property
+    def D(self) -> int:
+        """How many come before them."""
+        return len(self.model_owners) - self.U
+
+    @cached_property
     def categories(self) -> list[int]:
-        """The user's columns that have levels."""
-        return [j for j, column in enumerate(self.columns) if column.levels]
+        """The user's columns whose levels are predicted."""
+        return [j for j, column in enumerate(self.columns) if column.levels and not column.known]
+
+    def shown(self, z: Floats) -> np.ndarray:
+        """The rows that have a cell which the model predicts."""
+        return np.asarray(~np.isnan(z[:, : self.D]).all(1))
+
+    def departures(self, values: Floats, expected: Floats, std: Floats) -> Floats:
+        """As `Scaling.departures`, but a covariate may be anything."""
+        return np.where(self.is_known[self.owners], 0, self.scaling.departures(values, expected, std))
+
+    def blame(self, by_value: Floats) -> Floats:
+        """For each of the user's columns, from that of each number and indicator."""
+        return np.where(self.is_known, 0, np.add.reduceat(by_value, self.firsts, axis=1))
 
     def values(self, codes: Floats) -> Floats:
         return codes if self.is_number.all() else _values(self.columns, codes)
@@ -89,9 +118,10 @@ class Schema:
         return self.scaling.standardise(self.values(codes))
 
     def numbers(self, values: Floats) -> Floats:
-        """Codes for the numeric columns, and NaN for the others."""
+        """Codes for the numeric columns, and NaN for the others and for covariates."""
         codes = np.full((len(values), len(self.columns)), np.nan)
-        codes[:, self.is_number] = values[:, self.firsts[self.is_number]]
+        own = self.is_number & ~self.is_known
+        codes[:, own] = values[:, self.firsts[own]]
         return codes
 
     @cached_property
@@ -122,6 +152,18 @@ class Schema:
         codes = np.clip(self.numbers(values), *self.bounds)
         for j in self.categories:
             codes[:, j] = self.probabilities(values, j, std=std).argmax(1)
+        return codes
+
+    def known_codes(self, values: Floats) -> Floats:
+        """The nearest codes of the covariates, and NaN for the other columns."""
+        codes = np.full((len(values), len(self.columns)), np.nan)
+        for j in np.flatnonzero(self.is_known):
+            column, own = self.columns[j], values[:, self.owners == j]
+            if column.levels:
+                levels = column.indicators(np.arange(len(column.levels), dtype=float))
+                codes[:, j] = cdist(own, levels).argmin(1)
+            elif column.width:
+                codes[:, j] = own[:, 0]
         return codes
 
     def shared_log_chances(self, codes: Floats) -> Floats:

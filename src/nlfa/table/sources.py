@@ -57,7 +57,7 @@ class Sample:
 
     schema: Schema
     codes: Floats  # blank rows included
-    shown: np.ndarray  # (rows,): those that have a cell in a column of the model
+    shown: np.ndarray  # (rows,): those that have a cell which the model predicts
     z: Floats  # the shown rows, standardised
     wild: Indices  # (cells, 2): the position in the table, and the column
     positions: Indices  # in the table, of the shown rows
@@ -82,7 +82,7 @@ class Sample:
                 rows = _joined([rows, Rows(found.positions[first], found.codes[first])])
         schema = Schema.of(table.columns, rows.codes, kinds)
         z = schema.standardise(rows.codes)
-        shown = np.asarray(~np.isnan(z).all(1))
+        shown = schema.shown(z)
         wild = schema.wild_cells(rows.codes, rows.positions)
         return cls(schema, rows.codes, shown, z if shown.all() else z[shown], wild, rows.positions[shown])
 

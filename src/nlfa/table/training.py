@@ -57,7 +57,7 @@ class FitResult:
         for likelihood in self.model.net.likelihoods:  # a category's later questions are not always asked
             if likelihood.tag == CATEGORY:
                 counts[likelihood.columns] = counts[likelihood.columns[0]]
-        return self.shown * (cost + counts @ np.log(scaling.scale[scaling.used]))
+        return self.shown * (cost + counts @ np.log(scaling.scale[scaling.used[: len(counts)]]))
 
 
 Evidence = tuple[BatchStatistics | None, Indices]  # of some rows, or None if all are blank; their wild cells
@@ -172,7 +172,7 @@ def _observed(
     """For one chunk of rows, which stand at `positions` in their table. Also returns their factors."""
     codes = np.asarray(codes, float)
     z = model.schema.standardise(codes)
-    z = z[~np.isnan(z).all(1)]
+    z = z[model.schema.shown(z)]
     statistics, factors = streaming.observe(engine, model.inverter, z) if len(z) else (None, z)
     return (statistics, model.schema.wild_cells(codes, positions)), factors
 

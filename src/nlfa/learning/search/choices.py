@@ -95,7 +95,7 @@ def with_suspects(run: Optimiser, values: Floats, candidates: Candidates) -> Opt
     rivals = []
     for changes in ([], offered)[: 1 + bool(offered)]:
         start = _with_likelihoods(run, changes)
-        cells = context.engine.refreshed(start.net, Cells(values, start.net.likelihoods), start.latents)
+        cells = context.engine.refreshed(start.net, Cells.of(start.net, values), start.latents)
         rival = Optimiser(context, cells, start, history=run.history[: context.max_iter - 1])
         rivals.append(rival.advance(SETTINGS.stretch))
     return moves.cheapest(*rivals)

@@ -53,7 +53,7 @@ def search(
     trusted = np.where(suspects(values, candidates), np.nan, values)
 
     def first_linear(likelihoods: tuple[Likelihood, ...]) -> Optimiser:
-        run = starts.first_linear(context, Cells(trusted, likelihoods), options.n_factors, dof)
+        run = starts.first_linear(context, Cells(trusted, likelihoods, candidates.U), options.n_factors, dof)
         return run if options.n_factors else moves.with_more_latents(run)
 
     linears = context.engine.map(first_linear, candidates.starts())
@@ -77,7 +77,7 @@ def search(
         runs = {run: choices.with_suspects(run, values, candidates) for run in dict.fromkeys((best, linear))}
         best, linear = runs[best].advance(moves.sweeps_left(best)), runs[linear]
     if candidates.reals and not options.n_factors:  # a factor must not win by the shape of one column
-        nothing = starts.without_factors(context, Cells(values, candidates.warped(0)), dof)
+        nothing = starts.without_factors(context, Cells(values, candidates.warped(0), candidates.U), dof)
         best = cheapest(nothing, best)
     return SearchResult.of(best, linear if best.net.Q else best)
 

@@ -11,18 +11,17 @@ from nlfa.model.packed import Floats
 
 
 def filled(run: Optimiser) -> Floats:
-    """The run's rows, with its predictions in their holes."""
-    if not run.data.weighted:
-        return run.data.values
-    return run.data.filled(run.context.engine.predict(run.net, run.point.latents)[0])
+    """The run's rows, with its predictions in their holes, and without the known inputs' linear effects."""
+    data, latents = run.data, run.point.latents
+    values = data.filled(run.context.engine.predict(run.net, latents)[0]) if data.weighted else data.values
+    return embeddings.unexplained(values, latents.known)
 
 
 def first_linear(context: FitSettings, data: Cells, n_factors: int | None, dof: float) -> Optimiser:
     """Phase 1, after a few sweeps. Every other run of a search descends from this one."""
     most = min(moves.most_latents(data), SETTINGS.first_factors)
-    K = n_factors or min(
-        embeddings.linear_rank(np.nan_to_num(data.values), most) + SETTINGS.spare_latents, most
-    )
+    table = embeddings.unexplained(np.nan_to_num(data.values), data.known)
+    K = n_factors or min(embeddings.linear_rank(table, most) + SETTINGS.spare_latents, most)
     run = Optimiser(context, data, phases.linear_start(data, K, dof))
     return run.advance(int(np.clip(context.max_iter // 4, 1, SETTINGS.linear_sweeps)))
 
