@@ -14,6 +14,7 @@ _ABOUT_COLUMNS = {
     "noise_free": "Columns that are almost noise-free, as if computed from others",
     "unfilled": "Dates and many-valued text pass through unfilled",
     "moved": "Columns that were constant or empty now vary, but stay aside until a new fit",
+    "extrapolated": "Covariates lie beyond their range in the fit, so their effects are less certain",
     "unseen": "Levels that the fit never saw count as missing",
     "respelt": "Levels that differ only in case, spacing or the encoding of accents count as one",
 }

@@ -150,6 +150,8 @@ class KalmanFilter:
                 predicted = predicted + f + (mean[:Q] - factors) @ J
                 across = across + covariance[:, :Q] @ J
                 spread = across[Q:K] + J.T @ across[:Q]
+                if model.U:
+                    spread += np.diag(np.pad(model.inverter.extrapolation(known)[0], (0, model.U)))
             precision, error = np.linalg.inv(spread[seen][:, seen]), (row - predicted)[seen]
             pull = precision @ error
             factors = mean[:Q] + across[:Q, seen] @ pull

@@ -25,7 +25,7 @@ from nlfa.estimators.threads import working
 from nlfa.estimators.timing import Timing
 from nlfa.io import limits
 from nlfa.learning.kinds import CATEGORY
-from nlfa.messages import MOST_LISTED, KindError, WildCellWarning, listed
+from nlfa.messages import MOST_LISTED, KindError, WildCellWarning, about_columns, listed
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 from nlfa.persistence import container
@@ -271,7 +271,13 @@ class TableEstimator(BaseEstimator):
         X = self._without_keys(X)
         table = self._checked(X, reset=False)
         _require_rows(len(table), table.shape[1], least=1)
-        return replace(self._coded(self._schema_.columns, table, None), original=X)
+        return replace(self._further(table, None), original=X)
+
+    def _further(self, table: Any, partition: int | None) -> CodedTable:
+        coded = self._coded(self._schema_.columns, table, partition)
+        if len(beyond := self._schema_.extrapolated(coded.codes)):
+            dask.warn(about_columns(extrapolated=[self._names()[j] for j in beyond]))
+        return coded
 
     def _without_keys(self, X: Any) -> Any:
         """The stamps and the series' labels are no features, unless any column may pass through."""
@@ -306,7 +312,7 @@ class TableEstimator(BaseEstimator):
         return dask.answers(partial(frozen._on_partition, method, arguments), X, names)
 
     def _on_partition(self, method: Callable[..., Any], arguments: tuple, rows: Any, number: int) -> Any:
-        return method(self, self._coded(self._schema_.columns, rows, number), *arguments)
+        return method(self, self._further(rows, number), *arguments)
 
     def _each(self, job: Callable[[Engine, Any], None], chunks: Iterable[Any]) -> None:
         """Does `job(engine, chunk)` for all chunks, on the threads that `n_jobs` allows."""

@@ -55,7 +55,8 @@ def _each(function: Callable[..., Any], X: Any) -> list[Any]:
     """Lazily, `function(rows, number)` for each partition."""
     from dask import delayed
 
-    blocks = X.to_delayed() if _is_frame(X) else X.rechunk({1: -1}).to_delayed().ravel()
+    # Optimised, the graph of a persisted array gives keys in place of blocks in Dask 2025.1.
+    blocks = X.to_delayed() if _is_frame(X) else X.rechunk({1: -1}).to_delayed(optimize_graph=False).ravel()
     shared = delayed(partial(_on_partition, function, X.columns if _is_frame(X) else None), traverse=False)
     return [delayed(_called)(shared, block, number) for number, block in enumerate(blocks)]
 

@@ -113,7 +113,8 @@ def _examples(team: list[Optimiser], weights: Floats) -> Examples:
     values, engine = team[0].data.recorded, team[0].context.engine
     runs = [team[k] for k in np.flatnonzero(weights)]
     predictions = [
-        CellPrediction.at(engine, run.net, values, run.point.latents, MIXED_STARTS) for run in runs
+        CellPrediction.at(engine, Inverter.of(run.point), values, run.point.latents, MIXED_STARTS)
+        for run in runs
     ]
     mean, variance = pooled_members(weights[weights > 0], predictions)
     return Examples(np.where(np.isnan(values), mean, values), np.where(np.isnan(values), variance, 0))

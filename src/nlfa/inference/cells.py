@@ -70,16 +70,16 @@ class CellPrediction:
     ) -> "CellPrediction":
         if not settings.temperature:
             latents = inverter.infer(engine, z, settings.starts, settings.tolerance)[0]
-            return cls.at(engine, inverter.net, z, latents, settings, correlation=correlation)
+            return cls.at(engine, inverter, z, latents, settings, correlation=correlation)
         starts = settings.starts if inverter.net.Q else len(inverter.anchors)  # one for each cluster
         latents, costs = inverter.explore(engine, z, starts, settings.steps, settings.tolerance)
-        return cls.at(engine, inverter.net, z, latents, settings, softmax(-costs / settings.temperature, 1))
+        return cls.at(engine, inverter, z, latents, settings, softmax(-costs / settings.temperature, 1))
 
     @classmethod
     def at(
         cls,
         engine: Engine,
-        net: Network,
+        inverter: Inverter,
         z: Floats,
         latents: Latents,
         settings: PredictionSettings,
@@ -87,7 +87,7 @@ class CellPrediction:
         correlation: NoiseCorrelation | None = None,
     ) -> "CellPrediction":
         """From posteriors that are at hand: one for each row, or several with their `shares`."""
-        shares = np.ones((len(z), 1)) if shares is None else shares
+        net, shares = inverter.net, np.ones((len(z), 1)) if shares is None else shares
         counts = (~np.isnan(z[:, : net.D])).sum(1)
         noise = _row_noise(net, latents, np.repeat(counts, shares.shape[1]), settings)
         means, variances = engine.predict(net, latents, variance=True)
@@ -96,6 +96,7 @@ class CellPrediction:
             means += np.sqrt(noise) * correlation.expected(residuals)
         if net.U:
             means = np.hstack([means, latents.known])
+            variances += inverter.extrapolation(latents.known)
             variances = np.hstack([variances, latents.known_stds**2 + PINNED**2])
             noise = np.pad(noise, ((0, 0), (0, net.U)))
         blank = np.asarray(np.isnan(z).all(1))

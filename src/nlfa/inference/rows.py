@@ -16,6 +16,8 @@ from nlfa.model.packed import Floats, Indices
 from nlfa.model.rows import Latents
 
 MOST_ANCHORS, MOST_KNOWN_ROWS = 256, 1000
+EDGE = 0.01  # the share of rows at each end of a known input's range that is too small to show its slope
+SLOPE_DOUBT = 0.2  # of a slope: what a bend just outside the range may change even of a straight effect
 STARTS = 3  # the cost has several minima where the table is curled or the row has holes
 STEPS, TOLERANCE = 100, 1e-4  # a row stops when a full step gains fewer nats than this
 CHUNK_NUMBERS = 1 << 20  # a chunk's rows times the numbers kept for each
@@ -72,6 +74,26 @@ class Inverter:
             return values
         middle = np.tile(self.anchors.mean(0), (len(values), 1))
         return values - self.net.outputs(middle, np.nan_to_num(known)) + self.net.outputs(middle[:1])
+
+    @cached_property
+    def _range(self) -> Floats:
+        return np.quantile(self.known, [EDGE, 1 - EDGE], axis=0)
+
+    @cached_property
+    def _slope_doubts(self) -> Floats:
+        """(U, D): the variance of each output's slope by each known input, beyond the training range."""
+        count = min(len(self.known), MOST_ANCHORS)
+        slopes = self.net.known_jacobians(
+            np.resize(self.anchors, (count, self.net.n_factors)), self.known[:count]
+        )
+        return slopes.var(0) + (SLOPE_DOUBT * slopes.mean(0)) ** 2
+
+    def extrapolation(self, known: Floats) -> Floats:
+        """(rows, D): the variance that each output gains where known inputs leave their training range.
+
+        No row shows how an effect goes on there. Its slope may change by as much as it varies within the range.
+        """
+        return np.nan_to_num(known - np.clip(known, *self._range)) ** 2 @ self._slope_doubts
 
     def nearest(self, values: Floats, count: int) -> Indices:
         """For each row, the anchors that explain its hidden values best, in no order."""

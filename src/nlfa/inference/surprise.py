@@ -40,7 +40,7 @@ class Tangent(NamedTuple):
     offset: Floats  # (rows, D)
     slopes: Floats  # (rows, factors, D): J'
     y: Floats  # (rows, D), with NaN for a hole
-    excess: Floats  # (rows, D): the variance that a site adds to its column's noise
+    excess: Floats  # (rows, D): the variance that a site, or extrapolation, adds to its column's noise
     site_cost: Floats  # (rows,): what the cells cost beyond their Gaussian stand-ins
 
     @property
@@ -150,6 +150,8 @@ class Detector:
             noise = outputs.noise / np.where(cells.seen, np.minimum(cells.weights, 1), 1)
             stand_ins = Sites.gaussian(cells.targets, outputs._replace(noise=noise)).cost
             excess, site_cost = noise - outputs.noise, cells.costs(outputs) - (cells.seen * stand_ins).sum(1)
+        if net.U:
+            excess = excess + self.inverter.extrapolation(cells.known)
         y = np.where(cells.seen, cells.targets, np.nan)
         if net.Q == 0:
             factors, known = np.tile(centre, (len(z), 1)), np.nan_to_num(cells.known)

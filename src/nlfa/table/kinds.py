@@ -58,7 +58,7 @@ def domains(columns: Sequence[Column], codes: Floats, asked: Sequence[str]) -> t
             if column.kind == NUMBER and not column.limits and _whole(values):
                 inferred[j] = COUNT
     return tuple(
-        Domain(COVARIATE, decimals=_decimals(tallies[j][0]))
+        _covariate(columns[j], tallies[j][0])
         if columns[j].known
         else _domain(j, columns[j], inferred[j] if kind == AUTO else kind, *tallies[j])
         for j, kind in enumerate(asked)
@@ -83,6 +83,13 @@ def _inferred(column: Column, values: Floats, counts: np.ndarray) -> str:
         if skewed and values[0] <= (0 if few else LOW_START):
             return COUNT
     return ORDINAL if few else REAL
+
+
+def _covariate(column: Column, values: Floats) -> Domain:
+    """Its bounds are the range that the fit saw."""
+    if column.kind != NUMBER or not len(values):
+        return Domain(COVARIATE)
+    return Domain(COVARIATE, float(values[0]), float(values[-1]), _decimals(values))
 
 
 def _domain(j: int, column: Column, kind: str, values: Floats, counts: np.ndarray) -> Domain:

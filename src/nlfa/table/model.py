@@ -92,7 +92,7 @@ class TableModel:
         scores = np.where(seen.any(1), -costs - (seen * units).sum(1), 0.0)
         scores += self.schema.shared_log_chances(codes)
         if len(scaling.used) < values.shape[1] or scaling.wild(values).any():
-            prediction = CellPrediction.at(engine, self.net, z, latents, BEST_START)
+            prediction = CellPrediction.at(engine, self.inverter, z, latents, BEST_START)
             scores -= 0.5 * self.schema.departures(values, *self._in_units(prediction)).sum(1)
         return (scores,)
 

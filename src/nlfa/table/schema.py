@@ -24,6 +24,8 @@ from nlfa.table.kinds import Domain, domains
 from nlfa.table.scaling import CONSTANT, EMPTY, GRID, Scaling
 from nlfa.table.words import censored_code
 
+FAR_BEYOND = 0.25  # of a covariate's range; new rows of the same kind seldom pass its ends by so much
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -106,6 +108,13 @@ class Schema:
     def departures(self, values: Floats, expected: Floats, std: Floats) -> Floats:
         """As `Scaling.departures`, but a covariate may be anything."""
         return np.where(self.is_known[self.owners], 0, self.scaling.departures(values, expected, std))
+
+    def extrapolated(self, codes: Floats) -> Indices:
+        """The covariates that these rows take well beyond their range in the fit."""
+        own = np.flatnonzero(self.is_known)
+        low, high = self.bounds[:, own]
+        cells, margin = codes[:, own], FAR_BEYOND * (high - low)
+        return own[((cells < low - margin) | (cells > high + margin)).any(0)]
 
     def blame(self, by_value: Floats) -> Floats:
         """For each of the user's columns, from that of each number and indicator."""
