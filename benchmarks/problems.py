@@ -37,6 +37,27 @@ def mixture(seed, rows=1000, sources=8, hidden=30, columns=20, noise=0.1, gaussi
     return signal + noise * draw(size=signal.shape), causes, signal
 
 
+def questionnaire(seed, rows=500, traits=3, items=5, levels=5, holes=0.0, design=0):
+    """Rated items of correlated traits. Returns the answers, the pattern and the traits' correlations.
+
+    `design` draws the questionnaire, and `seed` its respondents. Loadings are those of the standard normal
+    response behind each answer; with `levels=0` that response is the answer. Every fourth item is reversed.
+    """
+    plan, rng, count = np.random.default_rng([design, 1]), np.random.default_rng([seed, 2]), traits * items
+    correlation = np.triu(plan.uniform(0.15, 0.45, (traits, traits)), 1)
+    correlation += correlation.T + np.eye(traits)
+    sizes = plan.uniform(0.45, 0.8, count) * np.where(np.arange(count) % 4 == 3, -1, 1)
+    pattern = np.eye(traits).repeat(items, axis=0) * sizes[:, None]
+    noise = np.sqrt(1 - sizes**2) * rng.normal(size=(rows, count))
+    answers = rng.normal(size=(rows, traits)) @ np.linalg.cholesky(correlation).T @ pattern.T + noise
+    if levels:
+        cuts = np.linspace(-2.2, 2.2, levels + 1)[1:-1, None] + plan.uniform(-0.6, 0.6, count)
+        answers = 1.0 + (answers[:, None] > cuts).sum(1)
+    answers[rng.random(answers.shape) < holes] = np.nan
+    names = [f"{chr(ord('A') + k)}{j + 1}" for k in range(traits) for j in range(items)]
+    return pd.DataFrame(answers, columns=names), pattern, correlation
+
+
 # Ways in which an instrument or a questionnaire records a standardised column y
 RECORDINGS = {
     "skewed": lambda y, rng: np.exp(y * rng.uniform(0.7, 1.5)),

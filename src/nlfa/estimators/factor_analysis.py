@@ -22,6 +22,7 @@ from nlfa.dynamics.model import DynamicModel
 from nlfa.estimators import dask, inputs
 from nlfa.estimators.blame import BlamingEstimator
 from nlfa.estimators.progress import Progress
+from nlfa.estimators.reporting import ReportingEstimator
 from nlfa.estimators.threads import working
 from nlfa.inference.cells import noise_variance
 from nlfa.inference.rows import chunks
@@ -36,8 +37,14 @@ from nlfa.monitoring.blame import Surprise
 from nlfa.monitoring.tail import Tail
 from nlfa.persistence.container import Tree
 from nlfa.persistence.dynamics import read_dynamics, write_dynamics
-from nlfa.persistence.factor_model import read_factor_model, write_factor_model
+from nlfa.persistence.factor_model import (
+    read_factor_model,
+    read_factor_names,
+    write_factor_model,
+    write_factor_names,
+)
 from nlfa.persistence.section import Section
+from nlfa.psychometrics.rotations import ROTATIONS
 from nlfa.table import frames
 from nlfa.table.frames import CodedTable
 from nlfa.table.model import TableModel
@@ -68,7 +75,9 @@ class Forecast(NamedTuple):
     high: Any
 
 
-class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class NonlinearFactorAnalysis(
+    TransformerMixin, ReportingEstimator, BlamingEstimator, auto_wrap_output_keys=None
+):  # type: ignore[call-arg]
     """Explains a table, holes and all, by a few hidden factors that act through a small neural network.
 
     A data frame may hold categories, and text with few levels. Where an attribute has one number for each
@@ -87,8 +96,9 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
     prior : {"auto", "gaussian", "mixture", "independent"}, default="auto"
         The factors' distribution: one Gaussian, clusters, or a separate non-Gaussian one for each factor.
         With "auto" the cost decides between the first two, except in the plain model.
-    rotation : {None, "varimax"}, default=None
-        "varimax" turns the factors so that each moves few columns. Predictions do not change.
+    rotation : {None, "varimax", "oblimin", "promax"}, default=None
+        Turns the factors so that each moves few columns. "varimax" keeps them uncorrelated, and the other
+        two let them correlate. Predictions do not change.
     max_iter : int, default=2000
         The most sweeps in the run that is kept, over all its phases.
     tol : float, default=1e-4
@@ -113,11 +123,17 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         Each column's kind, by its name or, without names, by its position.
     components_ : ndarray of shape (n_components_, n_features_in_)
         The average change of each column for one standard deviation of each factor. Factors have unit
-        variance, the strongest comes first, and each one's largest standardised loading is positive.
+        variance, the strongest comes first, and each one's largest standardised loading is positive;
+        under an oblique rotation, the sum of its loadings is. `name_factors` can reverse them.
     explained_variance_ratio_ : ndarray of shape (n_components_,)
         Each factor's share of the standardised columns' variance.
     weak_factors_ : ndarray of bool of shape (n_components_,)
         True where a factor explains under 1% of the variance, or a row tells under half of its variance.
+    loadings_, loadings_std_error_, factor_correlation_, residual_correlation_ : DataFrame
+        The tables for a paper. `summary` prints them.
+    communalities_, curvature_, reliability_ : Series
+    residual_rms_ : float
+    major_factors_ : ndarray of bool of shape (n_components_,)
     noise_std_, signal_share_, mean_, scale_ : ndarray of shape (n_features_in_,)
         Each column's noise, the share of its variance that is not noise, its mean and its standard deviation.
     cost_, linear_cost_ : float
@@ -165,7 +181,6 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
             "notes",
         ]
     )
-    _result_: FitResult
     _series_: SeriesModel | None = None  # None without `time`
     _early_rows_: Floats | None  # a stream's codes, for as long as they are too few to settle the structure
 
@@ -225,11 +240,13 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
             table: Any = self._open(X, least_rows=2)
             timeline = self._timing_ and self._timing_.timeline(X)
             self._adopt(self._train(engine, progress, table))
-            self._early_rows_ = self._series_ = None
+            self._early_rows_ = self._series_ = self._factor_names_ = None
             if self._timing_ and timeline:
                 log = training.Log(self._schema_, table.codes, timeline, self._timing_.clock)
                 rng, inverter = inputs.generator(self.random_state), self._result_.model.inverter
                 self._series_ = training.forecaster(engine, log, inverter, rng, progress)
+                if self._dynamics():
+                    self._discount_rows(table.codes, timeline)
         self._note(self._warnings())
         return self
 
@@ -269,7 +286,8 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
             rows = table.codes if early is None or not len(early) else np.vstack([early, table.codes])
             settled = len(rows) >= settling_rows(sum(column.width for column in table.columns))
             if early is not None and (settled or len(rows).bit_length() > len(early).bit_length()):
-                self._adopt(self._train(engine, progress, Whole(table.columns, rows)))
+                with self._names_carried_over():
+                    self._adopt(self._train(engine, progress, Whole(table.columns, rows)))
             else:
                 self._adopt(continued(engine, self._result_, table.codes))
             self._early_rows_ = None if early is None or settled else np.array(rows, float)
@@ -541,7 +559,7 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         return self._decoded(self._result_.model.sample(n_samples, inputs.generator(random_state)))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The factors' names.
+        """The factors' names: `factor_1` and so on, or those that `name_factors` gave.
 
         Parameters
         ----------
@@ -562,7 +580,7 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         """
         check_is_fitted(self)
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # only checks them
-        return np.array([f"factor_{k + 1}" for k in range(self.n_components_)], dtype=object)
+        return np.array(self._factor_labels(), dtype=object)
 
     def _train(self, engine: Engine, progress: Progress, table: Parts) -> FitResult:
         count = inputs.factor_count(self.n_components, table.columns)
@@ -572,9 +590,11 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         )
         inputs.require_option("noise", self.noise, "auto", "gaussian", "student")
         inputs.require_option("prior", self.prior, "auto", "gaussian", "mixture", "independent")
-        inputs.require_option("rotation", self.rotation, None, "varimax")
+        inputs.require_option("rotation", self.rotation, None, *ROTATIONS)
         if self.rotation and self.prior == "independent":
-            raise ValueError("rotation='varimax' would mix the sources that prior='independent' separates.")
+            raise ValueError(
+                f"rotation={self.rotation!r} would mix the sources that prior='independent' separates."
+            )
 
         def show(sweep: Sweep) -> None:
             progress(f"Learning: phase {sweep.phase}, {sweep.n_components} factors, cost {sweep.cost:.3f}")
@@ -675,11 +695,16 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
 
     def _sections(self) -> Tree:
         dynamics = self._series_ and write_dynamics(self._series_)
-        return write_factor_model(self._result_) | {"early_rows": self._early_rows_, "dynamics": dynamics}
+        return (
+            write_factor_model(self._result_)
+            | write_factor_names(self._factor_names_)
+            | {"early_rows": self._early_rows_, "dynamics": dynamics}
+        )
 
     def _restore(self, root: Section) -> None:
         super()._restore(root)
-        self._result_ = read_factor_model(root, self._schema_, self.wild_cells_)
+        self._result_ = read_factor_model(root, self._schema_, self.wild_cells_, self.rotation)
+        self._factor_names_ = read_factor_names(root, self._result_.model.net.n_factors)
         self._series_ = read_dynamics(root.section("dynamics"), self._schema_) if self._timing_ else None
         self._early_rows_ = (
             root.array("early_rows", None, self.n_features_in_) if "early_rows" in root else None

@@ -1,12 +1,14 @@
 """Puts the learned factors in their documented order and sign, and measures what each one does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nlfa.inference.cells import given_factors
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
+from nlfa.psychometrics.loadings import Standardised
+from nlfa.psychometrics.rotations import OBLIQUE, oblique, varimax
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,17 @@ class Axes:
     turn: Floats  # (factors, factors)
     loadings: Floats  # (factors, D): the mean derivative of each standardised column
     strengths: Floats  # (factors,): shares of the squared derivatives, summing to one
+    rotation: str | None = None  # the rule that chose them
+    oblique: Floats | None = None  # (factors, factors): their correlations, unless they are uncorrelated
+
+    @property
+    def correlation(self) -> Floats:
+        return np.eye(len(self.turn)) if self.oblique is None else self.oblique
+
+    @property
+    def back(self) -> Floats:
+        """Each column is how far one unit of a factor moves s."""
+        return np.linalg.inv(self.turn).T
 
     def outward(self, factors: Floats) -> Floats:
         return (factors - self.origin) @ self.turn
@@ -24,22 +37,13 @@ class Axes:
     def inward(self, factors: Floats) -> Floats:
         return factors @ np.linalg.inv(self.turn) + self.origin
 
-
-def varimax(loadings: Floats) -> Floats:
-    """The rotation of (columns, factors) loadings that makes their squares most uneven (Kaiser, 1958)."""
-    scaled = loadings / np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-12)
-    rotation, reached = np.eye(loadings.shape[1]), 0.0
-    for _ in range(500):
-        turned = scaled @ rotation
-        left, gains, right = np.linalg.svd(scaled.T @ (turned**3 - turned * (turned**2).mean(0)))
-        rotation = left @ right
-        if gains.sum() <= reached * (1 + 1e-12):
-            break
-        reached = gains.sum()
-    return rotation
+    def signed(self, signs: Floats) -> "Axes":
+        """With the factors reversed whose sign is -1."""
+        oblique = None if self.oblique is None else self.oblique * np.outer(signs, signs)
+        return replace(self, turn=self.turn * signs, loadings=self.loadings * signs[:, None], oblique=oblique)
 
 
-def _gains(net: Network, factors: Floats) -> Floats | float:
+def record_gains(net: Network, factors: Floats) -> Floats | float:
     """How much each recorded column changes with its output, by least squares."""
     if not net.likelihoods:
         return 1.0
@@ -48,36 +52,56 @@ def _gains(net: Network, factors: Floats) -> Floats | float:
     return (outputs * records).mean(0) / np.maximum(outputs.var(0), 1e-12)
 
 
-def _effects(net: Network, factors: Floats) -> tuple[Floats, Floats]:
+def effects(net: Network, factors: Floats) -> tuple[Floats, Floats]:
     """The mean of J' and of J'J over `factors`, for the Jacobian J of the outputs."""
-    slopes, inputs, A = net.slopes(factors), net.input_weights, net.A[1:] * _gains(net, factors)
+    slopes, inputs, A = net.slopes(factors), net.input_weights, net.A[1:] * record_gains(net, factors)
     return (inputs.T * slopes.mean(0)) @ A, inputs.T @ (
         (slopes.T @ slopes / len(factors)) * (A @ A.T)
     ) @ inputs
 
 
-def _measured(origin: Floats, back: Floats, loadings: Floats, power: Floats) -> Axes:
-    strengths = np.maximum(np.diag(back.T @ power @ back), 1e-300)
-    return Axes(origin, np.linalg.inv(back).T, back.T @ loadings, strengths / strengths.sum())
+def _measured(
+    net: Network, origin: Floats, back: Floats, found: tuple[Floats, Floats], rotation: str | None
+) -> Axes:
+    """Correlated factors share what they explain together: the strengths are diag(correlation J'J)."""
+    (loadings, power), turn, correlation = found, np.linalg.inv(back).T, None
+    squares = back.T @ power @ back
+    if rotation in OBLIQUE:
+        covariance = turn.T @ net.prior_moments()[1] @ turn
+        correlation = (covariance + covariance.T) / 2 / np.sqrt(np.outer(*2 * [covariance.diagonal()]))
+        np.fill_diagonal(correlation, 1)
+        squares = correlation @ squares
+    strengths = np.maximum(np.diag(squares), 1e-300)
+    return Axes(origin, turn, back.T @ loadings, strengths / strengths.sum(), rotation, correlation)
 
 
 def find_axes(net: Network, factors: Floats, rotation: str | None) -> Axes:
-    """Unit-variance axes, strongest first, each signed so that its largest loading is positive."""
-    loadings, power = _effects(net, factors)
+    """Unit-variance axes, strongest first, each signed so that its largest loading is positive.
+
+    An oblique factor is signed by the sum of its loadings instead. It then points as most of its items do,
+    even where the strongest of them is worded in reverse.
+    """
+    found = loadings, power = effects(net, factors)
     origin, covariance = net.prior_moments()
     back = np.linalg.cholesky(covariance)
     if net.n_factors == 0:
-        return Axes(origin, back, loadings, np.empty(0))
+        return Axes(origin, back, loadings, np.empty(0), rotation)
     if not net.prior.fixes_axes:
         back = back @ np.linalg.eigh(back.T @ power @ back)[1]
+    if rotation in OBLIQUE:
+        standardised = Standardised.of(net).loadings
+        back = back @ oblique(standardised @ back, rotation)
+        back = back[:, np.argsort(-_measured(net, origin, back, found, rotation).strengths, kind="stable")]
+        back *= np.where((standardised @ back).sum(0) < 0, -1, 1)
+        return _measured(net, origin, back, found, rotation)
     if rotation == "varimax":
         back = back @ varimax(loadings.T @ back)
     back = back[:, np.argsort(-np.diag(back.T @ power @ back), kind="stable")]
     turned = back.T @ loadings
     back *= np.where(turned[np.arange(len(turned)), np.abs(turned).argmax(1)] < 0, -1, 1)
-    return _measured(origin, back, loadings, power)
+    return _measured(net, origin, back, found, rotation)
 
 
 def remeasured(axes: Axes, net: Network, factors: Floats) -> Axes:
     """The same axes, so that factors keep their meaning, with the effects that they have in `net`."""
-    return _measured(axes.origin, np.linalg.inv(axes.turn).T, *_effects(net, factors))
+    return _measured(net, axes.origin, axes.back, effects(net, factors), axes.rotation)

@@ -4,7 +4,7 @@ This is online EM. The sums that a sweep would add up are kept as running means,
 priors are solved as usual, and B takes a natural-gradient step of the same size as the means' update.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,12 +18,15 @@ from nlfa.model.engine import Engine, Gradients
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
 from nlfa.model.records import weighted_sum
+from nlfa.model.rows import Latents
 
 # A row's weight grows as its place in the stream to this power, less one, because early rows were inferred
 # with poorer weights. With 2, the result is as precise as from three quarters of the rows.
 FORGETTING = 2
 B_RATE = 0.5  # A moves at the same time to explain the same residuals, so B takes half a step
 TOLERANCE = 3e-3  # nats per row; sums need less precision than a single row's answer
+
+Watch = Callable[[Engine, Network, Cells, Latents], None]  # is shown rows as they are inferred
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,15 @@ class BatchStatistics:
     gradients: Gradients
 
 
-def observe(engine: Engine, inverter: Inverter, values: Floats) -> tuple[BatchStatistics, Floats]:
+def observe(
+    engine: Engine, inverter: Inverter, values: Floats, watch: Watch | None = None
+) -> tuple[BatchStatistics, Floats]:
     """Infers one chunk of standardised rows afresh. Also returns their factors."""
     net = inverter.net
     latents = inverter.settle(engine, values, 1, TOLERANCE)[0]
     data = engine.refreshed(net, Cells(values, net.likelihoods), latents)
+    if watch:
+        watch(engine, net, data, latents)
     sums = engine.forward(net, data, latents)
     return BatchStatistics(sums, engine.backward(net, data, latents, 0.0, 0.0, 0.0)[1]), latents.means
 

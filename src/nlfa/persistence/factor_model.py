@@ -1,13 +1,20 @@
-"""A factor model's own sections: `axes`, `noise_correlation`, `score`, `stream` and `fit`."""
+"""A factor model's own sections, from `axes` to `factor_names`; docs/model-file.md lists them."""
+
+from dataclasses import replace
+
+import numpy as np
 
 from nlfa.inference.correlation import NoiseCorrelation
 from nlfa.learning.axes import Axes
 from nlfa.learning.streaming import RunningStatistics
+from nlfa.model import packed
 from nlfa.model.cost import SufficientStatistics
 from nlfa.model.packed import Indices
 from nlfa.persistence.container import Tree
 from nlfa.persistence.section import Section
 from nlfa.persistence.table import read_inverter, write_inverter
+from nlfa.psychometrics.residuals import Residuals
+from nlfa.psychometrics.rotations import ROTATIONS
 from nlfa.table.model import TableModel
 from nlfa.table.schema import Schema
 from nlfa.table.training import FitResult
@@ -17,6 +24,7 @@ HISTORY = {"phase": int, "cost": float, "n_components": int, "n_hidden": int, "f
 
 def write_factor_model(result: FitResult) -> Tree:
     axes, memory, correlation = result.model.axes, result.memory, result.model.correlation
+    residuals = result.residuals
     return write_inverter(result.model.inverter) | {
         "axes": {
             "origin": axes.origin,
@@ -46,15 +54,31 @@ def write_factor_model(result: FitResult) -> Tree:
             "stop_reason": result.stopped,
             "ceilings": result.ceilings,
         },
+        "reporting": {
+            "optional": True,
+            "rotation": axes.rotation,
+            "factor_correlation": axes.oblique,
+            "effective_rows": result.effective_rows,
+            "residuals": residuals
+            and {
+                "columns": residuals.columns,
+                "products": packed.pack(residuals.products),
+                "weights": packed.pack(residuals.weights),
+            },
+        },
     }
 
 
-def read_factor_model(root: Section, schema: Schema, wild: Indices) -> FitResult:
+def read_factor_model(root: Section, schema: Schema, wild: Indices, rotation: str | None) -> FitResult:
+    """`rotation` is the estimator's, and counts for a file without `reporting`."""
     inverter, fit = read_inverter(root, schema), root.section("fit")
     memory, history = _read_stream(root.section("stream")), fit.section("history")
     if not memory.fits(inverter.net):
         raise ValueError("the running sums do not fit the network")
     axes = _read_axes(root.section("axes"), inverter.net.n_factors, inverter.net.D)
+    axes, rows, residuals = replace(axes, rotation=rotation), memory.seen, None
+    if "reporting" in root:
+        axes, rows, residuals = _read_reporting(root.section("reporting"), axes)
     correlation = None
     if "noise_correlation" in root:
         section = root.section("noise_correlation")
@@ -71,12 +95,48 @@ def read_factor_model(root: Section, schema: Schema, wild: Indices) -> FitResult
         stopped=fit.value("stop_reason", str),
         ceilings=fit.value("ceilings", list),
         wild=wild,
+        effective_rows=rows,
+        residuals=residuals,
     )
 
 
 def _read_axes(section: Section, n: int, n_columns: int) -> Axes:
     origin, turn = section.array("origin", n), section.array("map", n, n)
     return Axes(origin, turn, section.array("loadings", n, n_columns), section.array("strengths", n))
+
+
+def _read_reporting(section: Section, axes: Axes) -> tuple[Axes, float, Residuals | None]:
+    (n, n_columns), rotation = axes.loadings.shape, section.value("rotation")
+    rows, residuals = section.number("effective_rows"), None
+    if rotation not in (None, *ROTATIONS) or not rows > 0:
+        raise ValueError("the rotation or the number of rows is impossible")
+    axes = replace(axes, rotation=rotation)
+    if "factor_correlation" in section:
+        axes = replace(axes, oblique=section.array("factor_correlation", n, n))
+        np.linalg.cholesky(axes.correlation)  # raises a ValueError unless it is positive definite
+    if "residuals" in section:
+        part = section.section("residuals")
+        columns = part.array("columns", None, dtype=int)
+        if not np.isin(columns, np.arange(n_columns)).all():
+            raise ValueError("the residuals do not fit the network")
+        sums = (
+            packed.unpack(part.array(name, packed.size(len(columns)))) for name in ("products", "weights")
+        )
+        residuals = Residuals(columns, *sums)
+    return axes, rows, residuals
+
+
+def write_factor_names(names: tuple[str, ...] | None) -> Tree:
+    return {"factor_names": None if names is None else {"optional": True, "names": list(names)}}
+
+
+def read_factor_names(root: Section, count: int) -> tuple[str, ...] | None:
+    if "factor_names" not in root:
+        return None
+    names = root.section("factor_names").value("names", list)
+    if len(names) != count or len({name for name in names if isinstance(name, str)}) != count:
+        raise ValueError("the factors' names do not fit the network")
+    return tuple(names)
 
 
 def _read_stream(section: Section) -> RunningStatistics:

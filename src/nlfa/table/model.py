@@ -60,7 +60,7 @@ class TableModel:
         latents = self.inverter.infer(engine, z)[0]
         mean, roots = self.axes.outward(latents.means), self.axes.turn.T @ latents.spreads
         blank = np.isnan(z).all(1)
-        mean[blank], roots[blank] = 0, np.eye(self.net.n_factors)
+        mean[blank], roots[blank] = 0, np.linalg.cholesky(self.axes.correlation)
         std = np.sqrt((roots**2).sum(2))
         return (mean, std, roots @ roots.swapaxes(1, 2)) if covariance else (mean, std)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.streaming import BatchStatistics, RunningStatistics
 from nlfa.model.engine import MOST_SHARDS, Engine
 from nlfa.model.packed import Floats, Indices
+from nlfa.psychometrics.residuals import Residuals
 from nlfa.table.model import TableModel, typical_factors
 from nlfa.table.sources import Parts, Sample, random_rows
 
@@ -49,6 +51,8 @@ class FitResult:
     stopped: str  # why learning stopped before it converged, or nothing
     ceilings: list[str]  # what to say of each that the model reached
     wild: Indices  # (cells, 2)
+    effective_rows: float  # so many independent rows of equal weight would tell as much
+    residuals: Residuals | None  # None in a file that was saved without them
 
     def in_units(self, cost: Floats | float) -> Floats:
         """Nats per row of the user's table."""
@@ -96,6 +100,8 @@ def train(context: FitSettings, table: Parts, recipe: Recipe, on_rows: Callable[
         stopped="" if run.converged else stopped,
         ceilings=_ceilings(found, recipe.options),
         wild=sample.wild,
+        effective_rows=run.data.n,
+        residuals=Residuals.of(context.engine, run.net, run.data, run.point.latents),
     )
     if share >= 1 and result.memory.seen == len(sample.z):
         return result
@@ -130,13 +136,19 @@ def _streamed(
 
 def continued(engine: Engine, result: FitResult, codes: Floats) -> FitResult:
     """Adapts a model to further rows. Its last record then stands for all that came since the fit."""
-    wild = []
+    wild, residuals = [], []
+
+    def watch(*inferred: Any) -> None:
+        residuals.append(Residuals.of(*inferred))
+
     for rows in chunks(result.model.net, len(codes)):
         (statistics, cells), factors = _observed(
-            result.model, engine, codes[rows], np.arange(rows.start, rows.stop)
+            result.model, engine, codes[rows], np.arange(rows.start, rows.stop), watch
         )
         wild.append(cells)
         if statistics:
+            fading = (1 + len(factors) / result.memory.seen) ** (1 - streaming.FORGETTING)
+            result = replace(result, residuals=residuals.pop().after(result.residuals, fading))
             inverter = result.model.inverter.visiting(factors)
             result = _adapted(result, inverter, statistics, result.memory.seen + len(factors))
     model, n_rows = result.model, result.n_rows + len(codes)
@@ -167,13 +179,13 @@ def _visit(
 
 
 def _observed(
-    model: TableModel, engine: Engine, codes: Floats, positions: Indices
+    model: TableModel, engine: Engine, codes: Floats, positions: Indices, watch: streaming.Watch | None = None
 ) -> tuple[Evidence, Floats]:
     """For one chunk of rows, which stand at `positions` in their table. Also returns their factors."""
     codes = np.asarray(codes, float)
     z = model.schema.standardise(codes)
     z = z[~np.isnan(z).all(1)]
-    statistics, factors = streaming.observe(engine, model.inverter, z) if len(z) else (None, z)
+    statistics, factors = streaming.observe(engine, model.inverter, z, watch) if len(z) else (None, z)
     return (statistics, model.schema.wild_cells(codes, positions)), factors
 
 
@@ -186,7 +198,9 @@ def _adapted(result: FitResult, inverter: Inverter, statistics: BatchStatistics,
     net, memory, cost = streaming.adapt(inverter.net, result.memory, statistics, n_rows)
     history = {**result.history, "cost": np.append(result.history["cost"][:-1], cost)}
     model = replace(result.model, inverter=replace(inverter, net=net))
-    return replace(result, model=model, memory=memory, history=history)
+    kept = (result.memory.seen / memory.seen) ** streaming.FORGETTING  # the earlier rows' share of the means
+    rows = 1 / (kept**2 / result.effective_rows + (1 - kept) ** 2 / statistics.sums.n_rows)
+    return replace(result, model=model, memory=memory, history=history, effective_rows=min(rows, n_rows))
 
 
 def _ceilings(found: SearchResult, options: Options) -> list[str]:

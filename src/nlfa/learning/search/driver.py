@@ -25,6 +25,7 @@ class Options:
     prior: str = "gaussian"
     kinds: tuple[ColumnKind, ...] = ()  # without them every column is Gaussian
     slight_gain: float = SETTINGS.straight_margin  # nats per cell that nearly straight warps must earn
+    linear: bool = False  # whether no network is tried
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def search(
 
     linears = context.engine.map(first_linear, candidates.starts())
     best = linear = cheapest(*linears)
-    if values.shape[1] > 1 and moves.sweeps_left(linear) > SETTINGS.growth.length:
+    if not options.linear and values.shape[1] > 1 and moves.sweeps_left(linear) > SETTINGS.growth.length:
         margin = SETTINGS.start_margin * linear.data.row_counts.mean()
         best = _best_network([run for run in linears if run.cost < linear.cost + margin], options, rng)
     moves.roughly_settled(linear, 2 * SETTINGS.linear_sweeps)

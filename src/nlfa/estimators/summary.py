@@ -1,0 +1,116 @@
+"""The text of `summary`: a factor model's tables, laid out as a statistics package prints them."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlfa.table.description import Description
+from nlfa.wording import counted
+
+WIDTH = 100  # of a paragraph
+LARGEST_RESIDUALS = 3
+BENT = 0.2  # a line that misses this share of a curve is a poor account of it; ratings stay well below
+
+
+class Summary(str):
+    """Text that a console or a notebook shows as it is."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def summarise(model: Any, description: Description, cutoff: float, sort: bool, digits: int) -> Summary:
+    def number(value: float) -> str:
+        return "-" if np.isnan(value) else f"{round(value, digits) + 0.0:.{digits}f}"
+
+    parts = [_head(model, description)]
+    if model.n_components_:
+        oblique = description.result.model.axes.oblique is not None
+        title = f"Standardised {'pattern ' * oblique}loadings (standard errors)"
+        title += f", blank below {cutoff:g}" * (cutoff > 0)
+        parts.append(f"{title}\n{_columns(model, number, cutoff, sort)}")
+        parts.append(f"Factors\n{_factors(model, description, number)}")
+        if oblique:
+            parts.append(f"Factor correlations\n{model.factor_correlation_.map(number).to_string()}")
+    parts.append(_residuals(model, description, digits + 1))
+    parts += [textwrap.fill(note, WIDTH) for note in _notes(model, description)]
+    return Summary("\n\n".join(parts))
+
+
+def _head(model: Any, description: Description) -> str:
+    result = description.result
+    form = f"nonlinear, with {counted(model.n_hidden_, 'hidden unit')}" if model.n_hidden_ else "linear"
+    rows, columns = counted(int(result.n_rows), "row"), counted(model.n_features_in_, "column")
+    return (
+        f"Factor analysis of {rows} and {columns}\n"
+        f"{counted(model.n_components_, 'factor')}, {model.major_factors_.sum()} major. "
+        f"Rotation: {result.model.axes.rotation or 'none'}. The model is {form}."
+    )
+
+
+def _columns(model: Any, number: Any, cutoff: float, sort: bool) -> str:
+    loadings, communalities = model.loadings_, model.communalities_.to_numpy()
+    sizes = np.nan_to_num(loadings.abs().to_numpy(), nan=-1)
+    cells = loadings.map(number) + " (" + model.loadings_std_error_.map(number) + ")"
+    cells = cells.mask(sizes < cutoff, "").mask(sizes < 0, "-")
+    others = {
+        "communality": communalities,
+        "uniqueness": 1 - communalities,
+        "curvature": model.curvature_.to_numpy(),
+    }
+    table = pd.concat([cells, pd.DataFrame(others, loadings.index).map(number)], axis=1)
+    if sort:
+        table = table.iloc[np.lexsort((-sizes.max(1), sizes.argmax(1), sizes.max(1) < 0))]
+    return table.to_string()
+
+
+def _factors(model: Any, description: Description, number: Any) -> str:
+    """Correlated factors share what they explain together: a sum of squares is an entry of diag(Phi L' L)."""
+    loadings = description.loadings[description.own]
+    squares = np.diag(model.factor_correlation_.to_numpy() @ loadings.T @ loadings)
+    rows = {
+        "sum of squared loadings": squares,
+        "share of variance": squares / len(loadings),
+        "cumulative share": squares.cumsum() / len(loadings),
+        "reliability": description.reliabilities,
+    }
+    table = pd.DataFrame(rows, model.get_feature_names_out()).map(number)
+    return table.assign(size=np.where(model.major_factors_, "major", "minor")).T.to_string()
+
+
+def _residuals(model: Any, description: Description, digits: int) -> str:
+    (pairs, values), names = description.residual_pairs(), model.loadings_.index
+    if description.result.residuals is None:
+        return "Residual correlations: the model's file holds none. Fit it again to get them."
+    if not len(values):
+        return "Residual correlations: none, since no two columns were seen together."
+    largest = ", ".join(
+        f"{names[pairs[k, 0]]} with {names[pairs[k, 1]]} {values[k]:.{digits}f}"
+        for k in np.argsort(-np.abs(values))[:LARGEST_RESIDUALS]
+    )
+    count = len(description.residuals()[0])
+    among = f" among {count:,} of the columns" * (count < len(names))
+    return (
+        f"Residual correlations{among}: root mean square {model.residual_rms_:.{digits}f}\nLargest: {largest}"
+    )
+
+
+def _notes(model: Any, description: Description) -> list[str]:
+    notes = []
+    if model.n_components_ and description.result.model.net.likelihoods:
+        notes.append(
+            "A loading is that of the continuous response behind a rating, as with polychoric correlations; "
+            "of the log of a count; of a skewed number once it is straightened; and of a category's "
+            "commonest level."
+        )
+    if bent := int((description.curvatures > BENT).sum()):
+        notes.append(
+            f"Curvature is above {BENT} in {counted(bent, 'column')}. A loading gives only the straight "
+            "part of a curve, so look at the curves too."
+        )
+    if model.dynamics_ != "none":
+        rows = counted(round(description.result.effective_rows), "independent row")
+        notes.append(f"Rows follow each other in time, so the standard errors are those of {rows}.")
+    return notes + model.notes_

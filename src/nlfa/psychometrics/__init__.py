@@ -1,0 +1,1 @@
+"""The numbers that describe a fitted factor model: loadings, their rotations and errors, and residuals."""

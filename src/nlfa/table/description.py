@@ -1,0 +1,128 @@
+"""A fitted model's numbers for a paper, by the user's columns. Each is worked out when first asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nlfa.learning.axes import effects, record_gains
+from nlfa.model.packed import Floats, Indices
+from nlfa.psychometrics import errors
+from nlfa.psychometrics.loadings import Standardised, curvatures
+from nlfa.psychometrics.residuals import MOST_COLUMNS
+from nlfa.psychometrics.rotations import OBLIQUE
+from nlfa.table.model import typical_factors
+from nlfa.table.training import FitResult
+
+MAJOR_COLUMNS = 1.0  # a factor is major if it explains as much as so many whole columns (Kaiser's bar),
+MAJOR_SHARE = 0.1  # or this share of all that the factors explain, since few columns cannot reach that bar
+
+
+@dataclass(frozen=True)
+class Description:
+    """A column that was set aside has NaN. A category has the numbers of its commonest level."""
+
+    result: FitResult
+
+    @cached_property
+    def _standardised(self) -> Standardised:
+        return Standardised.of(self.result.model.net)
+
+    @cached_property
+    def _sources(self) -> tuple[Indices, Floats]:
+        """For each of the user's columns, the network's or -1, and a sign that is -1 for a mirrored copy."""
+        schema = self.result.model.schema
+        absent = [column.width == 0 for column in schema.columns]
+        places = np.where(absent, -1, schema.firsts)
+        sources = np.maximum(np.append(schema.scaling.source, -1)[places], -1)
+        return sources, np.sign(np.append(schema.scaling.scale, 0)[places])
+
+    @property
+    def own(self) -> Indices:
+        """The user's columns that the network holds, without later copies."""
+        sources, firsts = np.unique(self._sources[0], return_index=True)
+        return np.sort(firsts[sources >= 0])
+
+    def _by_column(self, values: Floats) -> Floats:
+        return np.concatenate([values, np.full((1, *values.shape[1:]), np.nan)])[self._sources[0]]
+
+    @property
+    def _pattern(self) -> Floats:
+        return self._standardised.loadings @ self.result.model.axes.back
+
+    @property
+    def loadings(self) -> Floats:
+        return self._by_column(self._pattern) * self._sources[1][:, None]
+
+    @property
+    def communalities(self) -> Floats:
+        return self._by_column(self._standardised.communalities)
+
+    @cached_property
+    def curvatures(self) -> Floats:
+        return self._by_column(curvatures(self.result.model.net))
+
+    @property
+    def reliabilities(self) -> Floats:
+        """1 - E[Var(factor | row)], the squared correlation of a factor with its score."""
+        return np.clip(1 - self.result.model.doubts(), 0, 1)
+
+    @property
+    def large(self) -> np.ndarray:
+        """For each factor, whether it explains enough to be major."""
+        shares = self.result.model.axes.strengths
+        return (shares * self._standardised.communalities.sum() >= MAJOR_COLUMNS) | (shares >= MAJOR_SHARE)
+
+    @cached_property
+    def errors(self) -> Floats:
+        """Of the loadings. NaN if the factors outnumber the columns, so that no line can tell them apart."""
+        model, standardised = self.result.model, self._standardised
+        net, axes = model.net, model.axes
+        if not 0 < net.n_factors <= net.D:
+            return np.full(self.loadings.shape, np.nan)
+        # Uncorrelated axes, signed by a rule of their own so that reversing a factor changes no draw.
+        axes = axes.signed(np.sign(axes.turn[np.abs(axes.turn).argmax(0), np.arange(net.n_factors)]))
+        back = axes.back @ np.linalg.cholesky(axes.correlation)
+        loadings, factors = standardised.loadings @ back, typical_factors(net)
+        whitened = (factors - axes.origin) @ np.linalg.inv(back).T
+        n, shown = self.result.effective_rows, np.clip(self.result.memory.sums.counts, 1e-9, 1)
+        if axes.rotation in OBLIQUE:
+            rule = errors.oblique_rule(loadings, axes.rotation)
+        elif axes.rotation:
+            rule = errors.varimax_rule
+        elif net.prior.fixes_axes:
+            rule = errors.sources_rule(whitened, self.reliabilities, n)
+        else:
+            power = np.diag(axes.strengths) * np.trace(back.T @ effects(net, factors)[1] @ back)
+            gains = record_gains(net, factors) * standardised.spreads
+            rule = errors.principal_rule(loadings, power, gains[:, None])
+        sampling = errors.Sampling(
+            loadings, standardised.kept, shown, n, None if net.prior.isotropic else whitened
+        )
+        return self._by_column(errors.standard_errors(sampling, rule, self._pattern))
+
+    def residuals(self) -> tuple[Indices, Floats]:
+        """Some of the user's columns, which is all unless they are many, and their residual correlations."""
+        (sources, signs), found = self._sources, self.result.residuals
+        if found is None:
+            columns = np.arange(min(len(sources), MOST_COLUMNS))
+            return columns, np.full((len(columns), len(columns)), np.nan)
+        places = np.full(self.result.model.net.D + 1, -1)
+        places[found.columns] = np.arange(len(found.columns))
+        columns = np.arange(len(sources))
+        if len(sources) > MOST_COLUMNS or len(found.columns) < self.result.model.net.D:
+            columns = self.own[places[sources[self.own]] >= 0]
+        places, signs = places[sources[columns]], signs[columns]
+        matrix = np.pad(found.correlations(self._standardised.spreads), (0, 1), constant_values=np.nan)
+        matrix = matrix[np.ix_(places, places)] * np.outer(signs, signs)
+        matrix[(places[:, None] == places) & ~np.eye(len(places), dtype=bool)] = (
+            np.nan
+        )  # copies are one column
+        return columns, matrix
+
+    def residual_pairs(self) -> tuple[Indices, Floats]:
+        """The (pairs, 2) of the user's columns that have a residual correlation, without copies, and it."""
+        columns, matrix = self.residuals()
+        own = np.isin(columns, self.own)
+        pairs = np.argwhere(np.triu(~np.isnan(matrix), 1) & own & own[:, None])
+        return columns[pairs], matrix[*pairs.T]
