@@ -46,7 +46,7 @@ def model(fitted):
 
 @pytest.fixture(scope="module")
 def plain():
-    return fit(NUMBERS, kinds="gaussian", tol=1e-7)
+    return fit(NUMBERS, kinds="gaussian")
 
 
 def test_oblimin_finds_correlated_traits_the_right_way_up(model):
@@ -61,7 +61,7 @@ def test_oblimin_finds_correlated_traits_the_right_way_up(model):
 
 @pytest.mark.parametrize("rotation", ["oblimin", "promax"])
 def test_an_oblique_rotation_changes_no_prediction(plain, rotation):
-    turned, rows = fit(NUMBERS, kinds="gaussian", tol=1e-7, rotation=rotation), NUMBERS.mask(NUMBERS > 1.5)
+    turned, rows = fit(NUMBERS, kinds="gaussian", rotation=rotation), NUMBERS.mask(NUMBERS > 1.5)
     assert_array_equal(turned.impute(rows), plain.impute(rows))
     assert_array_equal(turned.score_samples(rows), plain.score_samples(rows))
     again = [each.inverse_transform(each.transform(rows)) for each in (turned, plain)]
@@ -88,7 +88,7 @@ def test_spare_factors_stay_out_of_an_oblique_rotation():
 
 
 def test_residuals_are_the_correlations_less_the_models():
-    model = fit(NUMBERS, 2, kinds="gaussian", tol=1e-7)
+    model = fit(NUMBERS, 2, kinds="gaussian")
     expected = (NUMBERS.corr() - model.loadings_ @ model.loadings_.T) * (1 - np.eye(15))
     assert model.n_hidden_ == 0 and expected.abs().max().max() > 0.15
     assert_allclose(model.residual_correlation_, expected, atol=0.02)
@@ -302,7 +302,8 @@ def test_the_summary_shows_the_tables(model):
 
 def test_a_table_can_be_changed_without_harm(model, fitted):
     for name in TABLES:
-        getattr(model, name).iloc[0, 0] = 9
+        table = getattr(model, name)
+        table.iloc[0, 0] = 9
     np.testing.assert_equal(numbers(model), numbers(fitted))
 
 

@@ -248,7 +248,7 @@ class ReportingEstimator(TableEstimator):
     def count_evidence(self, X: Any, *, counts: Iterable[int] | None = None) -> pd.DataFrame:
         """The evidence for each number of factors: cost, held-out error and parallel analysis.
 
-        Each count takes a fit, to at most 4,000 of the rows with a tenth of their cells hidden. The fits have
+        Each count takes a fit to at most 4,000 rows, with a tenth of their cells hidden. The fits have
         this model's noise and prior, and are linear if it is. The model itself does not change.
 
         Parameters

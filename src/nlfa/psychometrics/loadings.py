@@ -67,7 +67,7 @@ class Standardised:
     @classmethod
     def of(cls, net: Network) -> "Standardised":
         lines = Lines.through(net, net.outputs)
-        signal = lines.straight + lines.bent
+        signal = (lines.straight + lines.bent) * (net.n_factors > 0)
         variance = signal + noise_variance(net)
         variance += _counting_noise(net, lines.means, variance)
         spreads = np.sqrt(variance)
