@@ -283,7 +283,7 @@ def test_progress_goes_to_standard_error_on_request(model, capsys):
         *(("n_components", value) for value in (0, -1, 2.5, True, None, "mle", 10**6)),
         *(("max_iter", value) for value in (0, 1.5, None)),
         *(("tol", value) for value in (-1, np.nan, "small")),
-        ("noise", "cauchy"), ("prior", None), ("rotation", "promax"), ("n_jobs", 0),
+        ("noise", "cauchy"), ("prior", None), ("rotation", "geomin"), ("n_jobs", 0),
     ],
 )  # fmt: skip
 def test_a_bad_parameter_is_named(name, value):

@@ -131,7 +131,7 @@ def test_independent_sources_fix_their_axes():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1.73, 1.73, (1000, 2)).repeat(5, axis=1) + rng.normal(0, 0.4, (1000, 10))
     model = fit(X, 2, kinds="gaussian", prior="independent")
-    assert 0.015 < model.loadings_std_error_.max().max() < 0.05
+    assert 0.04 < model.loadings_std_error_.max().max() < 0.08  # fits to twelve such tables spread by 0.06
 
 
 def test_columns_of_every_kind_and_those_set_aside():

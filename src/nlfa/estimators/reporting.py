@@ -262,7 +262,7 @@ class ReportingEstimator(TableEstimator):
         -------
         evidence : DataFrame
             Indexed by the number of factors. `cost` is in nats per row, and lower is better.
-            `held_out_error` is the root mean square error of the hidden cells' fills, where the columns' means
+            `held_out_error` is the root mean square error of the hidden cells' fills, where column means
             have 1. `held_out_std_error` is the standard error of its distance from the least.
             `eigenvalue` is that of the columns' correlations, and `parallel_eigenvalue` is what 95% of
             shuffled tables stay below: parallel analysis keeps factors while the first is larger.
