@@ -1,15 +1,14 @@
-"""Weights for cells, a prior for each row and known inputs, each against a case that the oracle covers."""
+"""Weights for cells and a prior for each row, each against a case that the oracle covers."""
 
 import numpy as np
 import oracle
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from states import PHASES, State, random_state
 
 from nlfa.model import packed
 from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
-from nlfa.model.rows import Latents
 
 each_phase = pytest.mark.parametrize("phase", PHASES)
 
@@ -22,9 +21,8 @@ def derivatives(state):
     """By each row's mean and covariance, as the backward pass implies them."""
     (_, m, S), rate = state.rows, 1e-4
     latents = state.step(rate, 1.0)[0]
-    free = slice(m.shape[1] - latents.dimension, None)
-    old, new = S[:, free, free], (latents.spreads @ latents.spreads.mT)[:, free, free]
-    by_mean = np.linalg.solve(new, (m - latents.means)[:, free, None])[:, :, 0]
+    old, new = S, latents.spreads @ latents.spreads.mT
+    by_mean = np.linalg.solve(new, (m - latents.means)[:, :, None])[:, :, 0]
     return by_mean, ((np.linalg.inv(new) - np.linalg.inv(old)) / rate + np.linalg.inv(old)) / 2
 
 
@@ -67,22 +65,3 @@ def test_a_rows_own_prior_adds_its_quadratic(phase):
     close(by_mean, plain[0] + precisions * (m - centres))
     assert_allclose(by_covariance, plain[1] + 0.5 * precisions[:, None] * np.eye(m.shape[1]), atol=1e-6)
     close(Engine().invert(own.net, own.data, own.latents, 1, 0.0), oracle.row_costs(own.net, x, m, S) + extra)
-
-
-@each_phase
-def test_a_known_input_is_a_latent_without_spread_that_never_moves(phase):
-    state = random_state(**PHASES[phase], holes=0.2)
-    _, m, S = state.rows
-    known = State(state.net, state.data, Latents.at(m, np.linalg.cholesky(S[:, 1:, 1:])))
-    model, (x, _, S) = oracle.Model.of(state.net), known.rows
-    assert not S[:, 0].any()
-    expected = oracle.gradients(model, x, m, S, layer := oracle.hidden_layer(model, m, S))
-
-    close(known.sums().hx, layer.h.T @ np.nan_to_num(x))
-    close(known.step(0.5, 0.5)[1].B, expected.B)
-    close(derivatives(known)[0], expected.m[:, 1:])
-    assert_allclose(derivatives(known)[1], expected.S[:, 1:, 1:], atol=1e-6)
-    close(Engine().predict(known.net, known.latents, variance=True), oracle.predictions(model, m, S))
-    Engine().invert(known.net, known.data, known.latents, 20, 0.0)
-    assert_array_equal(known.latents.means[:, 0], m[:, 0])
-    assert (known.latents.means[:, 1:] != m[:, 1:]).any()

@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nlfa import messages
 from nlfa.dynamics.model import DynamicModel
-from nlfa.estimators import dask, inputs
+from nlfa.estimators import covariates, dask, inputs
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.threads import working
 from nlfa.estimators.timing import Timing
@@ -54,7 +54,7 @@ class TableEstimator(BaseEstimator):
     _timing_: Timing | None = None  # None without `time`
     notes_: list[str]
     kinds: Any
-    covariates: Any = None
+    covariates: Any
     time: bool | str | None
     series: str | None
     n_jobs: int | None
@@ -166,10 +166,10 @@ class TableEstimator(BaseEstimator):
         table = self._checked(self._without_keys(X), reset=True)
         kinds = self._asked_kinds()
         reserved = self._timing_.keys if self._timing_ else []
-        known = inputs.covariate_mask(self.covariates, self._keys(), self._labels_, reserved)
+        known = covariates.places(self.covariates, self._key_labels(), reserved)
         categories = [kind == CATEGORY for kind in kinds]
         if isinstance(table, pd.DataFrame):  # as a covariate, batch number 3 does not lie between 2 and 4
-            for j in np.flatnonzero(known):
+            for j in known:
                 categories[j] |= kinds[j] == AUTO and frames.is_nominal(table.iloc[:0, j])
         if lazy:
             columns = dask.columns_of(X, self._fills_any_column, categories)
@@ -179,11 +179,7 @@ class TableEstimator(BaseEstimator):
         if self._timing_:  # stamps and labels that are still there pass through
             named = zip(self._keys(), columns, strict=True)
             columns = tuple(Column(OTHER) if key in self._timing_.keys else column for key, column in named)
-        if known.any():
-            columns = tuple(
-                replace(column, known=bool(own)) for column, own in zip(columns, known, strict=True)
-            )
-            inputs.require_few_known(columns, self._names())
+        columns = covariates.marked(columns, known, self._names())
         for name, column in zip(self._names(), columns, strict=True):
             if column.kind == OTHER and (column.known or not self._fills_any_column):
                 raise ValueError(
@@ -219,6 +215,21 @@ class TableEstimator(BaseEstimator):
 
     def _keys(self) -> list[Any]:
         return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+
+    def _key_labels(self) -> list[str]:
+        return self._labels_ or list(map(str, self._keys()))
+
+    def _given(self, values: Any, n_rows: int) -> Floats:
+        """The codes of rows that hold nothing but these values of the covariates."""
+        codes = covariates.given_codes(
+            values, n_rows, self._schema_.columns, self._key_labels(), self._names()
+        )
+        self._warn_of_extrapolation(codes)
+        return codes
+
+    def _warn_of_extrapolation(self, codes: Floats) -> None:
+        if len(beyond := self._schema_.extrapolated(codes)):
+            dask.warn(about_columns(extrapolated=[self._names()[j] for j in beyond]))
 
     def _asked_kinds(self) -> list[str]:
         return inputs.column_kinds(self.kinds, self._keys(), self._labels_)
@@ -275,8 +286,7 @@ class TableEstimator(BaseEstimator):
 
     def _further(self, table: Any, partition: int | None) -> CodedTable:
         coded = self._coded(self._schema_.columns, table, partition)
-        if len(beyond := self._schema_.extrapolated(coded.codes)):
-            dask.warn(about_columns(extrapolated=[self._names()[j] for j in beyond]))
+        self._warn_of_extrapolation(coded.codes)
         return coded
 
     def _without_keys(self, X: Any) -> Any:

@@ -22,6 +22,7 @@ from nlfa.dynamics.model import DynamicModel
 from nlfa.estimators import dask, inputs
 from nlfa.estimators.blame import BlamingEstimator
 from nlfa.estimators.progress import Progress
+from nlfa.estimators.reporting import ReportingEstimator
 from nlfa.estimators.threads import working
 from nlfa.inference.cells import noise_variance
 from nlfa.inference.rows import chunks
@@ -36,8 +37,14 @@ from nlfa.monitoring.blame import Surprise
 from nlfa.monitoring.tail import Tail
 from nlfa.persistence.container import Tree
 from nlfa.persistence.dynamics import read_dynamics, write_dynamics
-from nlfa.persistence.factor_model import read_factor_model, write_factor_model
+from nlfa.persistence.factor_model import (
+    read_factor_model,
+    read_factor_names,
+    write_factor_model,
+    write_factor_names,
+)
 from nlfa.persistence.section import Section
+from nlfa.psychometrics.rotations import ROTATIONS
 from nlfa.table import frames
 from nlfa.table.frames import CodedTable
 from nlfa.table.model import TableModel
@@ -68,11 +75,14 @@ class Forecast(NamedTuple):
     high: Any
 
 
-class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class NonlinearFactorAnalysis(
+    TransformerMixin, ReportingEstimator, BlamingEstimator, auto_wrap_output_keys=None
+):  # type: ignore[call-arg]
     """Explains a table, holes and all, by a few hidden factors that act through a small neural network.
 
     A data frame may hold categories, and text with few levels. Where an attribute has one number for each
-    column, a category's is that of the 0/1 indicator of its commonest level.
+    column, a category's is that of the 0/1 indicator of its commonest level. With `covariates`, loadings and
+    shares of variance are those of the columns once adjusted for them, and a covariate's own are NaN.
 
     Parameters
     ----------
@@ -81,14 +91,18 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
     kinds : str or dict, default="auto"
         How each column is recorded: "gaussian", "real", "ordinal", "count" or "category". "auto" infers it,
         also for the columns that a dict leaves out. "gaussian" for all is the paper's plain model.
+    covariates : list of str or None, default=None
+        Columns of X, numeric or categorical, that are known causes. The factors are what they leave.
+        They may have holes. Without names, give their positions.
     noise : {"auto", "gaussian", "student"}, default="auto"
         With "student" each row has a noise level of its own, so noisy rows count for less.
         With "auto" the cost decides, except in the plain model.
     prior : {"auto", "gaussian", "mixture", "independent"}, default="auto"
         The factors' distribution: one Gaussian, clusters, or a separate non-Gaussian one for each factor.
         With "auto" the cost decides between the first two, except in the plain model.
-    rotation : {None, "varimax"}, default=None
-        "varimax" turns the factors so that each moves few columns. Predictions do not change.
+    rotation : {None, "varimax", "oblimin", "promax"}, default=None
+        Turns the factors so that each moves few columns. "varimax" keeps them uncorrelated, and the other
+        two let them correlate. Predictions do not change.
     max_iter : int, default=2000
         The most sweeps in the run that is kept, over all its phases.
     tol : float, default=1e-4
@@ -113,11 +127,17 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         Each column's kind, by its name or, without names, by its position.
     components_ : ndarray of shape (n_components_, n_features_in_)
         The average change of each column for one standard deviation of each factor. Factors have unit
-        variance, the strongest comes first, and each one's largest standardised loading is positive.
+        variance, the strongest comes first, and each one's largest standardised loading is positive;
+        under an oblique rotation, the sum of its loadings is. `name_factors` can reverse them.
     explained_variance_ratio_ : ndarray of shape (n_components_,)
         Each factor's share of the standardised columns' variance.
     weak_factors_ : ndarray of bool of shape (n_components_,)
         True where a factor explains under 1% of the variance, or a row tells under half of its variance.
+    loadings_, loadings_std_error_, factor_correlation_, residual_correlation_ : DataFrame
+        The tables for a paper. `summary` prints them.
+    communalities_, curvature_, reliability_ : Series
+    residual_rms_ : float
+    major_factors_ : ndarray of bool of shape (n_components_,)
     noise_std_, signal_share_, mean_, scale_ : ndarray of shape (n_features_in_,)
         Each column's noise, the share of its variance that is not noise, its mean and its standard deviation.
     cost_, linear_cost_ : float
@@ -165,7 +185,6 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
             "notes",
         ]
     )
-    _result_: FitResult
     _series_: SeriesModel | None = None  # None without `time`
     _early_rows_: Floats | None  # a stream's codes, for as long as they are too few to settle the structure
 
@@ -174,6 +193,7 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         n_components: int | str = "auto",
         *,
         kinds: Any = "auto",
+        covariates: Any = None,
         noise: str = "auto",
         prior: str = "auto",
         rotation: str | None = None,
@@ -187,6 +207,7 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
     ) -> None:
         self.n_components = n_components
         self.kinds = kinds
+        self.covariates = covariates
         self.noise = noise
         self.prior = prior
         self.rotation = rotation
@@ -225,11 +246,13 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
             table: Any = self._open(X, least_rows=2)
             timeline = self._timing_ and self._timing_.timeline(X)
             self._adopt(self._train(engine, progress, table))
-            self._early_rows_ = self._series_ = None
+            self._early_rows_ = self._series_ = self._factor_names_ = None
             if self._timing_ and timeline:
                 log = training.Log(self._schema_, table.codes, timeline, self._timing_.clock)
                 rng, inverter = inputs.generator(self.random_state), self._result_.model.inverter
                 self._series_ = training.forecaster(engine, log, inverter, rng, progress)
+                if self._dynamics():
+                    self._discount_rows(table.codes, timeline)
         self._note(self._warnings())
         return self
 
@@ -269,7 +292,8 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
             rows = table.codes if early is None or not len(early) else np.vstack([early, table.codes])
             settled = len(rows) >= settling_rows(sum(column.width for column in table.columns))
             if early is not None and (settled or len(rows).bit_length() > len(early).bit_length()):
-                self._adopt(self._train(engine, progress, Whole(table.columns, rows)))
+                with self._names_carried_over():
+                    self._adopt(self._train(engine, progress, Whole(table.columns, rows)))
             else:
                 self._adopt(continued(engine, self._result_, table.codes))
             self._early_rows_ = None if early is None or settled else np.array(rows, float)
@@ -332,12 +356,15 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
             return Posterior(axes.outward(means), np.sqrt(cov.diagonal(0, 1, 2)), cov if covariance else None)
         return Posterior(*self._apply(NonlinearFactorAnalysis._factors, X, covariance, names=names))
 
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: Any, *, covariates: Any = None) -> Any:
         """The noise-free rows that some factors cause.
 
         Parameters
         ----------
         X : array of shape (rows, n_components_)
+        covariates : data frame, dict or None, default=None
+            Their values by name: one for all rows, or one for each. One that is left out is held at its
+            average, which takes its effect out of the rows, and comes back as NaN.
 
         Returns
         -------
@@ -361,7 +388,14 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
             raise ValueError(
                 f"X has {factors.shape[1]} columns, but the model has {self.n_components_} factors."
             )
-        return self._decoded(self._inferred(TableModel.rows_at, factors)[0])
+        n, model = len(factors), self._result_.model
+        given = np.empty((n, 0)) if covariates is None else self._given(covariates, n)
+
+        def rows_at(engine: Engine, both: Floats) -> tuple[Floats]:
+            own, codes = np.hsplit(both, [self.n_components_])
+            return model.rows_at(own, None if covariates is None else codes)
+
+        return self._decoded(self._stacked(rows_at, np.hstack([factors, given]), chunks(model.net, n))[0])
 
     def impute(self, X: Any, return_std: bool = False) -> Any:
         """X with its holes filled: a number by its mean, and a category by its likeliest level.
@@ -399,7 +433,7 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
             results = tuple(self._timing_.with_keys(result, X) for result in results)
         return results if return_std else results[0]
 
-    def forecast(self, past: Any, steps: int, level: float = 0.9) -> Forecast:
+    def forecast(self, past: Any, steps: int, level: float = 0.9, *, covariates: Any = None) -> Forecast:
         """The rows that follow `past`, with intervals. The model must have been fitted with `time`.
 
         Parameters
@@ -411,6 +445,9 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
             How many rows to forecast.
         level : float, default=0.9
             The probability that a number lies between `low` and `high`.
+        covariates : data frame, dict or None, default=None
+            If the model has any, their values in the rows to come: one for all steps, or one for each.
+            One that is left out or NaN is forecast from its own past, and the intervals widen for that.
 
         Returns
         -------
@@ -442,11 +479,13 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         table, timeline = self._read_in_time(past)
         if len(timeline.runs) > 1:
             raise ValueError(f"past holds {len(timeline.runs):,} series. Give the rows of one at a time.")
+        if covariates is None and self._schema_.is_known.any():
+            raise ValueError("The model has covariates. Give their future values, or NaN, as `covariates`.")
+        shape = int(steps), self.n_features_in_
+        future = np.full(shape, np.nan) if covariates is None else self._given(covariates, int(steps))
         self._warn_of_wild_cells(table)
         with working(self.n_jobs) as engine:
-            found = self._series_.forecast(
-                engine, table.codes, timeline, np.full((steps, self.n_features_in_), np.nan), float(level)
-            )
+            found = self._series_.forecast(engine, table.codes, timeline, future, float(level))
         return Forecast(*(self._timing_.ahead(table, timeline, codes) for codes in found))
 
     def score_samples(self, X: Any) -> Floats:
@@ -516,13 +555,16 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         """
         return self._apply(NonlinearFactorAnalysis._normal_scores, X)[0]
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
+    def sample(self, n_samples: int = 1, random_state: Any = None, *, covariates: Any = None) -> Any:
         """New rows from the model, noise included.
 
         Parameters
         ----------
         n_samples : int, default=1
         random_state : int, RandomState, Generator or None, default=None
+        covariates : data frame, dict or None, default=None
+            Their values by name: one for all rows, or one for each. Those that are left out are drawn from
+            the training rows.
 
         Returns
         -------
@@ -540,10 +582,11 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         check_is_fitted(self)
         inputs.require_count("n_samples", n_samples, 0)
         inputs.require_memory(8 * n_samples * self.n_features_in_, f"{n_samples:,} rows")
-        return self._decoded(self._result_.model.sample(n_samples, inputs.generator(random_state)))
+        given = None if covariates is None else self._given(covariates, n_samples)
+        return self._decoded(self._result_.model.sample(n_samples, inputs.generator(random_state), given))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The factors' names.
+        """The factors' names: `factor_1` and so on, or those that `name_factors` gave.
 
         Parameters
         ----------
@@ -564,7 +607,7 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         """
         check_is_fitted(self)
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # only checks them
-        return np.array([f"factor_{k + 1}" for k in range(self.n_components_)], dtype=object)
+        return np.array(self._factor_labels(), dtype=object)
 
     def _train(self, engine: Engine, progress: Progress, table: Parts) -> FitResult:
         count = inputs.factor_count(self.n_components, table.columns)
@@ -574,9 +617,11 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         )
         inputs.require_option("noise", self.noise, "auto", "gaussian", "student")
         inputs.require_option("prior", self.prior, "auto", "gaussian", "mixture", "independent")
-        inputs.require_option("rotation", self.rotation, None, "varimax")
+        inputs.require_option("rotation", self.rotation, None, *ROTATIONS)
         if self.rotation and self.prior == "independent":
-            raise ValueError("rotation='varimax' would mix the sources that prior='independent' separates.")
+            raise ValueError(
+                f"rotation={self.rotation!r} would mix the sources that prior='independent' separates."
+            )
 
         def show(sweep: Sweep) -> None:
             progress(f"Learning: phase {sweep.phase}, {sweep.n_components} factors, cost {sweep.cost:.3f}")
@@ -592,17 +637,18 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
         """Sets the fitted attributes."""
         model, net, scaling = result.model, result.model.net, result.model.schema.scaling
         firsts = model.schema.firsts
-        source = scaling.source[firsts]
+        source, unknown = scaling.source[firsts], np.full(net.U, np.nan)
         noise, signal = model.variances()
         self._result_ = result
         self._schema_ = model.schema
         self.n_components_ = net.n_factors
         self.n_hidden_ = len(net.B)
         self.mean_ = scaling.centre[firsts]
-        self.scale_ = scaling.restore_std(np.ones(net.D))[firsts]
-        self.noise_std_ = scaling.restore_std(np.sqrt(noise))[firsts]
-        self.signal_share_ = np.where(source >= 0, signal[np.maximum(source, 0)], np.nan)
-        self.components_ = scaling.scale[firsts] * model.axes.loadings[:, np.maximum(source, 0)]
+        self.scale_ = scaling.restore_std(np.ones(net.D + net.U))[firsts]
+        self.noise_std_ = scaling.restore_std(np.append(np.sqrt(noise), unknown))[firsts]
+        self.signal_share_ = np.where(source >= 0, np.append(signal, unknown)[np.maximum(source, 0)], np.nan)
+        loadings = np.hstack([model.axes.loadings, np.tile(unknown, (net.n_factors, 1))])
+        self.components_ = scaling.scale[firsts] * loadings[:, np.maximum(source, 0)]
         self.explained_variance_ratio_ = model.axes.strengths * signal.mean()
         self.weak_factors_ = (self.explained_variance_ratio_ < WEAK_SHARE) | (model.doubts() > WEAK_DOUBT)
         self.history_ = {**result.history, "cost": result.in_units(result.history["cost"])}
@@ -614,10 +660,10 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
 
     def _warnings(self) -> list[Warning]:
         result, schema, names = self._result_, self._schema_, self._names()
-        exact = (noise_variance(result.model.net) < NOISE_FREE**2) & ~schema.is_indicator
+        exact = (noise_variance(result.model.net) < NOISE_FREE**2) & ~schema.is_indicator[: schema.D]
         found = [*schema.warnings(names), *map(FitWarning, result.ceilings)]
         found += self._about_wild_cells(result.wild, len(result.wild), in_fit=True)
-        found += about_columns(noise_free=[names[j] for j in schema.model_owners[exact]])
+        found += about_columns(noise_free=[names[j] for j in schema.model_owners[: schema.D][exact]])
         if self.n_components_ == 0:
             found.append(FitWarning("No factors were found: the columns look like independent noise."))
         if self.n_components_ > result.model.net.D:
@@ -677,11 +723,16 @@ class NonlinearFactorAnalysis(TransformerMixin, BlamingEstimator, auto_wrap_outp
 
     def _sections(self) -> Tree:
         dynamics = self._series_ and write_dynamics(self._series_)
-        return write_factor_model(self._result_) | {"early_rows": self._early_rows_, "dynamics": dynamics}
+        return (
+            write_factor_model(self._result_)
+            | write_factor_names(self._factor_names_)
+            | {"early_rows": self._early_rows_, "dynamics": dynamics}
+        )
 
     def _restore(self, root: Section) -> None:
         super()._restore(root)
-        self._result_ = read_factor_model(root, self._schema_, self.wild_cells_)
+        self._result_ = read_factor_model(root, self._schema_, self.wild_cells_, self.rotation)
+        self._factor_names_ = read_factor_names(root, self._result_.model.net.n_factors)
         self._series_ = read_dynamics(root.section("dynamics"), self._schema_) if self._timing_ else None
         self._early_rows_ = (
             root.array("early_rows", None, self.n_features_in_) if "early_rows" in root else None

@@ -53,6 +53,9 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
     kinds : str or dict, default="auto"
         How each column is recorded: "gaussian", "real", "ordinal", "count" or "category". "auto" infers it,
         also for the columns that a dict leaves out.
+    covariates : list of str or None, default=None
+        Columns of X, numeric or categorical, that are known causes. They inform fills, and are not filled.
+        They may have holes. Without names, give their positions.
     noise : {"auto", "gaussian", "student"}, default="auto"
         The members' noise. With "auto" they differ, and held-out cells decide which of them count.
     prior : {"auto", "gaussian", "mixture"}, default="auto"

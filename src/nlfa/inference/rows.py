@@ -91,7 +91,7 @@ class Inverter:
     def extrapolation(self, known: Floats) -> Floats:
         """(rows, D): the variance that each output gains where known inputs leave their training range.
 
-        No row shows how an effect goes on there. Its slope may change by as much as it varies within the range.
+        No row shows how an effect goes on there. Its slope may change by as much as it varies within.
         """
         return np.nan_to_num(known - np.clip(known, *self._range)) ** 2 @ self._slope_doubts
 

@@ -64,7 +64,7 @@ def whitened(point: VariationalState, moments: Floats) -> VariationalState:
     What the known inputs predict of the factors passes to those inputs' weights.
     """
     net, k, n = point.net, 1 + point.net.U, 1 + point.net.U + point.net.n_factors
-    back = np.eye(n)
+    back: Floats = np.eye(n)
     if net.U:  # a category's indicators are collinear
         back[k:, :k] = moments[k:n, :k] @ np.linalg.inv(moments[:k, :k] + COLLINEAR * np.eye(k))
         back[k:, k:] = np.linalg.cholesky(moments[k:n, k:n] - back[k:, :k] @ moments[:k, k:n])

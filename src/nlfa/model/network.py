@@ -87,8 +87,8 @@ class Network:
     @cached_property
     def factor_entries(self) -> Indices:
         """Likewise for the entries of packed matrices."""
-        places = self.factor_places
-        return packed.pack(packed.positions(1 + self.U + self.n_factors)[np.ix_(places, places)])
+        i, j = self.factor_places[np.array(np.tril_indices(1 + self.n_factors))]
+        return packed.positions(1 + self.U + self.n_factors)[i, j]
 
     @property
     def conjugate(self) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nlfa.kernels.arguments import LOG_VOLUME, MISFIT, ROW_FIELDS, WEIGHT, PosteriorTiles
 from nlfa.kernels.simd.lanes import LANES
+from nlfa.model.network import Network
 from nlfa.model.packed import Floats, Indices, padded
 
 # Where a known input has holes it is a latent, with the prior N(0, 1) in a hole and else N(value, PINNED^2).
@@ -106,6 +107,14 @@ class Latents:
     @property
     def spreads(self) -> Floats:
         return self.input_spreads[:, self.U :]
+
+    def output_spreads(self, net: Network, columns: Indices) -> Floats:
+        """(rows, dimension, columns): a root of these outputs' covariance, along the network's tangent."""
+        moves = self.spreads.mT @ net.jacobians(self.means, self.known)[:, :, columns]
+        if self.doubtful:
+            by_known = net.known_jacobians(self.means, self.known)[:, :, columns]
+            moves += self.input_spreads[:, : self.U].mT @ by_known
+        return moves
 
     def drawn(self, luck: Floats) -> tuple[Floats, Floats]:
         """The factors and the known inputs, for standard normal `luck` of shape (rows, dimension)."""

@@ -41,9 +41,12 @@ class TableModel:
         return ((self.axes.turn.T @ self.inverter.spread) ** 2).sum(1)
 
     def variances(self) -> tuple[Floats, Floats]:
-        """For each model column, the variance of its noise, and the share that is not noise."""
+        """For each model column, the variance of its noise, and the share that is not noise.
+
+        Covariates are held at their means.
+        """
         net = self.net
-        if not net.likelihoods:
+        if not net.likelihoods and not net.U:
             noise = cells.noise_variance(net)
             return noise, np.clip(1 - noise, 0, 1) * (net.n_factors > 0)
         factors, sums = typical_factors(net), np.zeros((3, net.D))
@@ -60,7 +63,7 @@ class TableModel:
         latents = self.inverter.infer(engine, z)[0].pinned()
         mean, roots = self.axes.outward(latents.means), self.axes.turn.T @ latents.spreads
         blank = ~self.schema.shown(z)
-        mean[blank], roots[blank] = 0, np.eye(self.net.n_factors)
+        mean[blank], roots[blank] = 0, np.linalg.cholesky(self.axes.correlation)
         std = np.sqrt((roots**2).sum(2))
         return (mean, std, roots @ roots.swapaxes(1, 2)) if covariance else (mean, std)
 
@@ -96,7 +99,7 @@ class TableModel:
             scores -= 0.5 * self.schema.departures(values, *self._in_units(prediction)).sum(1)
         return (scores,)
 
-    def rows_at(self, engine: Engine, factors: Floats, given: Floats | None = None) -> tuple[Floats]:
+    def rows_at(self, factors: Floats, given: Floats | None = None) -> tuple[Floats]:
         """The codes of the noise-free rows that these factors cause, with the covariates' `given` codes.
 
         Where none is given, a number is held at its mean, and a category at the mix of its levels.
