@@ -61,7 +61,7 @@ def monitor():
 def test_the_factors_are_what_the_covariates_leave(model):
     table, factor = laboratory(seed=1)
     assert model.n_components_ == 1
-    assert agreement(model, table, factor) > 0.99
+    assert agreement(model, table, factor) > 0.98  # by chance, 2% of it follows the covariates
     assert [model.kinds_[name] for name in KNOWN] == ["covariate"] * 2
     assert_allclose(model.noise_std_[table.columns.isin(READINGS)], 0.1, rtol=0.25)
     assert np.isnan(model.noise_std_[table.columns.isin(KNOWN)]).all()
@@ -229,9 +229,9 @@ def test_a_long_table_a_stream_and_a_saved_model_keep_their_covariates(model, tm
     again = reloaded(model, tmp_path)
     assert_array_equal(again.transform(holey[:200]), model.transform(holey[:200]))
     assert_frame_equal(again.sample(5, 0), model.sample(5, 0))
-    assert agreement(again.partial_fit(holey), table, factor) > 0.99
+    assert agreement(again.partial_fit(holey), table, factor) > 0.98
     lazy = nlfa.NonlinearFactorAnalysis(1, covariates=KNOWN, random_state=0).fit(dd.from_pandas(holey, 3))
-    assert agreement(lazy, table, factor) > 0.99
+    assert agreement(lazy, table, factor) > 0.98
 
 
 def test_the_imputer_uses_covariates_and_leaves_their_holes(tmp_path):

@@ -29,6 +29,8 @@ def with_known_input(phase, holes=0.0):
         net = net.changed(
             A=A, AA=AA, centres=np.append(0, net.centres), A_scales=net.A_scales.extended([1.0])
         )
+    else:
+        net = net.changed(B=np.empty((0, 2)), B_precision=np.empty((3, 0)))
     known = np.where(rng.random((len(m), 1)) < holes, np.nan, m[:, :1])
     latents = Latents.at(m[:, 1:], np.linalg.cholesky(S[:, 1:, 1:]), known=known)
     return plain, State(net, Cells.of(net, np.hstack([x, known])), latents)

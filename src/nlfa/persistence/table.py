@@ -66,7 +66,14 @@ def _read_column(section: Section) -> Column:
     limits = tuple(map(tuple, section.value("limits", list | None) or ()))
     if len(counts) != len(levels) or (ranks and sorted(ranks) != list(range(len(levels)))):
         raise ValueError("a column's levels do not fit together")
-    return Column(section.tag(NUMBER, LEVELS, OTHER), levels, counts, ranks, limits, "covariate" in section)
+    return Column(
+        section.tag(NUMBER, LEVELS, OTHER),
+        levels,
+        counts,
+        ranks,
+        limits,
+        bool(section.value("covariate", bool | None)),
+    )
 
 
 def _read_domains(section: Section, n: int) -> tuple[Domain, ...]:
