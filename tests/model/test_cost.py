@@ -101,7 +101,7 @@ def test_a_change_of_coordinates_keeps_the_predictions(kind):
     before = point_of(random_state(**KINDS[kind]))
     back = np.eye(1 + before.net.n_factors)
     back[1:] += np.random.default_rng(0).normal(size=back[1:].shape)
-    after = structure.transformed(before, back)
+    after = structure.turned(before, back)
     assert_allclose(predictions(after), predictions(before), atol=1e-9)
 
 

@@ -22,7 +22,7 @@ def simulated(
     steps: int,
     pairs: int,
     rng: np.random.Generator,
-    future: Floats,
+    future: Floats | None = None,
 ) -> tuple[Floats, Floats]:
     """The mean and variance of the records after each of the rows `origins`, as (origins, steps, D).
 
@@ -52,7 +52,8 @@ def simulated(
         if len(memory):
             known = changes[:, : max(len(memory) - step, 0)]
             state += (known * memory[step:]).sum(1) + np.einsum("lpok,lk->pok", own, memory[: len(own)])
-        state = _steered(state, blocks[-1].covariance, model.Q, future[:, step])
+        if future is not None:
+            state = _steered(state, blocks[-1].covariance, model.Q, future[:, step])
         if len(memory):
             own = np.concatenate([(state - past[:, :, 0])[None], own[: len(memory) - 1]])
         past = np.concatenate([np.clip(state, -FARTHEST, FARTHEST)[:, :, None], past[:, :, :-1]], axis=2)
