@@ -8,6 +8,7 @@ import pandas as pd
 
 import nlfa
 from benchmarks import harness, problems
+from benchmarks.columns import recovery
 
 KNOWN, AMBIENT = ["temperature", "batch"], ["AT", "AP", "AH"]
 TRAINING_ROWS = 2000
@@ -39,7 +40,7 @@ def factors(data, seeds):
                 table
             )
             counts.append(found.shape[1])
-            shares.append(problems.factor_recovery(truth, found[:, :2]))
+            shares.append(recovery(truth, found[:, :2]))
         rows[name] = {"factors": counts, "least recovery by the first two": min(shares), "most": max(shares)}
     return rows
 

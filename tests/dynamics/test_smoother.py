@@ -47,7 +47,7 @@ def model(request):
 def bent():
     """With both networks."""
     rng = np.random.default_rng(2)
-    model = learner(short_fit(ENGINE, np.tanh(Z), (), 2, rng)).model
+    model = learner(short_fit(ENGINE, np.tanh(Z), (), 0, 2, rng)).model
     B, A = rng.normal(size=(LEAD * model.Q, 5)), 0.05 * rng.normal(size=(5, model.Q))
     first = replace(model.blocks[0], network=Transition(B, rng.normal(size=5), A))
     return replace(model, blocks=(first, model.blocks[1]))
