@@ -36,6 +36,24 @@ def add_outer(out: Mat, left: Mat, right: Mat, free: Mat) -> None:
 
 
 @inner
+def to_rows(out: Mat, a: Mat) -> None:
+    """Writes each lane of the column `a` to a row of the numbers `out`."""
+    source = narrow(a, 0, a.rows, LANES, a.down, 1)
+    for j in range(a.rows):
+        for lane in range(LANES):
+            out[lane, j] = source[j, lane]
+
+
+@inner
+def from_rows(out: Mat, a: Mat) -> None:
+    """The reverse of `to_rows`."""
+    target = narrow(out, 0, out.rows, LANES, out.down, 1)
+    for j in range(out.rows):
+        for lane in range(LANES):
+            target[j, lane] = a[lane, j]
+
+
+@inner
 def add_totals(out: Mat, a: Mat) -> None:
     """Adds each entry's sum over the lanes to the numbers in `out`."""
     for i in range(a.rows):

@@ -3,7 +3,7 @@
 Sums over rows are added to arrays whose size does not depend on the number of rows.
 """
 
-from nlfa.kernels.algebra import ADD, LOWER, SET, add_outer, add_totals, clear, multiply, pack, scale
+from nlfa.kernels.algebra import ADD, LOWER, SET, add_outer, add_totals, clear, multiply, pack, scale, to_rows
 from nlfa.kernels.arguments import (
     COST,
     COUNT,
@@ -24,7 +24,7 @@ from nlfa.kernels.arguments import (
 )
 from nlfa.kernels.functions import RESIDUAL_VARIANCE, SLOPE, UNIT_FIELDS, log
 from nlfa.kernels.jit import entry, inner
-from nlfa.kernels.simd.lanes import Vec, splat, sqrt, total, where
+from nlfa.kernels.simd.lanes import LANES, Vec, splat, sqrt, total, where
 from nlfa.kernels.simd.matrix import Mat, chunks, shared, take, tile
 from nlfa.kernels.tile import (
     activate,
@@ -52,15 +52,19 @@ def _row_noise(error: Vec, count: Vec, dof: float) -> tuple[Vec, Vec]:
 def forward(
     first: int, last: int, scratch: Array,
     cells: CellTiles, rows: PosteriorTiles, hidden: HiddenTiles, second: SecondLayer, sums: ForwardSums,
+    outers: Array,
 ) -> float:  # fmt: skip
-    """Keeps the hidden layer's moments and adds up the output layer's sums. Returns the latents' cost."""
+    """Keeps the hidden layer's moments and adds up the output layer's sums. Returns the latents' cost.
+
+    If `outers` has columns, it gets each row's packed E[h h'], and the caller sums those.
+    """
     B, VB, quadratics = shared(second.B), shared(second.B_covariance), shared(second.quadratics)
     H1, D, weighted = len(sums.hx), cells.targets.shape[1], cells.weights.shape[1] > 0
     ss, free = take(chunks(scratch), quadratics.cols, 1)
     shares, free = take(free, quadratics.rows, 1)
     Z, free = take(free, H1, rows.roots.shape[2])
     outer, free = take(free, H1, H1)
-    packed, free = take(free, len(sums.hh), 1)
+    packed, free = take(free, H1 * (H1 + 1) // 2, 1)
     pulls, free = take(free, D, 1)
     clear(outer)
     direct = H1 - B.rows
@@ -83,7 +87,10 @@ def forward(
             outer[direct + h, direct + h] += row[WEIGHT] * unit[h, RESIDUAL_VARIANCE]
         if weighted:
             pack(packed, outer)
-            add_outer(chunks(sums.hh), packed, weights, free)
+            if outers.shape[1]:
+                to_rows(shared(outers)[(t - first) * LANES :, :], packed)
+            else:
+                add_outer(chunks(sums.hh), packed, weights, free)
         targets, squares = tile(cells.targets, t), chunks(sums.xx)
         for d in range(D):
             target = targets[d] * size
@@ -100,8 +107,12 @@ def forward(
 def backward(
     first: int, last: int, scratch: Array, cells: CellTiles, rows: PosteriorTiles, hidden: HiddenTiles,
     second: SecondLayer, output: FirstLayer, step: Step, stepped: PosteriorTiles, sums: BackwardSums,
+    grams: Array,
 ) -> None:  # fmt: skip
-    """Adds up the second layer's gradients, and steps each row's posterior, with Nesterov momentum."""
+    """Adds up the second layer's gradients, and steps each row's posterior, with Nesterov momentum.
+
+    If `grams` has columns, it holds each row's packed G; see `data_terms`.
+    """
     B, VB, quadratics = shared(second.B), shared(second.B_covariance), shared(second.quadratics)
     A, AA, gram, tau = shared(output.A), shared(output.AA), shared(output.gram), shared(output.precisions)
     H1, direct, weighted = A.rows, A.rows - B.rows, cells.weights.shape[1] > 0
@@ -123,7 +134,8 @@ def backward(
         latent_moments(ss, root, free)
         prior_cost(shares, ss, quadratics, second.groups, own_prior)
         hidden_root(Z, unit, inputs, root, B.cols)
-        constant = data_terms(G, r, tile(cells.targets, t), tile(cells.weights, t), A, AA, gram, tau, free)
+        targets, given = tile(cells.targets, t), shared(grams)[(t - first) * LANES :, :]
+        constant = data_terms(G, r, targets, tile(cells.weights, t), A, AA, gram, tau, given, free)
         error = misfit(dZ, Z, unit, G, gram, weighted, r, constant + constants[EXCESS])
         weight = constants[LIVE] * _row_noise(error, constants[COUNT], output.dof)[0]
         through_units(dZ, dv, droot, unit, inputs, G, weight, B.cols)
@@ -154,7 +166,7 @@ def _keep(kept: Mat, trial: Mat, better: Vec) -> None:
 @entry
 def invert(
     first: int, last: int, scratch: Array, cells: CellTiles, rows: PosteriorTiles,
-    second: SecondLayer, output: FirstLayer, steps: int, tolerance: float, reach: float,
+    second: SecondLayer, output: FirstLayer, steps: int, tolerance: float, reach: float, grams: Array,
 ) -> None:  # fmt: skip
     """Lowers each row's cost in place, with the weights frozen.
 
@@ -179,7 +191,8 @@ def invert(
     for t in range(first, last):
         root, row = tile(rows.roots, t), tile(rows.scalars, t)
         constants, own_prior = tile(cells.constants, t), tile(cells.priors, t)
-        constant = data_terms(G, r, tile(cells.targets, t), tile(cells.weights, t), A, AA, gram, tau, free)
+        targets, given = tile(cells.targets, t), shared(grams)[(t - first) * LANES :, :]
+        constant = data_terms(G, r, targets, tile(cells.weights, t), A, AA, gram, tau, given, free)
         scale(trial, root, splat(1.0))
         clear(droot)
         volume, active, rate = row[LOG_VOLUME], constants[LIVE], splat(1.0)

@@ -15,6 +15,7 @@ from nlfa.kernels.algebra import (
     cholesky,
     clear,
     divide,
+    from_rows,
     multiply,
     pack,
     scale,
@@ -103,10 +104,13 @@ def hidden_root(Z: Mat, unit: Mat, inputs: Mat, root: Mat, first_s1: int) -> Non
 
 
 @inner
-def data_terms(G: Mat, r: Mat, x: Mat, weights: Mat, A: Mat, AA: Mat, gram: Mat, tau: Mat, free: Mat) -> Vec:
+def data_terms(
+    G: Mat, r: Mat, x: Mat, weights: Mat, A: Mat, AA: Mat, gram: Mat, tau: Mat, given: Mat, free: Mat
+) -> Vec:
     """Writes a row's weighted squared error from its targets x as h' G h - 2 r' h + c, and returns c.
 
-    Without `weights`, G is the shared `gram`, and only the diagonal is copied.
+    Without `weights`, G is the shared `gram`, and only the diagonal is copied. With them it is summed
+    here, unless `given` has each row's, packed.
     """
     weighted, free = take(free, x.rows, 1)
     constant = splat(0.0)
@@ -116,9 +120,12 @@ def data_terms(G: Mat, r: Mat, x: Mat, weights: Mat, A: Mat, AA: Mat, gram: Mat,
     multiply(r, A, weighted, SET)
     if weights.rows:
         packed, free = take(free, AA.rows, 1)
-        for d in range(x.rows):
-            weighted[d] = weights[d] * tau[d]
-        multiply(packed, AA, weighted, SET)
+        if given.cols:
+            from_rows(packed, given)
+        else:
+            for d in range(x.rows):
+                weighted[d] = weights[d] * tau[d]
+            multiply(packed, AA, weighted, SET)
         unpack(G, packed)
     else:
         for h in range(G.rows):

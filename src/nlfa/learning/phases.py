@@ -102,5 +102,18 @@ def grown(
     return VariationalState.at_rest(net, linear.latents.replaced(means, np.diag(spread)))
 
 
+def transferred(found: VariationalState, linear: VariationalState) -> VariationalState:
+    """The second layer and the factors that were `found`, under the columns of a `linear` model."""
+    net, old = found.net, linear.net
+    net = net.changed(
+        **_unsolved(old.D, len(net.centres)),
+        noise=old.noise,
+        floor=old.floor,
+        A_biases=old.A_biases,
+        likelihoods=old.likelihoods,
+    )
+    return VariationalState.at_rest(net, found.latents)
+
+
 def _first_spread(sizes: Floats, noise: float) -> Floats:
     return 1 / np.hypot(1, 3 / noise * sizes / sizes.max(initial=1e-9))

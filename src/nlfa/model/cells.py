@@ -11,6 +11,7 @@ from nlfa.model.likelihoods import Likelihood, Outputs, Sites
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
 from nlfa.model.rows import PINNED, to_tiles
+from nlfa.model.weighting import Weighting
 
 LOG_2PI = np.log(2 * np.pi)
 
@@ -54,6 +55,7 @@ class Cells:
         self.squares: Floats | None = None  # (D,) sums in the site columns, once refreshed
         self.offsets = np.zeros(self.n)  # by row, in the site columns
         self._excess = np.zeros(self.n)  # of each row's squares over the kernels' own
+        self._weightings: dict[tuple[int, int, bool], Weighting] = {}
 
     @classmethod
     def of(cls, net: Network, recorded: Floats) -> "Cells":
@@ -74,6 +76,13 @@ class Cells:
         constants = np.column_stack([np.ones(self.n), self.row_counts, self._excess])
         priors = nothing if self.priors is None else self.priors
         return CellTiles(*(to_tiles(part[:, :, None]) for part in (self.targets, weights, constants, priors)))
+
+    def weighting(self, rows: slice, by_column: bool) -> Weighting:
+        """Of these rows' weights, or of their transpose."""
+        key = rows.start, rows.stop, by_column
+        if key not in self._weightings:
+            self._weightings[key] = Weighting(self.weights[rows].T if by_column else self.weights[rows])
+        return self._weightings[key]
 
     def under(self, net: Network) -> "Cells":
         """The same cells under this network's likelihoods. Sites move along with the hidden values."""
@@ -104,6 +113,7 @@ class Cells:
         """With the sites that match the likelihoods at these outputs."""
         result = copy.copy(self)
         vars(result).pop("tiles", None)
+        result._weightings = {}
         targets, weights, squares, costs = self._sites(outputs)
         result.targets, result.weights = np.where(self.seen, targets, 0), np.where(self.seen, weights, 0)
 

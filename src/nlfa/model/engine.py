@@ -1,5 +1,6 @@
 """Runs the kernels over shards of rows, on threads."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -14,7 +15,7 @@ from nlfa.kernels import passes
 from nlfa.kernels.arguments import COST, BackwardSums, ForwardSums, HiddenTiles, PosteriorTiles, Step
 from nlfa.kernels.functions import UNIT_FIELDS
 from nlfa.kernels.simd.lanes import LANES
-from nlfa.model import packed, student
+from nlfa.model import packed, student, weighting
 from nlfa.model.cells import LOG_2PI, Cells
 from nlfa.model.cost import ENTROPY, SufficientStatistics
 from nlfa.model.likelihoods import Outputs, Regression
@@ -30,6 +31,7 @@ SHARD_TILES, MOST_SHARDS = 64, 16
 REACH = 1.0  # the longest step of a row's factors, in prior standard deviations
 # A new row's sites are refreshed so often, with at most so many steps of its factors in between.
 REFRESHES, STEPS_BETWEEN = 8, 5
+NOTHING = np.empty((0, 0))
 
 
 @dataclass(frozen=True)
@@ -77,11 +79,10 @@ class Engine:
 
     def _buffer(self, name: str, *shape: int) -> Floats:
         """Memory that this thread reuses, aligned to a cache line. Fresh pages cost more than the sums."""
-        size = int(np.prod(shape))
+        size = math.prod(shape)
         memory = getattr(self._local, name, None)
         if memory is None or len(memory) < size:
-            memory = np.empty(size + LANES)
-            memory = memory[-(memory.ctypes.data // 8) % LANES :][:size]
+            memory = _aligned(size)
             setattr(self._local, name, memory)
         return memory[:size].reshape(shape)
 
@@ -102,17 +103,26 @@ class Engine:
     def forward(self, net: Network, cells: Cells, latents: Latents) -> SufficientStatistics:
         H, D, quadratics = len(net.A), net.D, net.quadratics
         arguments = cells.tiles, latents.tiles, self._hidden(net, latents), net.second_layer
+        size, apart = packed.size(H), _weighs_apart(net, cells)
 
         def job(first: int, last: int, scratch: Floats) -> tuple[float, Floats, Floats, Floats, Floats]:
             sums = ForwardSums(
                 hx=np.zeros((H, padded(D))),
-                hh=np.zeros((packed.size(H), padded(D) if cells.weighted else 1)),
+                hh=np.zeros((size, padded(D) if cells.weighted and not apart else 1)),
                 xx=np.zeros((D, LANES)),
                 moments=np.zeros((len(quadratics), padded(quadratics.shape[1]))),
             )
-            return passes.forward(first, last, scratch, *arguments, sums), *sums
+            if not apart:
+                return passes.forward(first, last, scratch, *arguments, sums, NOTHING), *sums
+            rows = slice(first * LANES, min(last * LANES, cells.n))
+            outers = self._buffer("by row", (last - first) * LANES, weighting.width(size))
+            outers[:, size:] = 0
+            cost = passes.forward(first, last, scratch, *arguments, sums, outers)
+            outers, hh = outers[: rows.stop - rows.start], _aligned(D, outers.shape[1])
+            return cost, *sums._replace(hh=cells.weighting(rows, True).times(outers, outers.sum(0), hh))
 
         cost, hx, hh, xx, moments = _add(self._shards(job, net, len(latents.roots)))
+        hh = np.ascontiguousarray(hh[:, :size].T) if apart else hh
         moments = moments[:, : quadratics.shape[1]]
         cost -= (quadratics * moments).sum() + ENTROPY * cells.n * latents.dimension
         cost += cells.jacobians.sum() + cells.offsets.sum()
@@ -132,12 +142,13 @@ class Engine:
         rows = cells.tiles, latents.tiles, self._hidden(net, latents)
         layers = net.second_layer, net.first_layer
         step = Step(float(rate), float(stride), float(momentum), _reach(net))
+        grams = self._grams(net, cells)
 
         def job(first: int, last: int, scratch: Floats) -> BackwardSums:
             sums = BackwardSums(
                 np.zeros((H, n)), np.zeros((packed.size(n), padded(H))), np.zeros((H, padded(H)))
             )
-            passes.backward(first, last, scratch, *rows, *layers, step, new, sums)
+            passes.backward(first, last, scratch, *rows, *layers, step, new, sums, grams(first, last))
             return sums
 
         by_B, by_covariance, slopes = _add(self._shards(job, net, len(latents.roots)))
@@ -159,7 +170,26 @@ class Engine:
     def _descend(self, net: Network, cells: Cells, latents: Latents, steps: int, tolerance: float) -> None:
         arguments = cells.tiles, latents.tiles, net.second_layer, net.first_layer
         limits = int(steps), float(tolerance), _reach(net)
-        self._shards(lambda *shard: passes.invert(*shard, *arguments, *limits), net, len(latents.roots))
+        self._shards(lambda *shard: passes.invert(*shard, *arguments, *limits, NOTHING), net, len(latents.roots))
+
+    def _grams(self, net: Network, cells: Cells) -> Callable[[int, int], Floats]:
+        """For a range of tiles, each row's packed G, or nothing if the passes sum it themselves."""
+        if not _weighs_apart(net, cells):
+            return lambda *_: NOTHING
+        layer = net.first_layer
+        terms = self._buffer("by column", net.D, weighting.width(len(layer.AA)))
+        terms[:, len(layer.AA) :] = 0
+        np.multiply(layer.AA.T, layer.precisions, out=terms[:, : len(layer.AA)])
+        total = terms.sum(0)
+
+        def grams(first: int, last: int) -> Floats:
+            rows = slice(first * LANES, min(last * LANES, cells.n))
+            result = self._buffer("by row", (last - first) * LANES, len(total))
+            result[rows.stop - rows.start :] = 0
+            cells.weighting(rows, False).times(terms, total, result[: rows.stop - rows.start])
+            return result
+
+        return grams
 
     def predict(self, net: Network, latents: Latents, variance: bool = False) -> tuple[Floats, Floats]:
         """The means of the outputs f, and their variances if asked for (else no columns)."""
@@ -184,6 +214,16 @@ class Engine:
     def refreshed(self, net: Network, cells: Cells, latents: Latents) -> Cells:
         """The cells with sites that match the present predictions."""
         return cells if net.conjugate else cells.refreshed(net, self.outputs(net, latents))
+
+
+def _weighs_apart(net: Network, cells: Cells) -> bool:
+    """Whether the sums over weighted cells are left to `nlfa.model.weighting`."""
+    return cells.weighted and net.D >= weighting.FEWEST_COLUMNS
+
+
+def _aligned(*shape: int) -> Floats:
+    memory = np.empty(math.prod(shape) + LANES)
+    return memory[-(memory.ctypes.data // 8) % LANES :][: math.prod(shape)].reshape(shape)
 
 
 def _reach(net: Network) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from nlfa.learning import mixture_starts
 from nlfa.learning.kinds import Candidates, ColumnKind
 from nlfa.learning.optimiser import FitSettings, Optimiser
-from nlfa.learning.search import choices, moves, starts
+from nlfa.learning.search import choices, moves, sketch, starts
 from nlfa.learning.search.moves import cheapest, preferred
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.search.starts import filled as filled
@@ -61,7 +61,8 @@ def search(
     best = linear = cheapest(*linears)
     if not options.linear and values.shape[1] > 1 and moves.sweeps_left(linear) > SETTINGS.growth.length:
         margin = SETTINGS.start_margin * linear.data.row_counts.mean()
-        best = _best_network([run for run in linears if run.cost < linear.cost + margin], options, rng)
+        close = [run for run in linears if run.cost < linear.cost + margin]
+        best = (_sketched_network if sketch.pays(linear) else _best_network)(close, options, rng)
     moves.roughly_settled(linear, 2 * SETTINGS.linear_sweeps)
     finalists = [_finished(best, candidates, options, rng)] if best.net.Q else []
     if moves.within_reach(linear, best):
@@ -95,6 +96,13 @@ def _best_network(linears: list[Optimiser], options: Options, rng: np.random.Gen
     first = moves.improved(first, n_factors, linear.net.K, rng)
     rivals = starts.geodesic_starts(linear, first, n_factors, rng)
     return preferred(first, *(moves.improved(run, n_factors, 0, rng) for run in rivals))
+
+
+def _sketched_network(linears: list[Optimiser], options: Options, rng: np.random.Generator) -> Optimiser:
+    """Finds the network on a sketch, and tries it with the likelihoods of each linear run."""
+    linear = cheapest(*linears)
+    narrow = _best_network([sketch.narrowed(moves.with_more_latents(linear) if options.n_factors else linear, rng)], options, rng)
+    return cheapest(*(moves.roughly_settled(sketch.widened(each, narrow)) for each in linears))
 
 
 def _finished(

@@ -22,6 +22,11 @@ class SearchSettings(NamedTuple):
     units_per_factor: int = 2  # lets each factor bend at both ends
     growth: Schedule = Schedule(factors=3, noise=12, scales=15, handover=12, units=30)  # s2 takes over
 
+    # Sketches of wide tables.
+    sketch_noise: int = 16  # columns of pure noise, so that the network can tell the noise's level
+    sketch_saving: float = 3.0  # a sketch must be this many times narrower to repay its own sweeps
+    widening: Schedule = Schedule(units=4)  # units are judged once their new weights have their scales
+
     # Geodesic starts.
     fewest_rows: int = 30  # fewer have no neighbourhoods to speak of
     few_factors: int = 5  # a table that needs no more may be a curled line, sheet or solid
