@@ -127,7 +127,7 @@ def with_far_fewer_factors(run: Optimiser, rng: np.random.Generator) -> Optimise
     """Trades a whole tail of weak factors for many units. Dropped one by one, they prop each other up."""
     strengths = np.sort(find_axes(run.net, run.point.latents.means, None).strengths)
     count = int(np.count_nonzero(strengths.cumsum() < SETTINGS.tail * strengths.sum()))
-    if count < SETTINGS.shortest_tail:
+    if count < SETTINGS.shortest_tail or sweeps_left(run) <= 0:
         return run
     rival = run.branch(_without_weakest(run, count, run.net.H, rng), SETTINGS.new_parts)
     rival = with_more_room(roughly_settled(rival), 0, rng)
@@ -153,7 +153,7 @@ def with_more_room(run: Optimiser, most_factors: int, rng: np.random.Generator) 
     """Adds units for as long as that pays well, and factors for as long as all those offered are used."""
     most_factors = min(most_factors, SETTINGS.most_nonlinear_factors)
     offered = run.offered
-    while True:
+    while sweeps_left(run) > 0:
         net, start = run.net, run.point
         factors = min(net.Q, most_factors - net.Q) if offered <= net.Q < most_factors else 0
         if factors:
@@ -166,6 +166,7 @@ def with_more_room(run: Optimiser, most_factors: int, rng: np.random.Generator) 
             return rival
         run = rival
         offered = max(offered, start.net.Q)
+    return run
 
 
 def improved(run: Optimiser, n_factors: int | None, most_factors: int, rng: np.random.Generator) -> Optimiser:
