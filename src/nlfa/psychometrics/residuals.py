@@ -23,6 +23,7 @@ from nlfa.model.rows import Latents
 MOST_COLUMNS = 400  # time and memory grow as their square; a wider table has these, evenly spaced
 # J' S J is the dear term, and it shrinks as the table widens. For each so many columns, a row less gives it.
 COLUMNS_PER_STRIDE = 32
+ENOUGH_ROWS = 10_000  # they give a correlation to within 0.01, so a longer stream is thinned
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,16 @@ class Residuals:
     weights: Floats  # and the one below
 
     @classmethod
-    def of(cls, engine: Engine, net: Network, cells: Cells, latents: Latents) -> "Residuals":
+    def of(
+        cls, engine: Engine, net: Network, cells: Cells, latents: Latents, earlier: float = 0
+    ) -> "Residuals":
+        """The more `earlier` rows a stream has had, the fewer of these are read to stand for all."""
+        rows = np.arange(0, cells.n, 1 + int(earlier // ENOUGH_ROWS))
         columns = np.linspace(0, net.D - 1, min(net.D, MOST_COLUMNS)).round().astype(np.intp)
         products, weights = np.zeros((2, len(columns), len(columns)))
         stride = -(-net.D // COLUMNS_PER_STRIDE)
-        for chunk in chunks(net, cells.n):
-            own = latents.rows(np.arange(chunk.start, chunk.stop))
+        for chunk in (rows[span] for span in chunks(net, len(rows))):
+            own = latents.rows(chunk)
             sites = cells.weights[chunk][:, columns]
             scales = sites * np.sqrt(own.weights)[:, None]
             apart = scales * (cells.targets[chunk] - engine.predict(net, own)[0])[:, columns]
@@ -45,7 +50,8 @@ class Residuals:
             doubts = (own.spreads[::stride].mT @ slopes).reshape(-1, len(columns))
             products += apart.T @ apart + doubts.T @ doubts * (own.n / len(slopes))
             weights += sites.T @ sites if cells.weighted else own.n
-        return cls(columns, products * (net.dof / (net.dof - 2) if net.dof else 1), weights)
+        products *= net.dof / (net.dof - 2) if net.dof else 1
+        return cls(columns, products * (cells.n / len(rows)), weights * (cells.n / len(rows)))
 
     def after(self, earlier: "Residuals | None", fading: float) -> "Residuals":
         """Pooled with the sums of earlier rows, which count by `fading`."""

@@ -139,7 +139,7 @@ def continued(engine: Engine, result: FitResult, codes: Floats) -> FitResult:
     wild, residuals = [], []
 
     def watch(*inferred: Any) -> None:
-        residuals.append(Residuals.of(*inferred))
+        residuals.append(partial(Residuals.of, earlier=result.memory.seen)(*inferred))
 
     for rows in chunks(result.model.net, len(codes)):
         (statistics, cells), factors = _observed(
