@@ -101,10 +101,24 @@ def standard_errors(sampling: Sampling, rule: Rule, reported: Floats) -> Floats:
     return np.sqrt(squares / count)
 
 
-def principal_rule(loadings: Floats, power: Floats, gains: Floats) -> Rule:
-    """The eigenvectors of `power`, which holds the squares of `gains * loadings` and those of the bends."""
-    bends = power - (gains * loadings).T @ (gains * loadings)
-    return lambda draws: draws @ np.linalg.eigh(bends + (gains * draws).mT @ (gains * draws))[1]
+def principal_rule(sampling: Sampling, powers: Floats, gains: Floats) -> Rule:
+    """The eigenvectors of a matrix P of the squares of `gains * loadings` and of the bends, now diag(powers).
+
+    Chance pushes neighbouring eigenvalues apart, so a sample's axes look firmer than they are. That is undone:
+
+        E[gap^2] = true gap^2 + Var(P_kk - P_ll) + 4 Var(P_kl)
+    """
+
+    def squares(loadings: Floats) -> Floats:
+        return (gains * loadings).mT @ (gains * loadings)
+
+    drawn = np.vstack([squares(draws) for draws in sampling.draws(np.random.default_rng(1))])
+    order = np.argsort(powers)
+    low, high = order[:-1], order[1:]
+    chance = (drawn[:, high, high] - drawn[:, low, low]).var(0) + 4 * drawn[:, high, low].var(0)
+    gaps = np.sqrt(np.maximum((powers[high] - powers[low]) ** 2 - chance, 0))
+    rest = np.diag(np.append(0, gaps.cumsum())[np.argsort(order)]) - squares(sampling.loadings)
+    return lambda draws: draws @ np.linalg.eigh(rest + squares(draws))[1]
 
 
 def varimax_rule(draws: Floats) -> Floats:

@@ -86,6 +86,9 @@ class Description:
         loadings, factors = standardised.loadings @ back, typical_factors(net)
         whitened = (factors - axes.origin) @ np.linalg.inv(back).T
         n, shown = self.result.effective_rows, np.clip(self.result.memory.sums.counts, 1e-9, 1)
+        sampling = errors.Sampling(
+            loadings, standardised.kept, shown, n, None if net.prior.isotropic else whitened
+        )
         if axes.rotation in OBLIQUE:
             rule = errors.oblique_rule(loadings, axes.rotation)
         elif axes.rotation:
@@ -93,12 +96,9 @@ class Description:
         elif net.prior.fixes_axes:
             rule = errors.sources_rule(whitened, self.reliabilities, n)
         else:
-            power = np.diag(axes.strengths) * np.trace(back.T @ effects(net, factors)[1] @ back)
+            powers = axes.strengths * np.trace(back.T @ effects(net, factors)[1] @ back)
             gains = record_gains(net, factors) * standardised.spreads
-            rule = errors.principal_rule(loadings, power, gains[:, None])
-        sampling = errors.Sampling(
-            loadings, standardised.kept, shown, n, None if net.prior.isotropic else whitened
-        )
+            rule = errors.principal_rule(sampling, powers, gains[:, None])
         return self._by_column(errors.standard_errors(sampling, rule, self._pattern))
 
     def residuals(self) -> tuple[Indices, Floats]:
