@@ -53,6 +53,9 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
     kinds : str or dict, default="auto"
         How each column is recorded: "gaussian", "real", "ordinal", "count" or "category". "auto" infers it,
         also for the columns that a dict leaves out.
+    covariates : list of str or None, default=None
+        Columns of X, numeric or categorical, that are known causes. They inform fills, and are not filled.
+        They may have holes. Without names, give their positions.
     noise : {"auto", "gaussian", "student"}, default="auto"
         The members' noise. With "auto" they differ, and held-out cells decide which of them count.
     prior : {"auto", "gaussian", "mixture"}, default="auto"
@@ -113,6 +116,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
         keep_empty_features: bool = False,
         n_components: int | str = "auto",
         kinds: Any = "auto",
+        covariates: Any = None,
         noise: str = "auto",
         prior: str = "auto",
         time: bool | str | None = None,
@@ -128,6 +132,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
         self.keep_empty_features = keep_empty_features
         self.n_components = n_components
         self.kinds = kinds
+        self.covariates = covariates
         self.noise = noise
         self.prior = prior
         self.time = time

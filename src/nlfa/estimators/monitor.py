@@ -62,6 +62,9 @@ class Monitor(OutlierMixin, BlamingEstimator):
     kinds : str or dict, default="auto"
         How each column is recorded: "gaussian", "real", "ordinal", "count" or "category". "auto" infers it,
         also for the columns that a dict leaves out.
+    covariates : list of str or None, default=None
+        Columns of X, numeric or categorical, that are known causes. They are allowed for, and never blamed.
+        They may have holes. Without names, give their positions.
     noise : {"gaussian", "student", "auto"}, default="gaussian"
         With "student", noisy training rows count for less. The limit allows for heavy tails in any case.
     prior : {"gaussian", "mixture", "auto"}, default="gaussian"
@@ -117,6 +120,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
         *,
         n_components: int | str = "auto",
         kinds: Any = "auto",
+        covariates: Any = None,
         noise: str = "gaussian",
         prior: str = "gaussian",
         time: bool | str | None = None,
@@ -128,6 +132,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
         self.false_alarm_rate = false_alarm_rate
         self.n_components = n_components
         self.kinds = kinds
+        self.covariates = covariates
         self.noise = noise
         self.prior = prior
         self.time = time

@@ -46,9 +46,9 @@ class Residuals:
             sites = cells.weights[chunk][:, columns]
             scales = sites * np.sqrt(own.weights)[:, None]
             apart = scales * (cells.targets[chunk] - engine.predict(net, own)[0])[:, columns]
-            slopes = net.jacobians(own.means[::stride])[:, :, columns] * scales[::stride, None]
-            doubts = (own.spreads[::stride].mT @ slopes).reshape(-1, len(columns))
-            products += apart.T @ apart + doubts.T @ doubts * (own.n / len(slopes))
+            some = own.rows(np.arange(0, own.n, stride))
+            doubts = (some.output_spreads(net, columns) * scales[::stride, None]).reshape(-1, len(columns))
+            products += apart.T @ apart + doubts.T @ doubts * (own.n / some.n)
             weights += sites.T @ sites if cells.weighted else own.n
         products *= net.dof / (net.dof - 2) if net.dof else 1
         return cls(columns, products * (cells.n / len(rows)), weights * (cells.n / len(rows)))

@@ -20,7 +20,7 @@ MAJOR_SHARE = 0.1  # or this share of all that the factors explain, since few co
 
 @dataclass(frozen=True)
 class Description:
-    """A column that was set aside has NaN. A category has the numbers of its commonest level."""
+    """A covariate, or a column that was set aside, has NaN. A category has its commonest level's values."""
 
     result: FitResult
 
@@ -32,7 +32,7 @@ class Description:
     def _sources(self) -> tuple[Indices, Floats]:
         """For each of the user's columns, the network's or -1, and a sign that is -1 for a mirrored copy."""
         schema = self.result.model.schema
-        absent = [column.width == 0 for column in schema.columns]
+        absent = [column.width == 0 or column.known for column in schema.columns]
         places = np.where(absent, -1, schema.firsts)
         sources = np.maximum(np.append(schema.scaling.source, -1)[places], -1)
         return sources, np.sign(np.append(schema.scaling.scale, 0)[places])

@@ -5,7 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nlfa.learning.kinds import CATEGORY, COUNT, COUNT_SHARE, FEWEST_COUNTS, GAUSSIAN, ORDINAL, REAL
+from nlfa.learning.kinds import (
+    CATEGORY,
+    COUNT,
+    COUNT_SHARE,
+    COVARIATE,
+    FEWEST_COUNTS,
+    GAUSSIAN,
+    ORDINAL,
+    REAL,
+)
 from nlfa.learning.marginals import piled
 from nlfa.messages import KindError
 from nlfa.model.packed import Floats
@@ -43,13 +52,15 @@ def domains(columns: Sequence[Column], codes: Floats, asked: Sequence[str]) -> t
     """`asked` is the user's kind for each column, or "auto". `codes` hold no wild cell."""
     tallies = [np.unique(cells[~np.isnan(cells)], return_counts=True) for cells in codes.T]
     inferred = [_inferred(column, *tally) for column, tally in zip(columns, tallies, strict=True)]
-    if inferred.count(COUNT) >= max(FEWEST_COUNTS, COUNT_SHARE * len(columns)):
+    if inferred.count(COUNT) >= max(FEWEST_COUNTS, COUNT_SHARE * (len(columns) - inferred.count(COVARIATE))):
         # In a table of counts, a rare or a common species is counted too.
         for j, (column, (values, _)) in enumerate(zip(columns, tallies, strict=True)):
             if column.kind == NUMBER and not column.limits and _whole(values):
                 inferred[j] = COUNT
     return tuple(
-        _domain(j, columns[j], inferred[j] if kind == AUTO else kind, *tallies[j])
+        _covariate(columns[j], tallies[j][0])
+        if columns[j].known
+        else _domain(j, columns[j], inferred[j] if kind == AUTO else kind, *tallies[j])
         for j, kind in enumerate(asked)
     )
 
@@ -59,6 +70,8 @@ def _whole(values: Floats) -> bool:
 
 
 def _inferred(column: Column, values: Floats, counts: np.ndarray) -> str:
+    if column.known:
+        return COVARIATE
     if column.kind != NUMBER:
         return UNUSED if column.kind != LEVELS else ORDINAL if column.ranks else CATEGORY
     n = counts.sum()
@@ -70,6 +83,13 @@ def _inferred(column: Column, values: Floats, counts: np.ndarray) -> str:
         if skewed and values[0] <= (0 if few else LOW_START):
             return COUNT
     return ORDINAL if few else REAL
+
+
+def _covariate(column: Column, values: Floats) -> Domain:
+    """Its bounds are the range that the fit saw."""
+    if column.kind != NUMBER or not len(values):
+        return Domain(COVARIATE)
+    return Domain(COVARIATE, float(values[0]), float(values[-1]), _decimals(values))
 
 
 def _domain(j: int, column: Column, kind: str, values: Floats, counts: np.ndarray) -> Domain:
