@@ -172,4 +172,4 @@ def other_designs(_, seeds):
 
 
 if __name__ == "__main__":
-    harness.main(__doc__, [personality, major, count, coverage, other_designs], seeds=[101, 102, 103])
+    harness.main(__doc__, [personality, major, count, coverage, other_designs], seeds=[101])

@@ -87,6 +87,17 @@ def test_spare_factors_stay_out_of_an_oblique_rotation():
     assert model.loadings_std_error_.max().max() < 0.4
 
 
+def test_a_rotation_that_splits_a_trait_makes_no_further_major_factor():
+    rng = np.random.default_rng(0)
+    traits, facets = rng.normal(size=(3000, 2)), rng.normal(size=(3000, 4))
+    X = 0.7 * traits.repeat(8, axis=1) + 0.3 * facets.repeat(4, axis=1) + 0.6 * rng.normal(size=(3000, 16))
+    model = fit(X, 4, kinds="gaussian", rotation="oblimin")
+    assert model.explained_variance_ratio_.min() > 0.1
+    assert model.major_factors_.tolist() == [True, True, False, False] and "set to 2" in " ".join(
+        model.summary().split()
+    )
+
+
 def test_residuals_are_the_correlations_less_the_models():
     model = fit(NUMBERS, 2, kinds="gaussian")
     expected = (NUMBERS.corr() - model.loadings_ @ model.loadings_.T) * (1 - np.eye(15))

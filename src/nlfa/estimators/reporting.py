@@ -171,6 +171,7 @@ class ReportingEstimator(TableEstimator):
         """For each factor, whether it is major.
 
         It is if it is not weak, and explains as much as one whole column, or a tenth of what all explain.
+        Under a rotation, as many of the strongest pass that bar as do without it.
 
         Examples
         --------
@@ -359,9 +360,7 @@ class ReportingEstimator(TableEstimator):
     def _discount_rows(self, codes: Floats, timeline: Timeline) -> None:
         """Rows that follow each other in time tell less than as many independent ones."""
         result = self._result_
-        weights = np.linalg.pinv(
-            result.model.axes.loadings
-        )  # rough scores are enough to measure their memory
+        weights = np.linalg.pinv(result.model.axes.loadings)  # rough scores show their memory well enough
         scores = [
             np.nan_to_num(self._schema_.standardise(block)[:, : len(weights)]) @ weights
             for _, block in blocks(codes)

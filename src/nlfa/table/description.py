@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nlfa.learning.axes import effects, record_gains
+from nlfa.learning.axes import effects, find_axes, record_gains
 from nlfa.model.packed import Floats, Indices
 from nlfa.psychometrics import errors
 from nlfa.psychometrics.loadings import Standardised, curvatures
@@ -67,10 +67,18 @@ class Description:
         """1 - E[Var(factor | row)], the squared correlation of a factor with its score."""
         return np.clip(1 - self.result.model.doubts(), 0, 1)
 
-    @property
+    @cached_property
     def large(self) -> np.ndarray:
-        """For each factor, whether it explains enough to be major."""
-        shares = self.result.model.axes.strengths
+        """For each factor, whether it explains enough to be major.
+
+        A rotation spreads the variance evenly, over spare factors too. So the unrotated axes give the count,
+        and that many of the strongest are large.
+        """
+        net, axes = self.result.model.net, self.result.model.axes
+        shares = axes.strengths
+        if axes.rotation:
+            shares = find_axes(net, typical_factors(net), None).strengths
+            shares = shares[np.argsort(np.argsort(-axes.strengths, kind="stable"))]
         return (shares * self._standardised.communalities.sum() >= MAJOR_COLUMNS) | (shares >= MAJOR_SHARE)
 
     @cached_property
