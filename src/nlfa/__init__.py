@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["Imputer", "Monitor", "NonlinearFactorAnalysis", "load", "plot"]
+__all__ = ["Imputer", "Monitor", "NonlinearFactorAnalysis", "load", "plot", "pool"]
 
 if TYPE_CHECKING:
     from nlfa import plot
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from nlfa.estimators.imputer import Imputer
     from nlfa.estimators.loading import load
     from nlfa.estimators.monitor import Monitor
+    from nlfa.estimators.pooling import pool
 
 # Imported on first use, so that `nlfa --help` does not wait for scikit-learn and Numba.
 _HOMES = {
@@ -19,6 +20,7 @@ _HOMES = {
     "Monitor": "monitor",
     "NonlinearFactorAnalysis": "factor_analysis",
     "load": "loading",
+    "pool": "pooling",
 }
 
 

@@ -124,7 +124,7 @@ def _model(sub: argparse.ArgumentParser) -> None:
 
 
 def _out_file(sub: argparse.ArgumentParser) -> None:
-    formats = "its ending chooses the format: .csv, .tsv, .csv.gz, .parquet or .xlsx"
+    formats = "its ending chooses the format: .csv, .tsv, .csv.gz, .parquet, .xlsx, .sav or .dta"
     sub.add_argument("--out", type=Path, required=True, metavar="FILE", help=formats)
 
 

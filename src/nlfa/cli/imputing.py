@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -14,19 +15,43 @@ from nlfa.cli.console import CommandError, Console, some
 from nlfa.cli.describing import error_lines, time_lines
 from nlfa.cli.features import Features, asked_kinds, choose, column_lines, naming_options
 from nlfa.cli.outputs import Columns
+from nlfa.io import limits
 from nlfa.io.columns import Column
 from nlfa.io.names import name_key
 from nlfa.io.options import shown
 from nlfa.io.table import Batch, Table
+from nlfa.io.writing import output_format
 from nlfa.wording import counted
 
 LEVEL = 0.9
 # The imputer copies what it is given, and learns from a few thousand rows. It picks them from so many cells,
 # which leaves it room to look for rare levels and sparse columns.
 OFFERED_CELLS, LEAST_ROWS = 2**24, 4000
+DRAW = "draw"
+DRAWN_CELL_BYTES = 64  # of memory: the cell, its code, and a draw of it as a code and in a frame
+
+
+@dataclass
+class Tally:
+    """The holes that were filled in each column, and the columns in which some were not."""
+
+    filled: Counter[str] = field(default_factory=Counter)
+    left: dict[str, None] = field(default_factory=dict)
+
+    def add(self, features: Features, batch: Batch, X: pd.DataFrame, result: pd.DataFrame) -> None:
+        for name in features.names:
+            holes = X[name].isna().to_numpy() & ~batch.withheld(name)
+            still = holes & result[name].isna().to_numpy()
+            self.filled[name] += int(holes.sum() - still.sum())
+            self.left |= {name: None} if still.any() else {}
 
 
 def impute(arguments: Namespace, console: Console) -> None:
+    if arguments.draws and (arguments.intervals or arguments.level):
+        raise CommandError(
+            "--draws cannot go with --intervals or --level: the draws themselves show the doubt. "
+            "For intervals, run the command again without --draws."
+        )
     outputs.check_table_output(arguments)
     outputs.check_report(arguments)
     table = tables.read(arguments.file, arguments, console, ignore=arguments.exclude)
@@ -34,13 +59,19 @@ def impute(arguments: Namespace, console: Console) -> None:
     table, level = features.table, arguments.level or (LEVEL if arguments.intervals else None)
     added = sum(1 if _has_levels(table, name) else 2 for name in features.names) if level else 0
     outputs.check_room(arguments.out, table, len(table.columns) + added)
+    if arguments.draws:
+        _check_room_for_draws(table, arguments)
     imputer = _fit(features, arguments, console)
 
-    filled = Counter[str]()
-    batches = _completed(imputer, features, level, filled, console)
+    tally = Tally()
+    if arguments.draws:
+        batches = _drawn(imputer, features, arguments, tally, console)
+    else:
+        batches = _completed(imputer, features, level, tally, console)
     outputs.publish_table(arguments.out, batches, console, like=table)
-    if left := [name for name in features.names if filled[name] < table.column(name).holes]:
-        console.warn(f"Too few values were seen to fill the holes of {some(list(map(shown, left)))}.")
+    filled = tally.filled
+    if tally.left:
+        console.warn(f"Too few values were seen to fill the holes of {some(list(map(shown, tally.left)))}.")
     if arguments.report is not None:
         from nlfa.report.series import filling_page
 
@@ -48,10 +79,21 @@ def impute(arguments: Namespace, console: Console) -> None:
         page = filling_page(imputer, X, filled, level or LEVEL, arguments.file.name, console.warnings)
         outputs.publish_report(arguments.report, page)
     console.say(*column_lines(table, imputer, aside), *time_lines(imputer), *error_lines(imputer, filled))
-    console.say(
-        f"Filled {counted(filled.total(), 'hole')} and wrote {arguments.out}"
-        + (f", with {100 * level:g}% intervals." if level else ".")
-    )
+    holes = counted(filled.total(), "hole")
+    if arguments.draws:
+        console.say(
+            f"Filled {holes} {arguments.draws:,} times and wrote {arguments.out}, with {shown(DRAW)} from 1 to "
+            f"{arguments.draws}. Analyse each draw on its own, and combine the results with nlfa.pool."
+        )
+    else:
+        ending = f", with {100 * level:g}% intervals." if level else "."
+        console.say(f"Filled {holes} and wrote {arguments.out}{ending}")
+
+
+def _check_room_for_draws(table: Table, arguments: Namespace) -> None:
+    output_format(arguments.out, arguments.draws * table.n_rows, len(table.columns) + 1)
+    if DRAWN_CELL_BYTES * table.n_rows * len(table.columns) > limits.memory():
+        raise CommandError("--draws needs the whole table in memory, and this one is too large for that.")
 
 
 def _fit(features: Features, arguments: Namespace, console: Console) -> nlfa.Imputer:
@@ -109,22 +151,47 @@ def _frame(features: Features, batch: Batch) -> pd.DataFrame:
 
 
 def _completed(
-    imputer: nlfa.Imputer, features: Features, level: float | None, filled: Counter[str], console: Console
+    imputer: nlfa.Imputer, features: Features, level: float | None, tally: Tally, console: Console
 ) -> Iterator[Columns]:
-    """The table with its holes filled, which are counted in `filled`."""
+    """The table with its holes filled, which are counted in `tally`."""
     table = features.table
     for batch in tables.following(table, console):
         X = _frame(features, batch)
         with console.placing(batch.where) if _offered(features) < table.n_rows else nullcontext():
             result = imputer.transform(X)
-        filled.update((X.isna() & result.notna()).sum().to_dict())
-        columns = {}
-        for name in table.names():
-            column = table.column(name)
-            changed = name in features.names and column.holes
-            cells = batch.filled(name, _fills(imputer, column, result)) if changed else batch.original(name)
-            columns[table.heading(name)] = cells
+        tally.add(features, batch, X, result)
+        cells = _with_fills(imputer, features, batch, result)
+        columns = {table.heading(name): cells[name] for name in table.names()}
         yield {**columns, **(_doubts(imputer, features, batch, X, level, console) if level else {})}
+
+
+def _drawn(
+    imputer: nlfa.Imputer, features: Features, arguments: Namespace, tally: Tally, console: Console
+) -> Iterator[Columns]:
+    """Completed tables, one after another. All rows of one share its parameters, so they are drawn at once."""
+    table, rng = features.table, np.random.default_rng([arguments.seed, 1])
+    rows = next(table.whole().batches())
+    X, names = _frame(features, rows), outputs.carried_names(table.names(), [DRAW], console)
+    at_once = max(OFFERED_CELLS // X.size, 1)
+    for done in range(0, arguments.draws, at_once):
+        with console.placing(rows.where) if _offered(features) < table.n_rows else nullcontext():
+            results = imputer.draw(X, min(at_once, arguments.draws - done), rng)
+        for draw, result in enumerate(results, done + 1):
+            console.progress(f"Writing: draw {draw:,} of {arguments.draws:,}")
+            if draw == 1:
+                tally.add(features, rows, X, result)
+            cells = _with_fills(imputer, features, rows, result)
+            yield {DRAW: np.full(table.n_rows, draw)} | {table.heading(names[n]): cells[n] for n in names}
+
+
+def _with_fills(imputer: nlfa.Imputer, features: Features, batch: Batch, result: pd.DataFrame) -> Columns:
+    """Every column of the file, with `result` in its holes."""
+    return {
+        column.name: batch.filled(column.name, _fills(imputer, column, result))
+        if column.holes and column.name in features.names
+        else batch.original(column.name)
+        for column in features.table.columns
+    }
 
 
 def _fills(imputer: nlfa.Imputer, column: Column, result: pd.DataFrame) -> np.ndarray:

@@ -76,7 +76,7 @@ def publish_table(
     dialect = like.dialect if like and like.is_text else None
     schema, stored = (like.schema, like.stored) if like else (None, None)
     with _making(path.parent), _blaming(path):
-        console.warn(*write_table(path, batches, dialect, schema, stored))
+        console.warn(*write_table(path, batches, dialect, schema, stored, like.title if like else None))
 
 
 def publish_report(path: Path, page: str) -> None:

@@ -22,6 +22,8 @@ def read(path: Path, arguments: Namespace, console: Console, **columns: Sequence
         missing=tuple(arguments.missing),
         numeric=(*arguments.numeric, *(name for name, kind in kinds.items() if kind in ("real", "count"))),
         used=() if "expect" in columns else tuple(kinds),
+        ordered=tuple(name for name, kind in kinds.items() if kind == "ordinal"),
+        categories=tuple(name for name, kind in kinds.items() if kind == "category"),
     )
     table = read_table(path, options, **columns)
     one_of_two = "new" in arguments

@@ -350,7 +350,7 @@ class Profile:
 
 def hole_habits(profiles: Sequence[Profile], source: Source) -> set[str]:
     """How a file spells its holes where there can be no doubt, in lower case. A blank is ''."""
-    habits = {""} if source.schema is not None else set()  # Parquet has holes of its own
+    habits = {""} if source.typed else set()  # such a file has holes of its own
     for profile in profiles:
         spellings = {hole.lower() for hole in profile.holes}
         if profile.numeric:

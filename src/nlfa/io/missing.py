@@ -17,6 +17,7 @@ _NEAR_CODES = (
     *(*range(-9, 0), 7, 8, 9, 66, 77, 88, 96, 97, 98, 99, 99.9, 99.99, -66, -77, -88, -97, -98, -99.9),
     *(-99.99, 666, 777, 888, 996, 997, 998, -888, -998, 7777, 8888, 9997, 9998, 999999, -999999, 9999999),
 )
+USUAL_CODES = _FAR_CODES + _NEAR_CODES
 _SHARE = 0.02  # of a column's numbers; a rarer code must lie a whole range away
 _GAP = 0.1  # of the other values' range: a smaller gap is what any tail has
 _RANGES_AWAY = 3  # any other value that repeats is suspect this many ranges beyond the rest
@@ -59,7 +60,7 @@ class SuspectCodes:
 
     def add(self, numbers: np.ndarray) -> None:
         coded = (numbers == np.floor(numbers)) | (np.abs(numbers) > 99)  # a quick sieve that all codes pass
-        coded[coded] = np.isin(numbers[coded], _FAR_CODES + _NEAR_CODES)
+        coded[coded] = np.isin(numbers[coded], USUAL_CODES)
         self.counts.update(dict(zip(*np.unique(numbers[coded], return_counts=True), strict=True)))
         self.total += len(numbers)
         others = numbers[~coded]

@@ -19,6 +19,8 @@ class ReadOptions:
     missing: tuple[str, ...] = ()  # further markers of a missing value, each VALUE or COLUMN=VALUE
     numeric: tuple[str, ...] = ()  # columns that are measurements, whatever they look like
     used: tuple[str, ...] = ()  # columns that are measurements or else categories, never IDs or free text
+    ordered: tuple[str, ...] = ()  # columns with value labels that are read as their codes
+    categories: tuple[str, ...] = ()  # and those that are read as their labels
 
     def __post_init__(self) -> None:
         if self.separator is not None:

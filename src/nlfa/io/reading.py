@@ -34,7 +34,7 @@ def read_table(
     """
     options = options or ReadOptions()
     try:
-        source = _open(Path(path), options, expect)
+        source = _open(Path(path), options, expect, as_text, ignore)
         matched = zip(expect, match_names(expect, source.names), strict=True)
         wanted = {found for name, found in matched if name not in as_text}
         needed = {*wanted, *match_each(options.numeric, source.names)}
@@ -49,7 +49,9 @@ def read_table(
         raise TableError(f"{path}: {error.strerror or error}.") from None
 
 
-def _open(path: Path, options: ReadOptions, expected: Sequence[str]) -> Source:
+def _open(
+    path: Path, options: ReadOptions, expected: Sequence[str], as_text: Sequence[str], ignore: Sequence[str]
+) -> Source:
     if path.exists() and not path.is_file():
         raise TableError("it is a folder or a pipe, not a file.")
     if path.suffix.lower() in (".parquet", ".pq"):
@@ -60,6 +62,12 @@ def _open(path: Path, options: ReadOptions, expected: Sequence[str]) -> Source:
         from nlfa.io.workbook import read_workbook
 
         return read_workbook(path, options, expected)
+    if path.suffix.lower() in (".sav", ".zsav", ".por", ".dta", ".sas7bdat", ".xpt"):
+        from nlfa.io.codebook import read_package
+
+        return read_package(path, options, expected, as_text, ignore)
+    if path.suffix.lower() == ".sas7bcat":
+        raise TableError("it is a SAS catalogue, which holds only labels. Give the .sas7bdat file beside it.")
     from nlfa.io.delimited import read_delimited
 
     return read_delimited(path, options, expected)
@@ -84,6 +92,10 @@ def _classify(source: Source, options: ReadOptions, needed: set[str], ignored: s
     for batch in source.batches():
         for profile, cells in zip(profiles, batch, strict=True):
             profile.add(cells)
+    for profile in profiles:
+        profile.matched |= {
+            value for value in profile.reader.markers if (profile.name, value) in source.matched
+        }
 
     habits = hole_habits(profiles, source)
     used = match_each(options.used, source.names)

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from nlfa.io import limits
 from nlfa.io.options import Dialect
+from nlfa.io.variables import Variable
 
 Kind = Literal["number", "category", "text", "date", "id", "constant", "empty"]
 
@@ -32,6 +33,14 @@ class Source:
     stored: dict[str, object] = field(default_factory=dict)  # a workbook's dates and booleans, by their text
     schema: pa.Schema | None = None  # None unless the file is Parquet
     with_empty_rows: "Source | None" = None  # the same, keeping rows that hold only separators
+    variables: dict[str, Variable] = field(default_factory=dict)  # empty unless it is from SPSS, Stata or SAS
+    title: str | None = None  # the label of such a file
+    matched: set[tuple[str, str]] = field(default_factory=set)  # each column and marker that met by a label
+
+    @property
+    def typed(self) -> bool:
+        """Whether the file tells numbers, text and holes apart."""
+        return self.schema is not None or bool(self.variables)
 
     def line(self, row: int) -> int:
         return int(row + 1 if self.lines is None else self.lines[row])

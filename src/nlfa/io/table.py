@@ -18,7 +18,8 @@ from nlfa.io.levels import level_key
 from nlfa.io.names import match_names
 from nlfa.io.options import Dialect, TableError, shown
 from nlfa.io.source import Kind, Source
-from nlfa.io.written import Cells, Labels, Numbers
+from nlfa.io.variables import among
+from nlfa.io.written import Cells, Coded, Labels, Numbers, typed
 
 _CAST_FROM_TEXT = (pa.string(), pa.binary(), pa.large_binary(), pa.bool_())
 
@@ -41,6 +42,7 @@ class Table:
         self.is_text = source.dialect is not None
         self.schema = source.schema
         self.stored = source.stored
+        self.title = source.title
         self._source = source
         self._readers = dict(zip(source.names, readers, strict=True))
         self._index = {column.name: j for j, column in enumerate(columns)}
@@ -64,6 +66,11 @@ class Table:
     def heading(self, name: str) -> str:
         """A column's name in an output. An unnamed index stays unnamed, and so is still known as one."""
         return self._source.headings.get(name, name)
+
+    def label(self, name: str) -> str | None:
+        """A column's description in an SPSS, Stata or SAS file, such as the wording of its question."""
+        variable = self._source.variables.get(self.column(name).name)
+        return variable.label if variable else None
 
     def line(self, row: int) -> int:
         """Where a row, counted from 0, stands in the file, counted from 1."""
@@ -178,12 +185,22 @@ class Batch:
                 found[k] = exact.get(text, near.get(level_key(column.levels.get(text, text)), found[k]))
         return found[coded.indices.to_numpy()]
 
+    def withheld(self, name: str) -> np.ndarray:
+        """Which cells hold a code such as "Don't know". They are holes to a model, but are never filled."""
+        variable = self._table._source.variables.get(self._table.column(name).name)
+        if variable is None:
+            return np.zeros(len(self.rows), bool)
+        return among(variable.values[self.rows], variable.withheld)
+
     def original(self, name: str) -> Cells:
         """The cells as they stand in the file."""
+        return self._coded(name, self._original(name), np.zeros(len(self.rows), bool))
+
+    def _original(self, name: str) -> Cells:
         column, cells = self._get(name)
         if column.measured and is_text(cells.type):
             return self._spelled(name, self._read(name).values, cells)
-        if self._table.schema is None:  # only Parquet tells empty text from a hole
+        if not self._table._source.typed:  # only such a file tells empty text from a hole
             return pc.if_else(pc.equal(cells, ""), None, cells)
         return self._encoded(column, cells)
 
@@ -203,6 +220,27 @@ class Batch:
     def filled(self, name: str, values: Any) -> Cells:
         """The cells as they stand in the file, with `values` (numbers or labels) in the holes only."""
         values = np.asarray(values)
+        cells = self._filled(name, values)
+        if not self._table._source.variables:
+            return cells
+        as_numbers = values.dtype.kind in "fiu"
+        holes = np.isnan(self._read(name).values) if as_numbers else mask(self._labels(name).is_null())
+        return self._coded(name, cells, holes & mask(typed(cells).is_valid()) & ~self.withheld(name))
+
+    def _coded(self, name: str, cells: Cells, new: np.ndarray) -> Cells:
+        """For an SPSS, Stata or SAS file, the cells beside its own values, of which only the `new` change."""
+        variable = self._table._source.variables.get(self._table.column(name).name)
+        if variable is None:
+            return cells
+        values, plain, withheld = variable.values[self.rows], typed(cells), self.withheld(name)
+        if withheld.any() and not pa.types.is_temporal(plain.type):
+            cells = pc.if_else(withheld, variable.cells(values, ~withheld), plain)
+        if new.any():
+            values[new] = variable.stored(plain.filter(new))
+        tags = np.where(new, "", "" if variable.tags is None else variable.tags[self.rows])
+        return Coded(cells, variable, values, tags, new)
+
+    def _filled(self, name: str, values: np.ndarray) -> Cells:
         if values.dtype.kind in "fiu":
             return self._filled_numbers(name, values.astype(float))
         column, cells = self._get(name)
@@ -233,7 +271,7 @@ class Batch:
     def _spelled(self, name: str, values: np.ndarray, text: pa.Array) -> Numbers:
         column = self._table.column(name)
         verbatim = None
-        if column.censored or column.long or self._table.schema is not None:  # Parquet's text stays text
+        if column.censored or column.long or self._table._source.typed:  # text stays text
             verbatim = (self.limits(name) != 0) | matches(text, LONG_WHOLE)
         return Numbers(values, text, column.decimal, column.unit, verbatim)
 

@@ -14,24 +14,33 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nlfa.io import limits
 from nlfa.io.atomic import replacing
 from nlfa.io.cells import as_text, is_numeric, matches
 from nlfa.io.formulas import Guard
 from nlfa.io.options import Dialect, TableError, shown
 from nlfa.io.sheet_writing import check_sheet, write_workbook
-from nlfa.io.written import Cells, Columns, Labels, Numbers, typed
+from nlfa.io.written import Cells, Columns, Labels, Numbers, typed, uncoded
 
 _FORMATS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".parquet", ".xlsx")
+_PACKAGES = (".sav", ".zsav", ".dta")
+_PACKAGE_CELL_BYTES = 64  # such a file is put together in memory, and read back
+_STATA_COLUMNS = 32_767
 
 
 def output_format(path: str | os.PathLike[str], n_rows: int = 0, n_columns: int = 0) -> str:
     """The format that `path` names. Call it before long work, to refuse a hopeless output early."""
     name = Path(path).name.lower()
-    found = next((ending for ending in _FORMATS if name.endswith(ending)), None)
+    found = next((ending for ending in _FORMATS + _PACKAGES if name.endswith(ending)), None)
     if found is None:
-        raise TableError(f"{path}: the name of an output table must end in one of {', '.join(_FORMATS)}.")
+        endings = ", ".join(_FORMATS + _PACKAGES)
+        raise TableError(f"{path}: the name of an output table must end in one of {endings}.")
     if found == ".xlsx":
         check_sheet(n_rows, n_columns)
+    if found == ".dta" and n_columns > _STATA_COLUMNS:
+        raise TableError(f"A Stata file holds at most {_STATA_COLUMNS:,} columns. Write .parquet instead.")
+    if found in _PACKAGES and _PACKAGE_CELL_BYTES * n_rows * n_columns > limits.memory():
+        raise TableError(f"A {found} file of this size would not fit in memory. Write .parquet instead.")
     return found
 
 
@@ -41,6 +50,7 @@ def write_table(
     as_read: Dialect | None = None,
     schema: pa.Schema | None = None,
     stored: Mapping[str, object] | None = None,
+    title: str | None = None,
 ) -> list[str]:
     """Write batches of rows, each a mapping of the same names to columns, all or nothing.
 
@@ -51,11 +61,17 @@ def write_table(
     and puts no apostrophe before that file's own cells and names, since they had none there either.
     `schema` is that of a Parquet file that is being written again, whose index a Parquet output keeps.
     `stored` gives the dates and booleans of a workbook that is being written again, by their text.
+    `title` is the label of an SPSS or Stata file.
     """
     ending = output_format(path)
     guard = Guard(rewriting=as_read is not None)
     with replacing(path) as temporary:
         names, columns = _peek(batches)
+        if ending in _PACKAGES:
+            from nlfa.io.package_writing import write_package
+
+            return write_package(temporary, ending, names, columns, title)
+        columns = ({name: uncoded(cells) for name, cells in batch.items()} for batch in columns)
         if ending == ".parquet":
             _write_parquet(temporary, names, columns, schema)
         elif ending == ".xlsx":
@@ -119,6 +135,7 @@ def _lines(names: list[str], batches: Iterator[Columns], style: Dialect, guard: 
 
 def _fields(column: Cells, style: Dialect, guard: Guard) -> pa.Array:
     """A column as the fields of a text file."""
+    column = uncoded(column)
     if isinstance(column, Numbers):
         text = guard(column.spelled(), among=np.isnan(column.values))
     elif is_numeric((cells := typed(column)).type):

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from nlfa.io.cells import as_text
 from nlfa.io.units import Unit
+from nlfa.io.variables import Variable
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,28 @@ class Labels:
     new: np.ndarray
 
 
-Cells: TypeAlias = pa.Array | Numbers | Labels
+@dataclass(frozen=True)
+class Coded:
+    """A column of an SPSS, Stata or SAS file. Such a file gets its `values`, and any other its `cells`."""
+
+    cells: pa.Array | Numbers | Labels
+    variable: Variable
+    values: np.ndarray  # as are the next two, for these rows only
+    tags: np.ndarray
+    new: np.ndarray
+
+
+Cells: TypeAlias = pa.Array | Numbers | Labels | Coded
 Columns = dict[str, Cells]
+
+
+def uncoded(column: Cells) -> pa.Array | Numbers | Labels:
+    return column.cells if isinstance(column, Coded) else column
 
 
 def typed(column: Cells) -> pa.Array:
     """A column as an array of one type, which is text if floats would change a value."""
+    column = uncoded(column)
     if isinstance(column, Labels):
         return column.cells
     if not isinstance(column, Numbers):

@@ -1,0 +1,224 @@
+"""Write a table as an SPSS or Stata file, with the labels of the columns that came from such a file."""
+
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyreadstat
+
+from nlfa.io.cells import LONG_WHOLE, as_text, is_numeric, matches
+from nlfa.io.options import TableError, listed, shown
+from nlfa.io.package_dates import as_numbers, counted_unit
+from nlfa.io.packages import read_variables
+from nlfa.io.variables import Variable
+from nlfa.io.written import Cells, Coded, Columns, typed
+
+_RESERVED = {
+    "SPSS": re.compile(r"(?i)all|and|by|eq|ge|gt|le|lt|ne|not|or|to|with"),
+    "Stata": re.compile(
+        r"_(all|b|coef|cons|n|N|pi|pred|rc|skip)|byte|double|float|if|in|int|long|str(\d+|L)|using|with"
+    ),
+}
+_NAME_BYTES = {"SPSS": 64, "Stata": 32}
+_LABEL_LENGTH = {"SPSS": 255, "Stata": 80}  # of a variable's label, in bytes or in characters
+_VALUE_LABEL_BYTES = {"SPSS": 120, "Stata": 32_000}
+_LARGEST_LONG = 2_147_483_620  # in Stata; the numbers above are its missing values
+_STATA_VERSION = 14  # the first with Unicode
+
+# What a file could not take over, and the columns that it concerns
+Losses = dict[str, list[str]]
+
+
+def write_package(
+    path: Path, ending: str, names: list[str], batches: Iterable[Columns], title: str | None
+) -> list[str]:
+    """Returns warnings. The file is read back, and refused if a value has changed."""
+    package, parts = "Stata" if ending == ".dta" else "SPSS", list(batches)
+    losses: Losses = defaultdict(list)
+    legal = _legal_names(names, package)
+    variables = []
+    for name in names:
+        variable = _variable(name, package, [part.pop(name) for part in parts], losses)
+        if legal[name] != name:
+            losses[f"names that {package} does not allow were changed"].append(
+                f"{shown(name)} to {legal[name]}"
+            )
+            variable = replace(variable, label=variable.label or name)
+        variables.append(replace(_with_legal_labels(variable, losses), name=legal[name]))
+    try:
+        if package == "SPSS":
+            _write_sav(path, variables, _cut(title or "", 64), compress=ending == ".zsav")
+        else:
+            _write_dta(path, variables, (title or "")[:80])
+        _verify(path, variables)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, TableError) as error:
+        full = not shutil.disk_usage(path.parent).free
+        advice = "The disk is full." if full else "Write a .csv or .parquet file instead."
+        raise TableError(f"the {package} file could not be written ({error}). {advice}") from None
+    return [f"In the {package} file, {loss}: {listed(columns)}." for loss, columns in losses.items()]
+
+
+def _variable(name: str, package: str, parts: list[Cells], losses: Losses) -> Variable:
+    """A whole column, in this package's terms."""
+    coded = [part for part in parts if isinstance(part, Coded)]
+    if not coded:
+        return _plain(name, package, parts)
+    origin = coded[0].variable
+    tags = None if origin.tags is None else np.concatenate([part.tags for part in coded])
+    values = np.concatenate([part.values for part in coded])
+    variable = replace(origin, name=name, package=package, values=values, tags=tags)
+    if name != origin.name and origin.label:
+        variable = replace(variable, label=f"{origin.label} ({name})")
+    new = np.concatenate([part.new for part in coded])
+    if origin.declared(values[new]).any():  # such a fill would be a hole again
+        losses["codes are no longer declared missing, since fills have those values"].append(shown(name))
+        left = origin.declared(values) & ~new
+        variable = replace(variable, values=np.where(left, _hole(origin), values), missing=())
+    if origin.package == package:
+        return variable
+    declared = variable.declared(variable.values)
+    if declared.any() or (tags is not None and (tags != "").any()):
+        losses[f"{origin.package}'s codes for missing values became plain holes"].append(shown(name))
+    if counted_unit(origin.package, origin.display) and pa.types.is_temporal(typed(parts[0]).type):
+        return replace(_plain(name, package, parts), label=variable.label)
+    labels = {c: text for c, text in origin.value_labels.items() if isinstance(c, str) == origin.is_text}
+    values = np.where(declared, _hole(origin), variable.values)
+    return replace(
+        variable, values=values, tags=None, missing=(), value_labels=labels, display=None, width=None
+    )
+
+
+def _hole(variable: Variable) -> Any:
+    return "" if variable.is_text else np.nan
+
+
+def _plain(name: str, package: str, parts: list[Cells]) -> Variable:
+    """Numbers or dates, or else text. A number that no float can stand for is text."""
+    arrays = [typed(part) for part in parts]
+    arrays = [cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells for cells in arrays]
+    kind = next((cells.type for cells in arrays if cells.null_count < len(cells)), arrays[0].type)
+    cells = pa.concat_arrays([cells.cast(kind) for cells in arrays])
+    if pa.types.is_date(kind) or pa.types.is_timestamp(kind) or pa.types.is_time(kind):
+        values, display = as_numbers(package, cells)
+        return Variable(name, package, values, display=display)
+    if is_numeric(kind) or pa.types.is_boolean(kind):
+        long = not pa.types.is_floating(kind) and matches(as_text(cells), LONG_WHOLE).any()
+        exact = as_text(cells) if pa.types.is_decimal(kind) else cells
+        values = exact.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        if not long and not np.isinf(values).any():
+            return Variable(name, package, values)
+    return Variable(name, package, as_text(cells).fill_null("").to_numpy(zero_copy_only=False))
+
+
+def _legal_names(names: list[str], package: str) -> dict[str, str]:
+    """A name that is legal already stays as it is."""
+    fold = str.casefold if package == "SPSS" else str
+    found, taken = {name: _legal(name, package) for name in names}, set()
+    for name in sorted(names, key=lambda name: found[name] != name):
+        stem, count = found[name], 1
+        while fold(found[name]) in taken:
+            count += 1
+            found[name] = f"{_cut(stem, _NAME_BYTES[package] - 7)}_{count}"
+        taken.add(fold(found[name]))
+    return found
+
+
+def _legal(name: str, package: str) -> str:
+    name = re.sub(r"[^\w.@#$]+|\.$" if package == "SPSS" else r"\W+", "_", name)
+    starts_well = name[:1].isalpha() or (package == "Stata" and name[:1] == "_")
+    reserved = _RESERVED[package].fullmatch(name)
+    return _cut(name if starts_well and not reserved else f"v{name}", _NAME_BYTES[package])
+
+
+def _cut(text: str, n_bytes: int) -> str:
+    return text.encode()[:n_bytes].decode(errors="ignore")
+
+
+def _with_legal_labels(variable: Variable, losses: Losses) -> Variable:
+    package, labels = variable.package, variable.value_labels
+    if package == "Stata":
+        labels = {c: text for c, text in labels.items() if not variable.is_text and _stata_can_label(c)}
+        if len(labels) < len(variable.value_labels):
+            losses["labels of text or of fractions were left out"].append(shown(variable.name))
+    short = {code: _cut(text, _VALUE_LABEL_BYTES[package]) for code, text in labels.items()}
+    label, most = variable.label or "", _LABEL_LENGTH[package]
+    label = _cut(label, most) if package == "SPSS" else label[:most]
+    if short != labels or label != (variable.label or ""):
+        losses["long labels were cut short"].append(shown(variable.name))
+    return replace(variable, label=label or None, value_labels=short)
+
+
+def _stata_can_label(code: Any) -> bool:
+    return isinstance(code, str) or (abs(code) <= _LARGEST_LONG and code == int(code))
+
+
+def _is_whole(variable: Variable) -> bool:
+    seen = variable.values[~np.isnan(variable.values)]
+    return bool(((seen == np.floor(seen)) & (np.abs(seen) <= _LARGEST_LONG)).all())
+
+
+def _write_sav(path: Path, variables: list[Variable], title: str, compress: bool) -> None:
+    whole = {v.name: "F8.0" for v in variables if not v.is_text and _is_whole(v)}
+    pyreadstat.write_sav(
+        pd.DataFrame({v.name: v.values for v in variables}),
+        path,
+        file_label=title,
+        column_labels=[v.label for v in variables],
+        compress=compress,
+        row_compress=not compress,
+        variable_value_labels={v.name: dict(v.value_labels) for v in variables},
+        missing_ranges={v.name: [{"lo": low, "hi": high} for low, high in v.missing] for v in variables},
+        variable_display_width={v.name: v.width for v in variables if v.width},
+        variable_measure={
+            v.name: v.measure for v in variables if v.measure in ("nominal", "ordinal", "scale")
+        },
+        variable_format=whole | {v.name: v.display for v in variables if v.display and not v.is_text},
+    )
+
+
+def _write_dta(path: Path, variables: list[Variable], title: str) -> None:
+    columns: dict[str, Any] = {}
+    letters, labels = {}, {}
+    for v in variables:
+        labels[v.name] = {c if isinstance(c, str) else int(c): text for c, text in v.value_labels.items()}
+        tags = set() if v.tags is None else set(v.tags.tolist()) - {""}
+        if found := sorted(tags | {code for code in v.value_labels if isinstance(code, str)}):
+            letters[v.name] = found
+            cells = v.values.astype(object)
+            columns[v.name] = (
+                cells if v.tags is None else np.where(v.tags == "", cells, v.tags.astype(object))
+            )
+        else:
+            columns[v.name] = pd.array(v.values, "Int32") if not v.is_text and _is_whole(v) else v.values
+    pyreadstat.write_dta(
+        pd.DataFrame(columns),
+        path,
+        file_label=title,
+        column_labels=[v.label for v in variables],
+        version=_STATA_VERSION,
+        variable_value_labels=labels,
+        missing_user_values=letters,
+        variable_format={v.name: v.display for v in variables if v.display and not v.is_text},
+    )
+
+
+def _verify(path: Path, variables: list[Variable]) -> None:
+    """Both packages pad text with spaces, so those at its end do not count."""
+    found = {variable.name: variable for variable in read_variables(path, None)[0]}
+    for variable in variables:
+        back = found.get(variable.name)
+        if back is None or back.is_text != variable.is_text:
+            same = False
+        elif variable.is_text:
+            same = [text.rstrip() for text in back.values] == [text.rstrip() for text in variable.values]
+        else:
+            same = np.array_equal(back.values, variable.values, equal_nan=True)
+        if not same:
+            raise TableError(f"column {shown(variable.name)} would not keep its values")
