@@ -83,51 +83,8 @@ def penguins(folder, seeds):
     return {"mean": right.mean().to_dict(), "worst mask": right.min().to_dict()}
 
 
-def _slope(table):
-    """The least-squares effect of column 1 on column 0, beside column 2, and its robust variance."""
-    inputs = np.column_stack([np.ones(len(table)), table[:, 1:3]])
-    solver = np.linalg.pinv(inputs)
-    residuals = table[:, 0] - inputs @ (solver @ table[:, 0])
-    return solver[1] @ table[:, 0], ((solver[1] * residuals) ** 2).sum()
-
-
-def _pooled_interval(tables):
-    """Rubin's rules, at 95%."""
-    estimates, variances = np.array([_slope(table) for table in tables]).T
-    m, within = len(tables), variances.mean()
-    between = (1 + 1 / m) * estimates.var(ddof=1) if m > 1 else 0
-    dof = (m - 1) * (1 + within / between) ** 2 if between else np.inf
-    return estimates.mean(), stats.t.ppf(0.975, dof) * np.sqrt(within + between)
-
-
-def pooling(folder, seeds, samples=100, draws=10):
-    """A regression coefficient in samples of 300 rows with 30% of cells hidden: its pooled 95% interval."""
-    population = problems.standardised(problems.table(folder, "power_plant")[0].to_numpy())
-    truth, found = _slope(population)[0], {}
-    for seed in range(seeds[0], seeds[0] + samples):
-        sample = np.random.default_rng([seed, 1]).choice(population, 300)
-        holey = problems.hide(sample, seed, 0.3)[0]
-        imputer = Imputer(random_state=seed).fit(holey)
-        chained = [PEERS["ridge"](sample_posterior=True, random_state=k) for k in range(draws)]
-        methods = {
-            "no holes": [sample],
-            "nlfa, draws": imputer.draw(holey, draws),
-            "nlfa, one fill": [imputer.transform(holey)],
-            "ridge, draws": [one.fit_transform(holey) for one in chained],
-        }
-        for name, tables in methods.items():
-            estimate, reach = _pooled_interval(tables)
-            row = {
-                "covered %": 100 * (abs(estimate - truth) < reach),
-                "width": 2 * reach,
-                "bias": estimate - truth,
-            }
-            found.setdefault(name, []).append(row)
-    return {name: pd.DataFrame(rows).mean().to_dict() for name, rows in found.items()}
-
-
 def main():
-    extras = {part.__name__: part for part in (second_opinions, spectra, penguins, pooling)}
+    extras = {part.__name__: part for part in (second_opinions, spectra, penguins)}
     options, parts = imputation_peers.parser(__doc__), [*imputation_peers.suites([0]), *extras]
     options.add_argument("--only", choices=parts, nargs="+", default=parts)
     arguments = options.parse_args()

@@ -13,14 +13,17 @@ import pandas as pd
 import nlfa
 from benchmarks import harness, problems
 
-ROWS, HIDDEN, DRAWS = 300, 0.3, 10
+ROWS, HIDDEN, DRAWS = 300, 0.3, 5
 
 # mice with its defaults: predictive mean matching for numbers, and logistic models for words
 MICE = """
 arguments <- commandArgs(TRUE)
-holey <- read.csv(arguments[1], na.strings = "", stringsAsFactors = TRUE)
-tables <- mice::mice(holey, m = as.integer(arguments[2]), seed = as.integer(arguments[3]), printFlag = FALSE)
-write.csv(mice::complete(tables, "long"), arguments[1], row.names = FALSE)
+for (seed in seq_len(as.integer(arguments[2])) - 1) {
+    path <- file.path(arguments[1], paste0(seed, ".csv"))
+    holey <- read.csv(path, na.strings = "", stringsAsFactors = TRUE)
+    tables <- mice::mice(holey, m = as.integer(arguments[3]), seed = seed, printFlag = FALSE)
+    write.csv(mice::complete(tables, "long"), path, row.names = FALSE)
+}
 """
 
 
@@ -74,13 +77,17 @@ def sampled(population, seed):
     return sample, sample.mask(rng.random(sample.shape) < HIDDEN)
 
 
-def mice(rscript, holey, seed):
+def mice(rscript, samples):
+    """The completed tables of each sample with holes."""
+    names = {name: f"x{j}" for j, name in enumerate(samples[0])}
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "table.csv")
-        holey.set_axis([f"x{j}" for j in range(holey.shape[1])], axis=1).to_csv(path, index=False)
-        subprocess.run([rscript, "-e", MICE, path, str(DRAWS), str(seed)], check=True)
-        long = pd.read_csv(path)
-    return [one.filter(regex="^x").set_axis(holey.columns, axis=1) for _, one in long.groupby(".imp")]
+        paths, script = [Path(folder, f"{seed}.csv") for seed in range(len(samples))], Path(folder, "mice.R")
+        for holey, path in zip(samples, paths, strict=True):
+            holey.rename(columns=names).to_csv(path, index=False)
+        script.write_text(MICE)
+        subprocess.run([rscript, script, folder, str(len(samples)), str(DRAWS)], check=True)
+        draws = [pd.read_csv(path).groupby(".imp") for path in paths]
+    return [[one[[*names.values()]].set_axis(list(names), axis=1) for _, one in each] for each in draws]
 
 
 def judged(tables, marked, truth):
@@ -108,14 +115,14 @@ def summary(trials):
 
 def coverage(population, marked, samples, rscript):
     truth, trials = analysis(population, marked)[0], {}
-    for seed in range(samples):
-        sample, holey = sampled(population, seed)
+    pairs = [sampled(population, seed) for seed in range(samples)]
+    peers = mice(rscript, [holey for _, holey in pairs]) if rscript else None
+    for seed, (sample, holey) in enumerate(pairs):
         imputer = nlfa.Imputer(random_state=seed).fit(holey)
         methods = {
             "no holes": [sample] * 2,
             "nlfa": imputer.draw(holey, DRAWS),
-            "nlfa, one fill": [imputer.transform(holey)] * 2,
-        } | ({"mice": mice(rscript, holey, seed)} if rscript else {})
+        } | ({"mice": peers[seed]} if peers else {})
         for name, tables in methods.items():
             trials.setdefault(name, []).append(judged(tables, marked, truth))
         so_far = (f"{name} {pd.concat(frames)['covered %'].mean():.1f}%" for name, frames in trials.items())

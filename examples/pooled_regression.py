@@ -12,9 +12,8 @@ holey = table.mask(np.random.default_rng(0).random(table.shape) < 0.3)
 draws = nlfa.Imputer(random_state=0).fit(holey).draw(holey, 20)
 fits = [linregress(draw["bmi"], draw["target"]) for draw in draws]
 
-# Rubin's rules: the variance within the draws, plus that between them.
-slopes = [fit.slope for fit in fits]
-variance = np.mean([fit.stderr**2 for fit in fits]) + (1 + 1 / len(fits)) * np.var(slopes, ddof=1)
+slopes, variances = [fit.slope for fit in fits], [fit.stderr**2 for fit in fits]
+pooled = nlfa.pool(slopes, variances, df_complete=len(table) - 2).iloc[0]
 whole = linregress(table["bmi"], table["target"])
-print(f"With holes: {np.mean(slopes):.2f} +- {np.sqrt(variance):.2f}")
+print(f"With holes: {pooled['estimate']:.2f} +- {pooled['std_error']:.2f}")
 print(f"Without:    {whole.slope:.2f} +- {whole.stderr:.2f}")

@@ -75,7 +75,7 @@ def test_the_sources_example(capsys):
 
 def test_the_regression_example():
     found = example("pooled_regression")
-    whole, doubt = found["whole"], np.sqrt(found["variance"])
+    whole, doubt = found["whole"], found["pooled"]["std_error"]
     assert doubt > whole.stderr and abs(np.mean(found["slopes"]) - whole.slope) < 2 * doubt
 
 

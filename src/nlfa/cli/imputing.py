@@ -82,8 +82,8 @@ def impute(arguments: Namespace, console: Console) -> None:
     holes = counted(filled.total(), "hole")
     if arguments.draws:
         console.say(
-            f"Filled {holes} {arguments.draws:,} times and wrote {arguments.out}, with {shown(DRAW)} from 1 to "
-            f"{arguments.draws}. Analyse each draw on its own, and combine the results with nlfa.pool."
+            f"Filled {holes} {arguments.draws:,} times and wrote {arguments.out}, numbered in {shown(DRAW)}. "
+            "Analyse each draw on its own, and combine the results with nlfa.pool."
         )
     else:
         ending = f", with {100 * level:g}% intervals." if level else "."
@@ -168,7 +168,7 @@ def _completed(
 def _drawn(
     imputer: nlfa.Imputer, features: Features, arguments: Namespace, tally: Tally, console: Console
 ) -> Iterator[Columns]:
-    """Completed tables, one after another. All rows of one share its parameters, so they are drawn at once."""
+    """Completed tables, one after another. Each is drawn whole, since its rows share their parameters."""
     table, rng = features.table, np.random.default_rng([arguments.seed, 1])
     rows = next(table.whole().batches())
     X, names = _frame(features, rows), outputs.carried_names(table.names(), [DRAW], console)

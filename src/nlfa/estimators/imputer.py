@@ -15,6 +15,7 @@ from nlfa.dynamics.answers import SeriesModel
 from nlfa.dynamics.model import DynamicModel
 from nlfa.estimators import dask, inputs
 from nlfa.estimators.base import TableEstimator
+from nlfa.estimators.threads import working
 from nlfa.imputation import filling, members
 from nlfa.messages import FitWarning, ParameterError, about_columns, listed
 from nlfa.model.engine import Engine
@@ -294,7 +295,8 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
             table, paths = self._in_time(self._series_.draws, X, n_draws, rng)
             tables = tuple(map(table.filled, self._with_zeros(self._in_holes(table, paths))))
         else:
-            worlds = self._filling_.worlds(n_draws, rng)
+            with working(self.n_jobs) as engine:
+                worlds = self._filling_.worlds(engine, n_draws, rng)
             tables = self._apply(
                 Imputer._draws, X, worlds, int(rng.integers(2**63)) if dask.is_lazy(X) else rng
             )

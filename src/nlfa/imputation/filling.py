@@ -1,13 +1,15 @@
 """A fitted imputer's answers, for tables of codes in the user's columns and units."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from nlfa.imputation import fitting, holdout, levels, members
+from nlfa.imputation import chains, fitting, holdout, levels, members
 from nlfa.imputation.predictor import PooledPrediction, Predictor
-from nlfa.inference.cells import drawn_weights
+from nlfa.inference.cells import MIXED_STARTS, CellPrediction, drawn_weights
 from nlfa.learning.optimiser import FitSettings
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
@@ -16,8 +18,15 @@ from nlfa.table.schema import Schema
 from nlfa.table.sources import Sample
 
 MOST_ROWS = 4000  # bounds the time of a fit and the size of the model
+MOST_WORLDS = 100  # that have equations, which take time to learn; further tables share them
 
-World = tuple[int, Floats]  # the member and the output weights under which one completed table is drawn
+
+class World(NamedTuple):
+    """The parameters under which one completed table is drawn."""
+
+    member: int
+    weights: Floats  # of its outputs
+    equations: list[chains.Equation]
 
 
 @dataclass(frozen=True)
@@ -83,11 +92,30 @@ class FittedImputer:
             np.clip(end, self.low, self.high, out=end)
         return np.array([np.minimum(low, fills), np.maximum(high, fills)])
 
-    def worlds(self, count: int, rng: np.random.Generator) -> list[World]:
+    def worlds(self, engine: Engine, count: int, rng: np.random.Generator) -> list[World]:
         if self.predictor is None:
-            return [(0, np.empty(0))] * count
-        chosen = rng.choice(len(self.predictor.members), count, p=self.predictor.weights)
-        return [(k, drawn_weights(self.predictor.members[k].net, rng)) for k in chosen]
+            return [World(0, np.empty(0), [])] * count
+        team, examples = self.predictor.members, self.predictor.refiner.examples
+        columns = [own for own in chains.suited(examples, self.schema.model_owners) if self._matchable(own)]
+        chosen = rng.choice(
+            len(team), min(count, MOST_WORLDS) if columns else count, p=self.predictor.weights
+        )
+        worlds = [World(k, drawn_weights(team[k].net, rng), []) for k in chosen]
+        z = np.where(examples.seen, examples.values, np.nan)
+        for k in np.unique(chosen) if columns else ():
+            parts = [
+                CellPrediction.of(engine, team[k], z[rows], MIXED_STARTS)
+                for rows in fitting.batches(*z.shape)
+            ]
+            for world in (world for world in worlds if world.member == k):
+                signal = np.vstack([chains.drawn_signal(part, world.weights, rng) for part in parts])
+                world.equations.extend(chains.learned(examples, columns, signal, rng))
+        return [worlds[k % len(worlds)] for k in range(count)]
+
+    def _matchable(self, own: np.ndarray) -> bool:
+        """Whether a donor's cell can stand in a hole. A limit cannot, nor an indicator of several levels."""
+        column = self.schema.columns[self.schema.model_owners[own][0]]
+        return not column.limits and (bool(column.ranks) or len(set(column.slots)) == len(column.levels))
 
     def draws(
         self, engine: Engine, codes: Floats, worlds: list[World], rng: np.random.Generator
@@ -95,16 +123,45 @@ class FittedImputer:
         mean, std, pooled = self.predict(engine, codes)
         schema, probabilities = self.schema, self.probabilities(mean, std)
         deviates, values = np.zeros((len(worlds), len(codes), 1)), np.array([mean] * len(worlds))
+        streams = members.streams(rng, len(worlds))
+        twins = deepcopy(streams)  # from which the chains get the same factors again
         if self.predictor and pooled:
-            deviates = np.array([pooled.deviates(*world, rng) for world in worlds])
+            pairs = zip(worlds, streams, strict=True)
+            deviates = np.array([pooled.deviates(world.member, world.weights, own) for world, own in pairs])
             fills = self.predictor.calibration.draws(pooled.holes, pooled.mean, pooled.std, deviates)
             values = self._restored(codes, fills)
         deviates = deviates[:, :, np.maximum(schema.scaling.source, 0)] * np.sign(schema.scaling.scale)
-        for table, leanings in zip(values, deviates, strict=True):
+        for table, leanings, world, twin in zip(values, deviates, worlds, twins, strict=True):
             drawn = np.clip(schema.possible(schema.numbers(table)), self.low, self.high)
             for j, chances in probabilities.items():
                 drawn[:, j] = levels.drawn(schema.columns[j], chances, leanings[:, schema.owners == j], rng)
+            if pooled and world.equations:
+                signal = chains.drawn_signal(pooled.by_member[world.member], world.weights, twin)
+                drawn = self._chained(codes, drawn, world, pooled, signal, rng)
             yield drawn
+
+    def _chained(
+        self,
+        codes: Floats,
+        drawn: Floats,
+        world: World,
+        pooled: PooledPrediction,
+        signal: Floats,
+        rng: np.random.Generator,
+    ) -> Floats:
+        """The members' drawn codes, with the columns that have an equation drawn again."""
+        schema, prediction = self.schema, pooled.by_member[world.member]
+        z = np.where(pooled.holes, schema.standardise(drawn), schema.standardise(np.asarray(codes, float)))
+        z, holes = np.where(np.isnan(z), pooled.mean, z), pooled.holes & ~prediction.blank[:, None]
+        values = schema.scaling.restore(chains.redrawn(world.equations, z, holes, signal, rng))
+        again = np.clip(schema.possible(schema.numbers(values)), self.low, self.high)
+        chained = np.flatnonzero(np.any([equation.own for equation in world.equations], axis=0))
+        changed = np.unique(schema.owners[np.isin(schema.scaling.source, chained)])
+        for j in np.intersect1d(changed, schema.categories).astype(int):
+            patterns = schema.columns[j].indicators(np.arange(len(schema.columns[j].levels), dtype=float))
+            again[:, j] = ((values[:, None, schema.owners == j] - patterns) ** 2).sum(2).argmin(1)
+        drawn[:, changed] = again[:, changed]
+        return drawn
 
 
 def learn(

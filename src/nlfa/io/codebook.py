@@ -88,7 +88,7 @@ def _interpreted(variable: Variable, asked: str | None, n_alike: int) -> tuple[V
     )
     if asked == "labels":  # the model knows whether "Don't know" is one of its levels
         return replace(variable, as_labels=True, withheld=withheld), "category"
-    as_labels = verdict == "category" and asked != "number"
+    as_labels = verdict in ("category", "shuffled rating") and asked != "number"
     return replace(
         variable, as_labels=as_labels, withheld=withheld if as_labels else withheld | apart
     ), verdict
@@ -129,10 +129,8 @@ def _about_declared(variables: Iterable[Variable]) -> list[str]:
         cells += found
         holders |= {shown(variable.name): None} if found else {}
     codes = listed([f"{code} in {counted(count, 'cell')}" for code, count in cells.most_common()])
-    warning = (
-        f"Codes that the file declares missing became holes: {codes}. They are in {listed(list(holders))}."
-    )
-    return [warning] * bool(cells)
+    names = listed(list(holders))
+    return [f"Codes that the file declares missing became holes: {codes}. They are in {names}."] * bool(cells)
 
 
 def _about_non_answers(variables: Iterable[Variable]) -> list[str]:
@@ -148,8 +146,8 @@ def _about_non_answers(variables: Iterable[Variable]) -> list[str]:
                 option = f"--missing={shlex.quote(variable.value_labels[code].strip())}"
                 group[variable.described(code), option].append(shown(variable.name))
     return [
-        f"{code} in {listed(names)} is not declared missing, but seems to be no answer. Those cells were left "
-        f"out of the fit, and are not filled. Give {option} to make them holes, or --kind COLUMN=category to "
+        f"{code} in {listed(names)} is not declared missing, but seems to be no answer. Those cells "
+        f"are neither fitted nor filled. Give {option} to make them holes, or --kind COLUMN=category to "
         "fit every label as a level."
         for (code, option), names in withheld.items()
     ] + [

@@ -85,7 +85,7 @@ def _refusing(problem: str) -> Iterator[None]:
     ) as error:
         if isinstance(error, UnicodeError) or re.search("encoding|character set", str(error)):
             raise TableError(
-                "its text is not in the encoding that was expected. Give the right one, as in --encoding cp1252."
+                "its text is not in the expected encoding. Name the right one, as in --encoding cp1252."
             ) from None
         raise TableError(f"{problem} ({error}). It may be damaged, encrypted or of another format.") from None
 
@@ -112,7 +112,7 @@ def _check_size(header: Any, size: int) -> None:
 
 
 def _check_whole(path: Path, facts: Any) -> None:
-    """pyreadstat overlooks a cut in a transport file or in Stata's labels, and reads a second table as rows."""
+    """pyreadstat overlooks some cuts, and reads a transport file's second table as more rows."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         cut = data[:11] == b"<stata_dta>" and b"</stata_dta>" not in data[-_RECORD:]
         if path.suffix.lower() == ".xpt":
@@ -133,7 +133,7 @@ def _catalogued(path: Path, facts: Any, given: dict[str, str]) -> tuple[dict[str
     for catalogue in [beside[name] for name in reversed(names) if name in beside]:
         with _refusing(f"its catalogue {shown(catalogue.name)} is not readable"):
             found = pyreadstat.read_sas7bcat(catalogue, **given)[1].value_labels  # type: ignore[arg-type]
-        formats |= {name.upper(): labels for name, labels in found.items()}
+        formats |= {name.upper().rstrip("."): labels for name, labels in found.items()}
     wanted = {
         name: re.sub(r"[\d.]*$", "", display.upper())
         for name, display in facts.original_variable_types.items()

@@ -176,8 +176,13 @@ class Batch:
         """`labels` for a model that knows these levels: a cell that spells one of them becomes that level."""
         column, cells = self._get(name)
         reader = self._table._readers[column.name]
-        coded = pc.utf8_trim_whitespace(as_text(cells)).fill_null("").dictionary_encode()
         exact = {str(level).strip(): level for level in known}
+        if (withheld := self.withheld(name)).any():  # "Don't know" may be one of the model's levels
+            words = as_text(typed(self.original(name)))
+            cells = pc.if_else(
+                withheld & mask(pc.is_in(words, pa.array(list(exact), words.type))), words, as_text(cells)
+            )
+        coded = pc.utf8_trim_whitespace(as_text(cells)).fill_null("").dictionary_encode()
         near = {level_key(text): level for text, level in reversed(exact.items())}
         found = reader.labels(coded.dictionary).to_numpy(zero_copy_only=False)
         for k, text in enumerate(coded.dictionary.to_pylist()):

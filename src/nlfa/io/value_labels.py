@@ -12,7 +12,7 @@ from nlfa.io.missing import USUAL_CODES
 from nlfa.table.words import ranks
 
 Labels = Mapping[float, str]
-Verdict = Literal["number", "category", "probably a rating"]
+Verdict = Literal["number", "category", "probably a rating", "shuffled rating"]
 
 _MOST_STEPS = 11  # of a rating: 0 to 10
 _FEWEST_ITEMS = 3  # so many variables with the same labels are the items of one questionnaire
@@ -38,8 +38,8 @@ _DEGREE = re.compile(
     r"\b(strongly|very|somewhat|slightly|fairly|quite|extremely|completely|totally|mostly|moderate(ly)?"
     r"|definitely|probably|pretty|rather|nearly|almost|hardly|neither|neutral|at all|a little|a lot|a bit"
     r"|great deal|much|some|too|less|more|never|rarely|seldom|sometimes|occasionally|often|usually|always"
-    r"|of the time|(several|every|most) days?|daily|weekly|monthly|once|twice|times|(dis)?agree|(dis)?satisfied"
-    r"|excellent|good|fair|poor|bad|better|worse|low|medium|high(?! school)|mild|severe"
+    r"|fully|of the time|(several|every|most) days?|daily|weekly|monthly|once|twice|times|(dis)?agree"
+    r"|(dis)?satisfied|excellent|good|fair|poor|bad|better|worse|low|medium|high(?! school)|mild|severe"
     r"|sehr|eher|gar nicht|überhaupt|voll|völlig|teils|ziemlich|nie|selten|manchmal|oft|immer|stimme|trifft"
     r"|muy|bastante|poco|nada|totalmente|nunca|siempre|a veces|(des)?acuerdo|muito|sempre|(con|dis)cordo"
     r"|très|plutôt|du tout|tout à fait|assez|jamais|souvent|toujours|daccord|molto|abbastanza|daccordo"
@@ -53,10 +53,10 @@ def non_answers(labels: Labels, used: Collection[float]) -> set[float]:
     """The codes whose labels say that no answer was given."""
     words = {code: _plain(code, label) for code, label in labels.items()}
     found = {code for code, text in words.items() if _WITHHELD.fullmatch(text)}
-    if sum("appl" in text for text in words.values()) > 2:  # a scale from "does not apply" to "applies fully"
+    if any("applies" in text for text in words.values()):  # a scale from "does not apply" to "applies fully"
         found = {code for code in found if not words[code].endswith("apply")}
     unsure = {code for code, text in words.items() if _UNSURE.fullmatch(text)}
-    return found | (unsure - middles(labels, {*labels, *used} - found))
+    return (found | unsure) - middles(labels, {*labels, *used} - (found - unsure))
 
 
 def middles(labels: Labels, codes: Collection[float]) -> set[float]:
@@ -99,7 +99,7 @@ def verdict(labels: Labels, used: Collection[float], measure: str, n_alike: int)
     if len(words) < 2 or named <= _FULLY_LABELLED * len(used):
         return "number"
     if order := list(ranks(texts)):
-        return "number" if order in (sorted(order), sorted(order, reverse=True)) else "category"
+        return "number" if order in (sorted(order), sorted(order, reverse=True)) else "shuffled rating"
     graded = 2 * sum(bool(_DEGREE.search(text)) for text in texts) > len(texts)
     yes_no = len(texts) == 2 and any(map(_YES.fullmatch, texts))
     anchors = len(texts) < len(labels) or (len(texts) == 2 and 2 < max(words) - min(words) < _MOST_STEPS)
