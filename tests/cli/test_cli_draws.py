@@ -16,7 +16,7 @@ READERS = {
     "csv": read,
     "tsv.gz": lambda path: read(path, sep="\t"),
     "parquet": pd.read_parquet,
-    "xlsx": lambda path: pd.read_excel(path, dtype={"id": str}),
+    "xlsx": lambda path: pd.read_excel(path, dtype={"id": str}, engine="calamine"),
     "sav": lambda path: pyreadstat.read_sav(path)[0],
     "dta": pd.read_stata,
 }

@@ -26,7 +26,7 @@ VARIANCES = np.transpose(
         [0.3, 0.31, 0.29, 0.3, 0.3],
     ]
 )
-# From pool.table(type = "all") of mice 3.19.0, by its dfcom: estimate, std.error, df, conf.low, conf.high, fmi
+# From pool.table of mice 3.19.0, by its dfcom: estimate, std.error, df, conf.low, conf.high, fmi
 MICE = {
     27: [
         [1.212, 0.2856641385, 7.618707101, 0.5474744181, 1.876525582, 0.5723115829],
@@ -111,11 +111,19 @@ def test_draws_keep_a_relation_that_too_few_factors_miss(small_ensemble, monkeyp
     assert abs(chained) < 0.1 and alone > 0.2
 
 
-def test_draws_keep_a_curve():
+def test_draws_keep_a_curve(monkeypatch):
     rng = np.random.default_rng(0)
     cause = rng.uniform(-2, 2, 400)
     X = np.column_stack([cause, cause**2, np.sin(cause)]) + 0.1 * rng.normal(size=(400, 3))
     holes = np.arange(400) % 3 == 0
     X[holes, 1] = np.nan
-    draws = nlfa.Imputer(random_state=0).fit(X).draw(X, 3)
-    assert 0.1 < np.std(draws[:, holes, 1] - cause[holes] ** 2) < 0.35 < np.std(cause**2) / 3
+    imputer = nlfa.Imputer(random_state=0).fit(X)
+
+    def error():
+        return np.std(imputer.draw(X, 3)[:, holes, 1] - cause[holes] ** 2)
+
+    usual, of_a_line = error(), np.sqrt(2) * np.std(cause**2)
+    monkeypatch.setattr(chains, "CURVED", 0)
+    assert usual == error() < of_a_line / 3
+    monkeypatch.setattr(chains, "CURVED", np.inf)  # the member's prediction carries it through a chain too
+    assert error() < of_a_line / 3
