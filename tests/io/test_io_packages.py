@@ -128,6 +128,7 @@ def listing(*labels):
         (listing("Does not apply", "Applies somewhat", "Applies fully"), range(1, 4)),
         (listing("Under 18", "18-24", "25-34", "35 or older"), range(1, 5)),
         ({97: "97 or older"}, [20, 35, 50, 71, 97]),
+        (listing("Not sure at all", "Not sure", "Somewhat sure", "Very sure"), range(1, 5)),
         ({0: "No", 1: "Yes"}, [0, 1]),
     ],
 )
@@ -144,6 +145,7 @@ def test_a_rating_stays_its_numbers(saved, labels, codes):
         listing("Male", "Female"),
         listing("Married", "Widowed", "Divorced", "Never married"),
         listing("1. Catholic", "2. Protestant", "3. Jewish"),
+        listing("Accepted", "Refused treatment", "Dropped out"),
         listing("Site 1", "Site 2", "Site 3"),
         listing("Labour", "Green", "Liberal") | {9: "Other"},
     ],
@@ -202,6 +204,11 @@ def test_an_undeclared_non_answer_is_neither_fitted_nor_overwritten(saved, tmp_p
         rewritten(table, tmp_path / "out.sav", q=fills)
         assert pyreadstat.read_sav(tmp_path / "out.sav")[0]["q"][5] == 3 and not table.warnings
     assert words(read_table(path, ReadOptions(categories=("q",))), "q")[5] == label
+
+
+def test_numeric_keeps_a_code_off_the_scale_but_not_a_refusal(saved):
+    path = saved("sav", {"q": [1.0, 3, 5, 6, 9]}, {"q": AGREE | {6: "Delighted", 9: "Refused"}})
+    assert_array_equal(numbers(read_table(path, ReadOptions(numeric=("q",))), "q"), [1, 3, 5, 6, NAN])
 
 
 def test_dont_know_in_the_middle_of_a_scale_is_a_step_and_is_told(saved):

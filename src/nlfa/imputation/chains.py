@@ -64,7 +64,7 @@ def suited(examples: Examples, groups: Indices) -> list[np.ndarray]:
     found: list[np.ndarray] = []
     for group in np.unique(groups) if len(groups) <= MOST_COLUMNS and np.ptp(groups) else ():
         own = groups == group
-        seen, holes = examples.seen[:, own].all(1), ~examples.seen[:, own].any(1)
+        seen, holes = examples.seen[:, own].all(1), np.asarray(~examples.seen[:, own].any(1))
         enough = seen.sum() >= max(ROWS_PER_WEIGHT * (len(groups) + 1), 2 * DONORS)
         if enough and holes.any() and curvature(examples, own, holes) < CURVED:
             found.append(own)

@@ -21,6 +21,11 @@ from nlfa.io.source import Kind, Source, batches_of
 from nlfa.io.variables import Variable, among, spelled
 from nlfa.wording import counted
 
+_NUMBERS = (
+    "number",
+    "measurement",
+)  # what may be asked of a variable; the second also keeps codes off its scale
+
 
 def read_package(
     path: Path, options: ReadOptions, expect: Sequence[str], as_text: Sequence[str], ignore: Sequence[str]
@@ -32,6 +37,7 @@ def read_package(
     numbers = _keys([*options.numeric, *options.ordered, *(name for name in expect if name not in as_text)])
     asked = dict.fromkeys(_keys(as_text), "labels") | dict.fromkeys(_keys(options.categories), "category")
     asked |= dict.fromkeys(numbers, "number")
+    asked |= dict.fromkeys(_keys(options.numeric), "measurement")
     alike = Counter(tuple(variable.value_labels.items()) for variable in variables)
 
     read, verdicts, columns, matched = {}, {}, [], set()
@@ -75,7 +81,7 @@ def _named_codes(variable: Variable, marker: Marker) -> set[Any]:
 def _interpreted(variable: Variable, asked: str | None, n_alike: int) -> tuple[Variable, str]:
     """The variable as it is to be read, and the verdict on its labels."""
     if variable.is_text:
-        return replace(variable, as_labels=bool(variable.value_labels) and asked != "number"), "text"
+        return replace(variable, as_labels=bool(variable.value_labels) and asked not in _NUMBERS), "text"
     labels = _labels(variable)
     if not labels:
         return variable, "number"
@@ -83,12 +89,13 @@ def _interpreted(variable: Variable, asked: str | None, n_alike: int) -> tuple[V
         return replace(variable, as_labels=True), "category"
     withheld = value_labels.non_answers(labels, variable.used)
     apart = value_labels.off_scale(*_without(withheld, labels, variable.used))
+    apart = set() if asked == "measurement" else apart
     verdict = value_labels.verdict(
         *_without(withheld | apart, labels, variable.used), variable.measure, n_alike
     )
     if asked == "labels":  # the model knows whether "Don't know" is one of its levels
         return replace(variable, as_labels=True, withheld=withheld), "category"
-    as_labels = verdict in ("category", "shuffled rating") and asked != "number"
+    as_labels = verdict in ("category", "shuffled rating") and asked not in _NUMBERS
     return replace(
         variable, as_labels=as_labels, withheld=withheld if as_labels else withheld | apart
     ), verdict
@@ -119,7 +126,7 @@ def _cells(variable: Variable, as_number: bool) -> tuple[pa.Array, Kind | None]:
 
 
 def _about_declared(variables: Iterable[Variable]) -> list[str]:
-    cells, holders = Counter[str](), {}
+    cells, holders = Counter[str](), dict[str, None]()
     for variable in variables:
         found = Counter(map(variable.described, variable.values[variable.declared(variable.values)].tolist()))
         if variable.tags is not None:
@@ -135,7 +142,8 @@ def _about_declared(variables: Iterable[Variable]) -> list[str]:
 
 def _about_non_answers(variables: Iterable[Variable]) -> list[str]:
     """One for each code and label, however many variables have it."""
-    withheld, middles = defaultdict(list), defaultdict(list)
+    withheld: dict[tuple[str, str], list[str]] = defaultdict(list)
+    middles: dict[tuple[str, str], list[str]] = defaultdict(list)
     for variable in variables:
         if variable.is_text or not variable.value_labels:
             continue

@@ -185,7 +185,8 @@ def _write_sav(path: Path, variables: list[Variable], title: str, compress: bool
 
 def _write_dta(path: Path, variables: list[Variable], title: str) -> None:
     columns: dict[str, Any] = {}
-    letters, labels = {}, {}
+    labels: dict[str, dict[Any, str]] = {}
+    letters = {}
     for v in variables:
         labels[v.name] = {c if isinstance(c, str) else int(c): text for c, text in v.value_labels.items()}
         tags = set() if v.tags is None else set(v.tags.tolist()) - {""}

@@ -132,7 +132,7 @@ def _catalogued(path: Path, facts: Any, given: dict[str, str]) -> tuple[dict[str
     formats: dict[str, Any] = {}
     for catalogue in [beside[name] for name in reversed(names) if name in beside]:
         with _refusing(f"its catalogue {shown(catalogue.name)} is not readable"):
-            found = pyreadstat.read_sas7bcat(catalogue, **given)[1].value_labels  # type: ignore[arg-type]
+            found = pyreadstat.read_sas7bcat(catalogue, encoding=given.get("encoding"))[1].value_labels
         formats |= {name.upper().rstrip("."): labels for name, labels in found.items()}
     wanted = {
         name: re.sub(r"[\d.]*$", "", display.upper())

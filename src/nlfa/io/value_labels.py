@@ -26,11 +26,13 @@ _UNSURE = re.compile(
     r"|non s[ao]|não s(ei|abe).*|vet (inte|ej|ikke)|ved ikke|nie wiem"
 )
 _WITHHELD = re.compile(
-    r"(.* )?(refus(ed|al|e|é)|declined? to \w+|prefers? not\b.*|rather not\b.*|dont know|verweigert)( .*)?"
-    r"|declined|rf|ref|na|n a|iap|niu|nap|unknown|not known|(.* )?missing( data| values?)?|blank|invalid"
+    r"(.* )?(declined? to (answer|say|state|respond)|prefers? not|rather not|dont know|verweigert)( .*)?"
+    r"|(.* )?refus(ed|al|e|é)?( (to (answer|say|respond)|or|dk|no|not|na|by|missing|unknown|question)\b.*)?"
+    r"|declined|rf|na|n a|iap|niu|nap|unknown|not known|(.* )?missing( data| values?)?|blank|invalid"
     r"|no (answer|response|reply|data|information)\b.*|non ?response|(.* )?inapplicable\b.*|inap\b.*"
     r"|not (applicable|asked|answered|ascertained|stated|reported|available|recorded|in universe)\b.*"
-    r"|(does not|doesnt) apply|((valid|legitimate|legit|logical) )?skip(ped)?\b.*|unanswered"
+    r"|(does not|doesnt) apply|((valid|legitimate|legit|logical) )?skip(ped)?( (question|item|pattern|on|by|due)\b.*)?"
+    r"|unanswered"
     r"|keine angabe|k a|fehlend|no (contesta|responde|aplica)|sans réponse|non (réponse|concerné|risponde)"
     r"|geen antwoord|niet van toepassing|não respondeu"
 )
@@ -40,6 +42,7 @@ _DEGREE = re.compile(
     r"|great deal|much|some|too|less|more|never|rarely|seldom|sometimes|occasionally|often|usually|always"
     r"|fully|of the time|(several|every|most) days?|daily|weekly|monthly|once|twice|times|(dis)?agree"
     r"|(dis)?satisfied|excellent|good|fair|poor|bad|better|worse|low|medium|high(?! school)|mild|severe"
+    r"|(dis)?approve|oppose|favou?r|undecided"
     r"|sehr|eher|gar nicht|überhaupt|voll|völlig|teils|ziemlich|nie|selten|manchmal|oft|immer|stimme|trifft"
     r"|muy|bastante|poco|nada|totalmente|nunca|siempre|a veces|(des)?acuerdo|muito|sempre|(con|dis)cordo"
     r"|très|plutôt|du tout|tout à fait|assez|jamais|souvent|toujours|daccord|molto|abbastanza|daccordo"
@@ -56,6 +59,8 @@ def non_answers(labels: Labels, used: Collection[float]) -> set[float]:
     if any("applies" in text for text in words.values()):  # a scale from "does not apply" to "applies fully"
         found = {code for code in found if not words[code].endswith("apply")}
     unsure = {code for code, text in words.items() if _UNSURE.fullmatch(text)}
+    if sum("sure" in text.split() for text in words.values()) > 2:  # a scale from "not sure" to "very sure"
+        unsure = {code for code in unsure if not words[code].endswith("sure")}
     return (found | unsure) - middles(labels, {*labels, *used} - (found - unsure))
 
 
