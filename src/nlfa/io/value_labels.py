@@ -31,8 +31,8 @@ _WITHHELD = re.compile(
     r"|declined|rf|na|n a|iap|niu|nap|unknown|not known|(.* )?missing( data| values?)?|blank|invalid"
     r"|no (answer|response|reply|data|information)\b.*|non ?response|(.* )?inapplicable\b.*|inap\b.*"
     r"|not (applicable|asked|answered|ascertained|stated|reported|available|recorded|in universe)\b.*"
-    r"|(does not|doesnt) apply|((valid|legitimate|legit|logical) )?skip(ped)?( (question|item|pattern|on|by|due)\b.*)?"
-    r"|unanswered"
+    r"|(does not|doesnt) apply|unanswered"
+    r"|((valid|legitimate|legit|logical) )?skip(ped)?( (question|item|pattern|on|by|due)\b.*)?"
     r"|keine angabe|k a|fehlend|no (contesta|responde|aplica)|sans réponse|non (réponse|concerné|risponde)"
     r"|geen antwoord|niet van toepassing|não respondeu"
 )
