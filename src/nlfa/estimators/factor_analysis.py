@@ -81,7 +81,8 @@ class NonlinearFactorAnalysis(
     """Explains a table, holes and all, by a few hidden factors that act through a small neural network.
 
     A data frame may hold categories, and text with few levels. Where an attribute has one number for each
-    column, a category's is that of the 0/1 indicator of its commonest level.
+    column, a category's is that of the 0/1 indicator of its commonest level. With `covariates`, loadings and
+    shares of variance are those of the columns once adjusted for them, and a covariate's own are NaN.
 
     Parameters
     ----------
@@ -90,6 +91,9 @@ class NonlinearFactorAnalysis(
     kinds : str or dict, default="auto"
         How each column is recorded: "gaussian", "real", "ordinal", "count" or "category". "auto" infers it,
         also for the columns that a dict leaves out. "gaussian" for all is the paper's plain model.
+    covariates : list of str or None, default=None
+        Columns of X, numeric or categorical, that are known causes. The factors are what they leave.
+        They may have holes. Without names, give their positions.
     noise : {"auto", "gaussian", "student"}, default="auto"
         With "student" each row has a noise level of its own, so noisy rows count for less.
         With "auto" the cost decides, except in the plain model.
@@ -189,6 +193,7 @@ class NonlinearFactorAnalysis(
         n_components: int | str = "auto",
         *,
         kinds: Any = "auto",
+        covariates: Any = None,
         noise: str = "auto",
         prior: str = "auto",
         rotation: str | None = None,
@@ -202,6 +207,7 @@ class NonlinearFactorAnalysis(
     ) -> None:
         self.n_components = n_components
         self.kinds = kinds
+        self.covariates = covariates
         self.noise = noise
         self.prior = prior
         self.rotation = rotation
@@ -350,12 +356,15 @@ class NonlinearFactorAnalysis(
             return Posterior(axes.outward(means), np.sqrt(cov.diagonal(0, 1, 2)), cov if covariance else None)
         return Posterior(*self._apply(NonlinearFactorAnalysis._factors, X, covariance, names=names))
 
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: Any, *, covariates: Any = None) -> Any:
         """The noise-free rows that some factors cause.
 
         Parameters
         ----------
         X : array of shape (rows, n_components_)
+        covariates : data frame, dict or None, default=None
+            Their values by name: one for all rows, or one for each. One that is left out is held at its
+            average, which takes its effect out of the rows, and comes back as NaN.
 
         Returns
         -------
@@ -379,7 +388,14 @@ class NonlinearFactorAnalysis(
             raise ValueError(
                 f"X has {factors.shape[1]} columns, but the model has {self.n_components_} factors."
             )
-        return self._decoded(self._inferred(TableModel.rows_at, factors)[0])
+        n, model = len(factors), self._result_.model
+        given = np.empty((n, 0)) if covariates is None else self._given(covariates, n)
+
+        def rows_at(engine: Engine, both: Floats) -> tuple[Floats]:
+            own, codes = np.hsplit(both, [self.n_components_])
+            return model.rows_at(own, None if covariates is None else codes)
+
+        return self._decoded(self._stacked(rows_at, np.hstack([factors, given]), chunks(model.net, n))[0])
 
     def impute(self, X: Any, return_std: bool = False) -> Any:
         """X with its holes filled: a number by its mean, and a category by its likeliest level.
@@ -417,7 +433,7 @@ class NonlinearFactorAnalysis(
             results = tuple(self._timing_.with_keys(result, X) for result in results)
         return results if return_std else results[0]
 
-    def forecast(self, past: Any, steps: int, level: float = 0.9) -> Forecast:
+    def forecast(self, past: Any, steps: int, level: float = 0.9, *, covariates: Any = None) -> Forecast:
         """The rows that follow `past`, with intervals. The model must have been fitted with `time`.
 
         Parameters
@@ -429,6 +445,9 @@ class NonlinearFactorAnalysis(
             How many rows to forecast.
         level : float, default=0.9
             The probability that a number lies between `low` and `high`.
+        covariates : data frame, dict or None, default=None
+            If the model has any, their values in the rows to come: one for all steps, or one for each.
+            One that is left out or NaN is forecast from its own past, and the intervals widen for that.
 
         Returns
         -------
@@ -460,9 +479,13 @@ class NonlinearFactorAnalysis(
         table, timeline = self._read_in_time(past)
         if len(timeline.runs) > 1:
             raise ValueError(f"past holds {len(timeline.runs):,} series. Give the rows of one at a time.")
+        if covariates is None and self._schema_.is_known.any():
+            raise ValueError("The model has covariates. Give their future values, or NaN, as `covariates`.")
+        shape = int(steps), self.n_features_in_
+        future = np.full(shape, np.nan) if covariates is None else self._given(covariates, int(steps))
         self._warn_of_wild_cells(table)
         with working(self.n_jobs) as engine:
-            found = self._series_.forecast(engine, table.codes, timeline, int(steps), float(level))
+            found = self._series_.forecast(engine, table.codes, timeline, future, float(level))
         return Forecast(*(self._timing_.ahead(table, timeline, codes) for codes in found))
 
     def score_samples(self, X: Any) -> Floats:
@@ -532,13 +555,16 @@ class NonlinearFactorAnalysis(
         """
         return self._apply(NonlinearFactorAnalysis._normal_scores, X)[0]
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
+    def sample(self, n_samples: int = 1, random_state: Any = None, *, covariates: Any = None) -> Any:
         """New rows from the model, noise included.
 
         Parameters
         ----------
         n_samples : int, default=1
         random_state : int, RandomState, Generator or None, default=None
+        covariates : data frame, dict or None, default=None
+            Their values by name: one for all rows, or one for each. Those that are left out are drawn from
+            the training rows.
 
         Returns
         -------
@@ -556,7 +582,8 @@ class NonlinearFactorAnalysis(
         check_is_fitted(self)
         inputs.require_count("n_samples", n_samples, 0)
         inputs.require_memory(8 * n_samples * self.n_features_in_, f"{n_samples:,} rows")
-        return self._decoded(self._result_.model.sample(n_samples, inputs.generator(random_state)))
+        given = None if covariates is None else self._given(covariates, n_samples)
+        return self._decoded(self._result_.model.sample(n_samples, inputs.generator(random_state), given))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The factors' names: `factor_1` and so on, or those that `name_factors` gave.
@@ -610,17 +637,18 @@ class NonlinearFactorAnalysis(
         """Sets the fitted attributes."""
         model, net, scaling = result.model, result.model.net, result.model.schema.scaling
         firsts = model.schema.firsts
-        source = scaling.source[firsts]
+        source, unknown = scaling.source[firsts], np.full(net.U, np.nan)
         noise, signal = model.variances()
         self._result_ = result
         self._schema_ = model.schema
         self.n_components_ = net.n_factors
         self.n_hidden_ = len(net.B)
         self.mean_ = scaling.centre[firsts]
-        self.scale_ = scaling.restore_std(np.ones(net.D))[firsts]
-        self.noise_std_ = scaling.restore_std(np.sqrt(noise))[firsts]
-        self.signal_share_ = np.where(source >= 0, signal[np.maximum(source, 0)], np.nan)
-        self.components_ = scaling.scale[firsts] * model.axes.loadings[:, np.maximum(source, 0)]
+        self.scale_ = scaling.restore_std(np.ones(net.D + net.U))[firsts]
+        self.noise_std_ = scaling.restore_std(np.append(np.sqrt(noise), unknown))[firsts]
+        self.signal_share_ = np.where(source >= 0, np.append(signal, unknown)[np.maximum(source, 0)], np.nan)
+        loadings = np.hstack([model.axes.loadings, np.tile(unknown, (net.n_factors, 1))])
+        self.components_ = scaling.scale[firsts] * loadings[:, np.maximum(source, 0)]
         self.explained_variance_ratio_ = model.axes.strengths * signal.mean()
         self.weak_factors_ = (self.explained_variance_ratio_ < WEAK_SHARE) | (model.doubts() > WEAK_DOUBT)
         self.history_ = {**result.history, "cost": result.in_units(result.history["cost"])}
@@ -632,10 +660,10 @@ class NonlinearFactorAnalysis(
 
     def _warnings(self) -> list[Warning]:
         result, schema, names = self._result_, self._schema_, self._names()
-        exact = (noise_variance(result.model.net) < NOISE_FREE**2) & ~schema.is_indicator
+        exact = (noise_variance(result.model.net) < NOISE_FREE**2) & ~schema.is_indicator[: schema.D]
         found = [*schema.warnings(names), *map(FitWarning, result.ceilings)]
         found += self._about_wild_cells(result.wild, len(result.wild), in_fit=True)
-        found += about_columns(noise_free=[names[j] for j in schema.model_owners[exact]])
+        found += about_columns(noise_free=[names[j] for j in schema.model_owners[: schema.D][exact]])
         if self.n_components_ == 0:
             found.append(FitWarning("No factors were found: the columns look like independent noise."))
         if self.n_components_ > result.model.net.D:

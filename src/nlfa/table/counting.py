@@ -8,6 +8,7 @@ import numpy as np
 
 from nlfa.inference.cells import BEST_START, CellPrediction
 from nlfa.inference.rows import chunks
+from nlfa.learning.embeddings import unexplained
 from nlfa.learning.optimiser import FitSettings
 from nlfa.learning.search.driver import Options
 from nlfa.model.engine import Engine
@@ -46,7 +47,7 @@ def evidence(
     if not sample.z.size:
         raise ValueError("Every column of X is constant or empty, so there is nothing to count.")
     schema, codes = sample.schema, sample.codes
-    hidden = rng.random(codes.shape) < HIDDEN_SHARE
+    hidden = (rng.random(codes.shape) < HIDDEN_SHARE) & ~schema.is_known
     held = np.flatnonzero(schema.scaling.source >= 0)
     holed = codes.copy()  # a copy loses its cell with its twin
     for j, twin in zip(schema.owners[held], schema.model_owners[schema.scaling.source[held]], strict=True):
@@ -65,12 +66,17 @@ def evidence(
 
     errors, doubts = _relative_errors(np.array(squares))
     places, most = np.array(counts) - 1, max(counts)
+    z, known = np.hsplit(sample.z, [schema.D])
+    z, owners = (
+        np.where(np.isnan(z), np.nan, unexplained(np.nan_to_num(z), known)),
+        schema.model_owners[: schema.D],
+    )
     return {
         "cost": costs,
         "held_out_error": errors,
         "held_out_std_error": doubts,
-        "eigenvalue": parallel.eigenvalues(sample.z, most)[places],
-        "parallel_eigenvalue": parallel.chance_eigenvalues(sample.z, schema.model_owners, most, rng)[places],
+        "eigenvalue": parallel.eigenvalues(z, most)[places],
+        "parallel_eigenvalue": parallel.chance_eigenvalues(z, owners, most, rng)[places],
     }
 
 
