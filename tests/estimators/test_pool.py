@@ -127,3 +127,14 @@ def test_draws_keep_a_curve(monkeypatch):
     assert usual == error() < of_a_line / 3
     monkeypatch.setattr(chains, "CURVED", np.inf)  # the member's prediction carries it through a chain too
     assert error() < of_a_line / 3
+
+
+def test_draws_follow_a_covariate_and_leave_its_holes(small_ensemble):
+    rng = np.random.default_rng(0)
+    group = rng.choice(["a", "b", "c"], 200)
+    X = pd.DataFrame(rng.normal(size=(200, 1)) + rng.normal(size=(200, 3)), columns=["x", "y", "z"])
+    X = X.assign(x=X["x"] + 5 * (group == "b"), group=group).mask(rng.random((200, 4)) < 0.2)
+    (table,) = nlfa.Imputer(covariates=["group"], random_state=0).fit(X).draw(X, 1)
+    assert table.isna().sum().tolist() == [0, 0, 0, X["group"].isna().sum()]
+    means = table[X["x"].isna()].groupby("group")["x"].mean()
+    assert means["b"] - means[["a", "c"]].mean() == pytest.approx(5, abs=1.2)
