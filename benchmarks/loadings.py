@@ -44,7 +44,7 @@ def aligned(reference, loadings):
 
 def personality(data, seeds):
     """bfi with five factors, beside psych::fa on Pearson (cor) and polychoric (poly) correlations: the least
-    congruence, factors of opposite sign, and the largest gaps. `rotation alone` turns psych's own loadings."""
+    congruence, factors of opposite sign, and the largest gaps. `rotation alone` turns psych's loadings."""
     path, rows = Path(data) / "tables" / "bfi.csv", {}
     frame, apart = pd.read_csv(path), ~np.eye(25, dtype=bool)
     for rotation in rotations.OBLIQUE:

@@ -104,7 +104,7 @@ def standard_errors(sampling: Sampling, rule: Rule, reported: Floats) -> Floats:
 def principal_rule(sampling: Sampling, powers: Floats, gains: Floats) -> Rule:
     """The eigenvectors of a matrix P of the squares of `gains * loadings` and of the bends, now diag(powers).
 
-    Chance pushes neighbouring eigenvalues apart, so a sample's axes look firmer than they are. That is undone:
+    Chance pushes neighbouring eigenvalues apart, so a sample's axes look too firm. That is undone:
 
         E[gap^2] = true gap^2 + Var(P_kk - P_ll) + 4 Var(P_kl)
     """
