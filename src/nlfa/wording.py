@@ -1,10 +1,12 @@
 """How counts, shares and columns are written, wherever people read them."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 # An imputer's error over that of the column mean. These explain 75% and 19% of a column's variance.
 HIGH_TRUST, LOW_TRUST = 0.5, 0.9
+CLEAR_GAIN = 0.02  # nats per cell; a smaller gain is like shrinking every column's noise by under 2%
 
 
 def counted(count: int, noun: str) -> str:
@@ -25,6 +27,82 @@ def column_names(model: Any, in_file: bool = False) -> list[str]:
     if hasattr(model, "feature_names_in_"):
         return list(model.feature_names_in_)
     return [f"column_{j + 1}" if in_file else f"column {j}" for j in range(model.n_features_in_)]
+
+
+def factor_names(model: Any) -> list[str]:
+    """For a picture or a sentence: a factor that has no name of its own is 'factor 1'."""
+    names = enumerate(model.get_feature_names_out(), 1)
+    return [f"factor {k}" if name == f"factor_{k}" else name for k, name in names]
+
+
+def covariate_names(model: Any) -> list[str]:
+    return [
+        name
+        for name, kind in zip(column_names(model), model.kinds_.values(), strict=True)
+        if kind == "covariate"
+    ]
+
+
+def modelled(model: Any) -> Any:
+    """For each column, whether the factors may move it: it varies, and is no covariate."""
+    return (model.scale_ > 0) & [kind != "covariate" for kind in model.kinds_.values()]
+
+
+def joined(items: Sequence[str], most: int = 8) -> str:
+    """A list within a sentence."""
+    items = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most + 1 else items
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def parallel_count(evidence: Any) -> int:
+    """The factors that parallel analysis keeps: those before the first eigenvalue that chance could give."""
+    return int((evidence["eigenvalue"] > evidence["parallel_eigenvalue"]).cumprod().sum())
+
+
+def best_counts(evidence: Any) -> dict[str, int]:
+    """The counts with the least cost and held-out error, and the smallest within a standard error of that."""
+    if "cost" not in evidence or evidence["held_out_error"].isna().all():
+        return {}
+    errors = evidence["held_out_error"]
+    near = errors - errors.min() <= evidence["held_out_std_error"].fillna(0)
+    found = {
+        "cost": evidence["cost"].idxmin(),
+        "held_out_error": errors.idxmin(),
+        "within_error": near.idxmax(),
+    }
+    return {name: int(count) for name, count in found.items()}
+
+
+def count_verdict(model: Any, evidence: Any) -> str:
+    """Which factors matter, and what a second opinion says if `evidence` is not None."""
+    found, major, sentences = model.n_components_, int(model.major_factors_.sum()), []
+    if model.n_components != "auto":
+        sentences.append("The number of factors was set, not learned.")
+    if found and major == found:
+        subject = {1: "The factor is", 2: "Both factors are"}.get(found, f"All {found} factors are")
+        sentences.append(f"{subject} major.")
+    elif found:
+        split = f"Of the {found} factors, {major or 'none'} {'is' if major <= 1 else 'are'} major"
+        split += f" and {found - major} minor" * bool(major)
+        sentences.append(f"{split if found > 1 else 'The factor is minor'}: a minor one explains little.")
+    if evidence is not None:
+        kept = parallel_count(evidence)
+        amount = "at least " * (kept == len(evidence)) + str(kept or "none")
+        also = "also " * (kept in (found, major))
+        sentences.append(f"Parallel analysis, the usual second opinion, {also}suggests {amount}.")
+    return " ".join(sentences)
+
+
+def nonlinear_gain(model: Any) -> float:
+    return max(model.linear_cost_ - model.cost_, 0) if model.n_hidden_ else 0
+
+
+def nonlinearity(model: Any) -> str:
+    if not nonlinear_gain(model):
+        return "Nonlinearity did not help: straight lines describe this table as well as curves do."
+    if nonlinear_gain(model) <= CLEAR_GAIN * modelled(model).sum():
+        return "Nonlinearity helped only a little: curves describe this table slightly better than straight lines."
+    return "Nonlinearity helped: curves describe this table clearly better than straight lines do."
 
 
 def trust(error: float, baseline: float) -> str:

@@ -15,13 +15,14 @@ from nlfa.cli.console import CommandError, Console, some
 from nlfa.cli.features import Features, levels_of
 from nlfa.cli.outputs import Columns
 from nlfa.io import limits
+from nlfa.io.names import name_key
 from nlfa.io.table import Batch, Table
 from nlfa.io.writing import output_format, text_lines
 from nlfa.wording import column_names, counted
 
 # What a saved estimator of each kind can do.
 _USES = {
-    "NonlinearFactorAnalysis": ("transform", "denoise", "score", "sample", "forecast"),
+    "NonlinearFactorAnalysis": ("transform", "denoise", "score", "sample", "forecast", "report"),
     "Imputer": (),
     "Monitor": ("score", "monitor"),
 }
@@ -40,8 +41,9 @@ def transform(arguments: Namespace, console: Console) -> None:
 
 def factor_columns(model: Any, X: Any) -> Columns:
     posterior, names = model.posterior(X), model.get_feature_names_out()
-    means = dict(zip(names, posterior.mean.T, strict=True))
-    return means | {f"{name}_std": std for name, std in zip(names, posterior.std.T, strict=True)}
+    means, taken = dict(zip(names, posterior.mean.T, strict=True)), set(map(name_key, names))
+    doubts = [outputs.unused(f"{name}_std", "_new", taken) for name in names]  # a factor may have such a name
+    return means | dict(zip(doubts, posterior.std.T, strict=True))
 
 
 def denoise(arguments: Namespace, console: Console) -> None:
@@ -101,7 +103,7 @@ def sample(arguments: Namespace, console: Console) -> None:
 
 def loaded(arguments: Namespace) -> Any:
     command = arguments.run[1]
-    if arguments.out is not None and command != "monitor":
+    if arguments.out is not None and command not in ("monitor", "report"):
         outputs.check_table_output(arguments)
     if given := [name for name in ("time", "series", "kind", "exclude") if getattr(arguments, name, None)]:
         raise CommandError(f"--{given[0]} is for learning, and a saved model remembers its own.")

@@ -10,6 +10,7 @@ from nlfa import __version__
 from nlfa.cli.console import plain
 
 _TABLE = "a table: CSV, TSV, gzip, Parquet, Excel, SPSS, Stata or SAS"
+_COLOR = "groups to colour on the report's map and to compare on each factor"
 _KINDS = ("auto", "gaussian", "real", "ordinal", "count", "category")
 
 
@@ -34,18 +35,29 @@ def parser() -> argparse.ArgumentParser:
         sub.set_defaults(run=(module, name))
         return sub
 
-    fit = command("fit", "fitting", "find a table's factors; write a model, the factors and a report")
+    fit = command("fit", "fitting", "find a table's factors; write a model, scores, loadings and a report")
     fit.add_argument("file", type=Path, metavar="FILE", help=_TABLE)
     fit.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
-    fit.add_argument("--color", metavar="COLUMN", help="colours the report's map, and stays out of the fit")
+    fit.add_argument("--color", metavar="COLUMN", help=f"{_COLOR}; it stays out of the fit")
     _model_options(fit)
+    _reporting_options(fit)
     _learning_options(fit)
+
+    report = command("report", "fitting", "write fit's files anew from a saved model, with names or groups")
+    report.add_argument("file", type=Path, metavar="FILE", help="the table that the model was fitted to")
+    _model(report)
+    report.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder for the results")
+    report.add_argument("--color", metavar="COLUMN", help=_COLOR)
+    _reporting_options(report)
+    _jobs(report)
+    _reading_options(report)
 
     demo = command("demo", "demo", "run fit on made-up river samples, whose hidden causes are known")
     demo.add_argument(
         "--out", type=Path, default=Path("nlfa-demo"), metavar="DIR", help="default: %(default)s"
     )
     _model_options(demo)
+    _reporting_options(demo)
     _seed(demo)
     _jobs(demo)
 
@@ -69,6 +81,9 @@ def parser() -> argparse.ArgumentParser:
 
     info = command("info", "describing", "describe a saved model")
     info.add_argument("model", type=Path, metavar="MODEL", help="a .nlfa file")
+    info.add_argument(
+        "--loadings", action="store_true", help="print a factor model's tables for a paper instead"
+    )
 
     impute = command("impute", "imputing", "fill a table's holes, and say how far to trust each column")
     impute.add_argument("file", type=Path, metavar="FILE", help=_TABLE)
@@ -153,8 +168,22 @@ def _model_options(sub: argparse.ArgumentParser) -> None:
         help="with 'student', noisy rows count for less (default: auto)",
     )  # fmt: skip
     sub.add_argument(
-        "--rotation", choices=("varimax",), help="turn the factors so that each moves few columns"
-    )
+        "--rotation", choices=("varimax", "oblimin", "promax"),
+        help="turn the factors so that each moves few columns; oblimin and promax let them correlate",
+    )  # fmt: skip
+
+
+def _reporting_options(sub: argparse.ArgumentParser) -> None:
+    add = sub.add_argument_group(
+        "reporting the factors",
+        "A FACTOR is given by its number, its name, or a column that loads most on it.",
+    ).add_argument
+    add("--name", type=_name, action="append", default=[], metavar="FACTOR=NAME", help="may be repeated")
+    add("--flip", action="append", default=[], metavar="FACTOR", help="reverse its sign; may be repeated")
+    add(
+        "--evidence", action="store_true",
+        help="also fit each number of factors, for its cost and its error on hidden cells; this is slow",
+    )  # fmt: skip
 
 
 def _learning_options(sub: argparse.ArgumentParser) -> None:
@@ -227,6 +256,13 @@ def _kind(text: str) -> tuple[str, str]:
     if kind not in _KINDS:
         raise argparse.ArgumentTypeError(f"{text!r} is not [COLUMN=]KIND; the kinds are {', '.join(_KINDS)}")
     return column, kind
+
+
+def _name(text: str) -> tuple[str, str]:
+    factor, _, name = text.rpartition("=")
+    if not factor.strip() or not name.strip():
+        raise argparse.ArgumentTypeError(f"{text!r} is not FACTOR=NAME, as in 1=anxiety")
+    return factor, name.strip()
 
 
 def _bound(text: str) -> tuple[str, float]:

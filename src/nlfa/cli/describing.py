@@ -6,11 +6,26 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import nlfa
-from nlfa.cli.console import Console, aligned, figure, some
+from nlfa.cli.console import CommandError, Console, aligned, figure, some
 from nlfa.cli.features import levels_of
-from nlfa.wording import column_names, counted, cycles_found, percent, trust
+from nlfa.cli.loadings import loaded_levels
+from nlfa.wording import (
+    best_counts,
+    column_names,
+    count_verdict,
+    counted,
+    covariate_names,
+    cycles_found,
+    joined,
+    modelled,
+    nonlinearity,
+    parallel_count,
+    percent,
+    trust,
+)
 
 _LEADING = 3  # columns named beside each factor
 MOST_LINES = 30  # of a table in a summary
@@ -19,6 +34,13 @@ MOST_LINES = 30  # of a table in a summary
 def info(arguments: Namespace, console: Console) -> None:
     model = nlfa.load(arguments.model)
     names, kind = column_names(model, in_file=True), type(model).__name__
+    if arguments.loadings:
+        if kind != "NonlinearFactorAnalysis":
+            raise CommandError(
+                f"{arguments.model} is a saved {kind}, but --loadings needs a model from 'nlfa fit'."
+            )
+        console.say(*model.summary().split("\n"))
+        return
     console.say(f"{arguments.model}: {kind}, fitted on {counted(len(names), 'column')}.")
     if kind == "NonlinearFactorAnalysis":
         console.say(f"Prior: {model.prior}. Noise: {model.noise}. Rotation: {model.rotation or 'none'}.")
@@ -40,31 +62,60 @@ def info(arguments: Namespace, console: Console) -> None:
 
 def factor_lines(model: Any) -> list[str]:
     lines = [] if model.converged_ else ["The fit was cut short."]
+    if known := covariate_names(model):
+        lines.append(f"Allowed for {joined(known)}; the factors are what is left.")
     if not model.n_components_:
         return [*lines, "Found no factors: the columns look like independent noise."]
-    shares, names = model.explained_variance_ratio_, column_names(model, in_file=True)
-    for name, levels in levels_of(model).items():
-        if model.kinds_[name] != "ordinal":  # its loading is that of its commonest level
-            names[names.index(name)] += f"={levels[0]}"
+    shares, factors, levels = (
+        model.explained_variance_ratio_,
+        model.get_feature_names_out(),
+        loaded_levels(model),
+    )
+    names = [
+        f"{name}={levels[name]}" if name in levels else name for name in column_names(model, in_file=True)
+    ]
     found = "Found" if model.n_components == "auto" else "Fitted"
     lines.append(
         f"{found} {counted(len(shares), 'factor')}, explaining {percent(shares.sum())} of the variance."
     )
-    loadings = model.components_ / np.where(model.scale_ > 0, model.scale_, np.inf)
-    rows = []
-    for k, effects in enumerate(np.nan_to_num(loadings)):
+    rows, reliabilities = [], model.reliability_.to_numpy()
+    sizes = np.where(model.weak_factors_, "weak", np.where(model.major_factors_, "major", "minor"))
+    for k, effects in enumerate(np.nan_to_num(model.loadings_.to_numpy().T)):
         leading = [j for j in np.argsort(-np.abs(effects))[:_LEADING] if effects[j]]
-        share = percent(shares[k]) + (" (weak)" if model.weak_factors_[k] else "")
-        rows.append(
-            (f"factor_{k + 1}", share, ", ".join("+-"[int(effects[j] < 0)] + names[j] for j in leading))
-        )
-    lines += aligned(("factor", "explains", "moves most"), rows)
+        moved = ", ".join("+-"[int(effects[j] < 0)] + names[j] for j in leading)
+        rows.append((factors[k], f"{percent(shares[k])} ({sizes[k]})", f"{reliabilities[k]:.2f}", moved))
+    lines += aligned(("factor", "explains", "reliability", "moves most"), rows)
     if model.weak_factors_.any():
         lines.append("A weak factor explains very little, or is poorly known for a typical row.")
-    gain = model.linear_cost_ - model.cost_
-    if model.n_hidden_ and gain > 0:
-        return [*lines, f"The nonlinear model beats the linear one by {figure(gain)} nats per row."]
-    return [*lines, "Nonlinearity did not help, so the model is linear."]
+    correlations = np.triu(model.factor_correlation_.to_numpy(), 1)
+    if correlations.any():
+        j, k = np.unravel_index(np.abs(correlations).argmax(), correlations.shape)
+        lines.append(
+            f"The factors correlate, most of all {factors[j]} with {factors[k]} ({correlations[j, k]:.2f})."
+        )
+    return [*lines, nonlinearity(model)]
+
+
+def count_lines(model: Any, evidence: pd.DataFrame) -> list[str]:
+    """Which factors matter and, if each count was tried, what came of that."""
+    if not (best := best_counts(evidence)):
+        return [count_verdict(model, evidence)]
+    header = "factors", "cost", "error on hidden cells", "eigenvalue", "by chance"
+    rows = [
+        (
+            str(count), f"{row['cost']:.3f}" + " (least)" * (count == best["cost"]),
+            f"{row['held_out_error']:.4f}" + " (least)" * (count == best["held_out_error"]),
+            figure(row["eigenvalue"]), figure(row["parallel_eigenvalue"]),
+        )
+        for count, row in evidence.dropna(subset="cost").iterrows()
+    ]  # fmt: skip
+    return [count_verdict(model, evidence), *aligned(header, rows)]
+
+
+def count_facts(evidence: pd.DataFrame) -> dict[str, Any]:
+    """For summary.json."""
+    best = {name: count for name, count in best_counts(evidence).items() if name in evidence}
+    return {"n_factors_by": {"parallel_analysis": parallel_count(evidence), **best}}
 
 
 def factor_facts(model: Any) -> dict[str, Any]:
@@ -72,14 +123,17 @@ def factor_facts(model: Any) -> dict[str, Any]:
     names, factors = column_names(model, in_file=True), model.get_feature_names_out().tolist()
 
     def by_column(values: np.ndarray) -> dict[str, float]:
-        return {
-            name: float(v) for name, v, scale in zip(names, values, model.scale_, strict=True) if scale > 0
-        }
+        return {name: float(v) for name, v, own in zip(names, values, modelled(model), strict=True) if own}
 
     return {
         "n_factors": int(model.n_components_),
         "explained_variance_ratio": dict(zip(factors, model.explained_variance_ratio_.tolist(), strict=True)),
         "weak_factors": [name for name, weak in zip(factors, model.weak_factors_, strict=True) if weak],
+        "major_factors": [name for name, major in zip(factors, model.major_factors_, strict=True) if major],
+        "rotation": model.rotation,
+        "reliability": model.reliability_.to_dict(),
+        "factor_correlation": model.factor_correlation_.to_dict(),
+        "residual_rms": None if math.isnan(model.residual_rms_) else model.residual_rms_,
         "noise_std": by_column(model.noise_std_),
         "signal_share": by_column(model.signal_share_),
         "n_hidden": int(model.n_hidden_),
@@ -97,9 +151,9 @@ def time_facts(model: Any) -> dict[str, Any]:
 
 def error_lines(imputer: Any, holes: Mapping[str, int] | None = None) -> list[str]:
     """Each column's error on held-out cells. Given the columns' `holes`, those with most come first."""
-    names, rows = column_names(imputer, in_file=True), []
+    names, rows, known = column_names(imputer, in_file=True), [], covariate_names(imputer)
     for name, error, baseline in zip(names, imputer.error_, imputer.baseline_error_, strict=True):
-        if name in (imputer.time, imputer.series):
+        if name in (imputer.time, imputer.series, *known):
             continue
         if name in imputer.categories_:
             errors = ["-" if math.isnan(share) else f"{share:.0%} wrong" for share in (error, baseline)]

@@ -75,14 +75,14 @@ def _with_limits(values: np.ndarray, sides: np.ndarray) -> pd.Series:
     return pd.Series(cells, dtype=object)
 
 
-def levels_of(model: Any) -> dict[str, list[Any]]:
+def levels_of(model: Any, words_only: bool = True) -> dict[str, list[Any]]:
     """The levels of a model's columns of words, the commonest first."""
     if not hasattr(model, "feature_names_in_"):
         return {}
     blank = pd.DataFrame(np.nan, [0], model.feature_names_in_)
     row = pd.DataFrame(model.expected(blank)).select_dtypes("category")
     found = {name: row[name].cat.categories.tolist() for name in row}
-    return {name: levels for name, levels in found.items() if any(map(_is_word, levels))}
+    return {name: levels for name, levels in found.items() if not words_only or any(map(_is_word, levels))}
 
 
 def _is_word(level: Any) -> bool:

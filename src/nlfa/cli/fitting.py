@@ -1,4 +1,4 @@
-"""`nlfa fit`."""
+"""`nlfa fit`, and `nlfa report`, which writes the same files from a saved model."""
 
 import shutil
 from argparse import Namespace
@@ -9,15 +9,26 @@ import numpy as np
 import pandas as pd
 
 import nlfa
-from nlfa.cli import outputs, tables
-from nlfa.cli.applying import factor_columns
-from nlfa.cli.console import CommandError, Console
-from nlfa.cli.describing import factor_facts, factor_lines, time_facts, time_lines
-from nlfa.cli.features import asked_kinds, choose, column_lines, naming_options, used_kinds
+from nlfa.cli import naming, outputs, tables
+from nlfa.cli.applying import factor_columns, loaded, opened
+from nlfa.cli.console import CommandError, Console, plain
+from nlfa.cli.describing import count_facts, count_lines, factor_facts, factor_lines, time_facts, time_lines
+from nlfa.cli.features import Features, asked_kinds, choose, column_lines, naming_options, used_kinds
+from nlfa.cli.loadings import evidence_columns, loading_columns
 from nlfa.io.table import Table
 from nlfa.io.writing import write_table
+from nlfa.wording import covariate_names
 
-FILES = ("model.nlfa", "factors.csv", "summary.json", "report.html")
+FILES = (
+    "model.nlfa",
+    "factors.csv",
+    "loadings.csv",
+    "evidence.csv",
+    "summary.txt",
+    "summary.json",
+    "report.html",
+)
+GROUPS = "colours the report"  # why the column of --color is set aside
 
 
 def fit(arguments: Namespace, console: Console) -> None:
@@ -26,6 +37,24 @@ def fit(arguments: Namespace, console: Console) -> None:
     ignored = [name for name in arguments.exclude if name != arguments.color]
     table = tables.read(arguments.file, arguments, console, ignore=ignored)
     fit_and_publish(model, table, arguments, console, {})
+
+
+def report(arguments: Namespace, console: Console) -> None:
+    outputs.check_outputs(arguments, [arguments.out / name for name in FILES])
+    model = loaded(arguments)
+    naming.name_factors(model, arguments)
+    console.warn(*model.notes_)
+    features = opened(model, arguments.file, arguments, console)
+    table, used = features.table, set(features.table.match(features.names))
+    aside = {
+        column.name: column.reason or "not in the model"
+        for column in table.columns
+        if column.name not in used
+    }
+    if arguments.color is not None and (name := table.column(arguments.color).name) in aside:
+        aside[name] = GROUPS
+    arguments.seed = model.random_state if isinstance(model.random_state, int) else None
+    _publish(model, features, features.frame(), aside, arguments, console, {})
 
 
 def unfitted(arguments: Namespace) -> nlfa.NonlinearFactorAnalysis:
@@ -51,20 +80,37 @@ def fit_and_publish(
 ) -> pd.DataFrame:
     """Returns the rows that were fitted. `copies` are further files for the folder of results."""
     features, aside = choose(table, arguments, console)
-    table, names, X = features.table, features.names, features.frame()
-    with naming_options(), console.placing(table.where):
+    naming.check_names(arguments, features.names)
+    X = features.frame()
+    with naming_options(), console.placing(features.table.where):
         model.set_params(kinds=asked_kinds(features, arguments), **features.timing).fit(X)
+    naming.name_factors(model, arguments)
+    _publish(model, features, X, aside, arguments, console, copies)
+    return X
+
+
+def _publish(
+    model: Any, features: Features, X: pd.DataFrame, aside: dict[str, str], arguments: Namespace, console: Console,
+    copies: dict[str, Path],
+) -> None:  # fmt: skip
+    table, names = features.table, features.names
+    evidence = _evidence(model.set_params(verbose=1), X, arguments)
     model.set_params(verbose=0)
     for name, scale in zip(names, model.scale_, strict=True):
-        if not scale > 0:  # the model also sets aside a column that varies by rounding alone
-            aside[name] = "constant" if scale == 0 else "empty"
+        if not scale > 0 and name not in covariate_names(model):
+            aside[name] = "constant" if scale == 0 else "empty"  # also one that varies by rounding alone
 
     with outputs.publishing(arguments.out, [*FILES, *copies]) as paths:
         factors = outputs.beside_labels(
-            table, names, lambda batch: factor_columns(model, features.frame(batch)), console
+            table, table.match(names), lambda batch: factor_columns(model, features.frame(batch)), console
         )
         console.warn(*write_table(paths["factors.csv"], factors))
-        paths["report.html"].write_text(_report(model, table, X, arguments, console), "utf-8", "replace")
+        console.warn(*write_table(paths["loadings.csv"], [loading_columns(model)]))
+        write_table(paths["evidence.csv"], [evidence_columns(evidence)])
+        text = "".join(f"{plain(line)}\n" for line in model.summary().split("\n"))
+        paths["summary.txt"].write_text(text, "utf-8", "replace")
+        page = _page(model, table, X, aside, evidence, arguments, console)
+        paths["report.html"].write_text(page, "utf-8", "replace")
         summary = {
             "file": arguments.file.name,
             "n_rows": table.n_rows,
@@ -72,18 +118,29 @@ def fit_and_publish(
             "kinds": used_kinds(model, aside),
             "columns_set_aside": aside,
             **factor_facts(model),
+            **count_facts(evidence),
             **time_facts(model),
         }
         outputs.write_summary(paths["summary.json"], summary, arguments, console)
         model.set_params(n_jobs=None).save(paths["model.nlfa"])  # threads are for whoever loads it to choose
         for name, source in copies.items():
             shutil.copyfile(source, paths[name])
-    console.say(*column_lines(table, model, aside), *factor_lines(model), *time_lines(model))
-    console.say(f"Wrote {', '.join(paths)} in {arguments.out}.")
-    return X
+    console.say(*column_lines(table, model, aside), *factor_lines(model), *count_lines(model, evidence))
+    console.say(*time_lines(model), f"Wrote {', '.join(paths)} in {arguments.out}.")
 
 
-def _report(model: Any, table: Table, X: pd.DataFrame, arguments: Namespace, console: Console) -> str:
+def _evidence(model: Any, X: pd.DataFrame, arguments: Namespace) -> pd.DataFrame:
+    """Parallel analysis and, with --evidence, the cost and the error of the counts that were tried."""
+    evidence = model.parallel_analysis(X)
+    if not arguments.evidence:
+        return evidence
+    return evidence.join(model.count_evidence(X).drop(columns=evidence.columns), how="outer")
+
+
+def _page(
+    model: Any, table: Table, X: pd.DataFrame, aside: dict[str, str], evidence: pd.DataFrame, arguments: Namespace,
+    console: Console,
+) -> str:  # fmt: skip
     from nlfa.report.page import render
 
     def colours(rows: np.ndarray) -> pd.Series:
@@ -100,4 +157,6 @@ def _report(model: Any, table: Table, X: pd.DataFrame, arguments: Namespace, con
         color=None if arguments.color is None else colours,
         row_names=lambda rows: tables.row_names(table, table.take(rows)),
         notes=console.warnings,
+        set_aside=aside,
+        evidence=evidence,
     )

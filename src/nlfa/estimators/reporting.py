@@ -297,6 +297,33 @@ class ReportingEstimator(TableEstimator):
             found = counting.evidence(context, self._parts(X), model, recipe, tried, show)
         return pd.DataFrame(found, pd.Index(tried, name="factors"))
 
+    def parallel_analysis(self, X: Any) -> pd.DataFrame:
+        """The eigenvalues of `count_evidence` alone, which take no fit and so are quick.
+
+        Parameters
+        ----------
+        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+
+        Returns
+        -------
+        evidence : DataFrame
+            `eigenvalue` and `parallel_eigenvalue`, indexed by the number of factors, up to 100.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> model = nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X)
+        >>> model.parallel_analysis(X).query("eigenvalue > parallel_eigenvalue").index.tolist()
+        [1]
+        """
+        check_is_fitted(self)
+        seed = int(inputs.generator(self.random_state).integers(2**63))
+        recipe = Recipe(Options(), self._asked_kinds(), None, seed)
+        with working(self.n_jobs) as engine:
+            found = pd.DataFrame(counting.eigenvalues(engine, self._parts(X), self._result_.model, recipe))
+        return found.set_axis(pd.RangeIndex(1, len(found) + 1, name="factors"))
+
     def _parts(self, X: Any) -> Parts:
         """Further rows, wherever they lie, with the columns of the fit."""
         columns = self._schema_.columns

@@ -1,12 +1,14 @@
 """The report's pictures. Each function draws on the axes `ax`, or on a new figure, and returns the axes."""
 
 from nlfa.plot._columns import curves, loadings, signal
+from nlfa.plot._count import count_evidence
 from nlfa.plot._fit import cost, strengths
+from nlfa.plot._groups import groups
 from nlfa.plot._map import factor_map
 from nlfa.plot._rows import control_chart, unusual_rows
 from nlfa.plot._time import episode, factors_over_time, forecast, gaps
 
 __all__ = [
-    "control_chart", "cost", "curves", "episode", "factor_map", "factors_over_time", "forecast", "gaps",
-    "loadings", "signal", "strengths", "unusual_rows",
+    "control_chart", "cost", "count_evidence", "curves", "episode", "factor_map", "factors_over_time",
+    "forecast", "gaps", "groups", "loadings", "signal", "strengths", "unusual_rows",
 ]  # fmt: skip

@@ -11,8 +11,8 @@ from matplotlib.ticker import PercentFormatter
 from sklearn.utils.validation import check_is_fitted
 
 from nlfa.plot._levels import means_at, pictured_names
-from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, PALE, label, prepared, without_factors
-from nlfa.wording import column_names
+from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, PALE, factor_ticks, label, prepared, without_factors
+from nlfa.wording import column_names, modelled
 
 MOST_COLUMNS = 30  # more names than this cannot be read on one page
 MOST_NUMBERS, LEAST_NUMBERED = 48, 0.2  # which loadings are also printed
@@ -22,10 +22,8 @@ CURVE_CELLS = 1 << 22  # the most that are computed at once, which limits the dr
 
 
 def standard_loadings(model: Any) -> np.ndarray:
-    """(factors, columns), in standard deviations of the column. Zero for a constant or empty column."""
-    return np.divide(
-        model.components_, model.scale_, np.zeros_like(model.components_), where=model.scale_ > 0
-    )
+    """(factors, columns), in standard deviations of the column. Zero where a column is not modelled."""
+    return np.divide(model.components_, model.scale_, np.zeros_like(model.components_), where=modelled(model))
 
 
 def shown_columns(model: Any, columns: Sequence[str | int] | None = None) -> np.ndarray:
@@ -38,7 +36,7 @@ def shown_columns(model: Any, columns: Sequence[str | int] | None = None) -> np.
         if isinstance(columns, str) or not len(columns) or any(column not in known for column in columns):
             raise ValueError(f"columns must list names or positions of the model's columns; got {columns!r}.")
         return np.array([known[column] for column in columns])
-    varied = np.flatnonzero(model.scale_ > 0)
+    varied = np.flatnonzero(modelled(model))
     sizes = np.abs(standard_loadings(model))[:, varied]
     turns = np.argsort(-sizes, axis=1, kind="stable")[:, :MOST_COLUMNS].T.ravel()
     picked = np.array(list(dict.fromkeys(turns))[:MOST_COLUMNS])
@@ -186,6 +184,7 @@ def _response(model: Any, factor: int, shown: np.ndarray) -> np.ndarray:
     """(shown columns, points): the partial dependence on one factor, standardised."""
     pairs = np.clip(CURVE_CELLS // (2 * len(CURVE_POINTS) * model.n_features_in_), 1, CURVE_DRAWS // 2)
     others = np.random.default_rng(0).normal(size=(pairs, model.n_components_))
+    others = others @ np.linalg.cholesky(model.factor_correlation_.to_numpy()).T
     factors = np.tile(np.vstack([others, -others]), (len(CURVE_POINTS), 1))
     factors[:, factor] = np.repeat(CURVE_POINTS, 2 * pairs)
     rows = means_at(model, factors)[:, shown] - model.mean_[shown]
@@ -195,8 +194,7 @@ def _response(model: Any, factor: int, shown: np.ndarray) -> np.ndarray:
 
 def _grid(ax: Axes, model: Any, names: list[str], key: str) -> Axes:
     count, weak = model.n_components_, model.weak_factors_
-    ticks = range(0, count, -(-count // 24))
-    ax.set_xticks(ticks, [f"{k + 1}{'*' * int(weak[k])}" for k in ticks])
+    factor_ticks(ax, model, range(0, count, -(-count // 24)), ["*" * int(each) for each in weak])
     ax.set_yticks(range(len(names)), map(label, names), **AS_TEXT)
     key += "; * weak" * bool(weak.any())
     ax.set(xlim=(-0.5, count - 0.5), ylim=(len(names) - 0.5, -0.5), xlabel=f"factor ({key})")

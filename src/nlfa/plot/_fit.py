@@ -7,15 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.plot._style import BLUE, GREY, INK, legend, prepared, without_factors
+from nlfa.plot._style import BLUE, GREY, INK, factor_ticks, legend, prepared, without_factors
 from nlfa.wording import percent
 
 PHASES = {1: ("1 linear", "#dd8a1e"), 2: ("2 both layers", "#2f9e77"), 3: ("3 nonlinear", BLUE)}
+MINOR = "#95b5d8"
 MOST_NUMBERED_BARS = 10
 
 
 def strengths(model: Any, ax: Axes | None = None) -> Axes:
-    """A bar for each factor's share of the variance. Weak factors are grey and hatched.
+    """A bar for each factor's share of the variance. Minor factors are pale, and weak ones grey and hatched.
 
     Parameters
     ----------
@@ -43,18 +44,21 @@ def strengths(model: Any, ax: Axes | None = None) -> Axes:
     if model.n_components_ == 0:
         return without_factors(ax)
     shares, weak = model.explained_variance_ratio_, model.weak_factors_
-    numbers = np.arange(1, len(shares) + 1)
-    bars = ax.bar(numbers, shares, 0.72, color=np.where(weak, GREY, BLUE), edgecolor="white", linewidth=0)
+    minor = ~model.major_factors_ & ~weak
+    colours = np.where(weak, GREY, np.where(minor, MINOR, BLUE))
+    bars = ax.bar(range(len(shares)), shares, 0.72, color=colours, edgecolor="white", linewidth=0)
     for k in np.flatnonzero(weak):
         bars[k].set_hatch("///")
-    if weak.any():
-        legend(ax, [bars[weak.argmax()]], ["weak"], loc="upper right")
+    if keys := {
+        name: bars[which.argmax()] for name, which in (("minor", minor), ("weak", weak)) if which.any()
+    }:
+        legend(ax, keys.values(), list(keys), loc="upper right")
     if len(shares) <= MOST_NUMBERED_BARS:
         ax.bar_label(bars, [percent(share) for share in shares], padding=2, fontsize="small")
-    ax.set_xticks(numbers[:: -(-len(shares) // MOST_NUMBERED_BARS)])
+    factor_ticks(ax, model, range(0, len(shares), -(-len(shares) // MOST_NUMBERED_BARS)))
     ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
-    ax.set(xlabel="factor", ylabel="share of the variance", xlim=(0.3, max(len(shares), 3) + 0.7))
+    ax.set(xlabel="factor", ylabel="share of the variance", xlim=(-0.7, max(len(shares), 3) - 0.3))
     ax.margins(y=0.1)
     return ax
 

@@ -16,7 +16,10 @@ from nlfa.plot._surprise import as_table, take
 
 MOST_POINTS, MOST_ERROR_BARS = 3000, 40  # more would only hide each other
 SHADED_RANGE = 0.01, 0.99  # quantiles, so that one wild value does not take all the shades
-COLOURS = [BLUE, "#e8831d", "#2f9e5b", "#d13b3b", "#8a5cc2", "#17b0c4", "#8c564b", "#e377c2", "#b5b520"]
+COLOURS = [
+    BLUE, "#e8831d", "#2f9e5b", "#d13b3b", "#8a5cc2", "#17b0c4", "#8c564b", "#e377c2", "#b5b520", "#1a202c",
+]  # fmt: skip
+MISSING = "#d5dbe3"
 
 
 def factor_map(
@@ -67,9 +70,9 @@ def factor_map(
     return draw_map(model, X, rows, None if color is None else pd.Series(color).iloc[rows], factors, ax)
 
 
-def mapped_rows(n_rows: int) -> np.ndarray:
+def mapped_rows(n_rows: int, most: int = MOST_POINTS) -> np.ndarray:
     """In random order, so that no group is painted over the others and the first rows are a fair sample."""
-    return np.random.default_rng(0).choice(n_rows, min(n_rows, MOST_POINTS), replace=False)
+    return np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False)
 
 
 def draw_map(
@@ -82,7 +85,8 @@ def draw_map(
     if model.n_components_ == 1:
         points = np.column_stack([mean[:, 0], rows])
         ax.hlines(rows[few], (mean - std)[few, 0], (mean + std)[few, 0], INK, linewidth=0.8, zorder=3)
-        ax.set(xlabel=factor_name(model, 0), ylabel="position in the table")
+        ax.set_xlabel(factor_name(model, 0), **AS_TEXT)
+        ax.set_ylabel("position in the table")
     else:
         pair = list(factors)
         points = mean[:, pair]
@@ -95,7 +99,8 @@ def draw_map(
                 facecolors="none", edgecolors=INK, linewidths=0.6, alpha=0.75, zorder=3,
             ), autolim=False,
         )  # fmt: skip
-        ax.set(xlabel=factor_name(model, pair[0]), ylabel=factor_name(model, pair[1]))
+        ax.set_xlabel(factor_name(model, pair[0]), **AS_TEXT)
+        ax.set_ylabel(factor_name(model, pair[1]), **AS_TEXT)
     dots = {"s": np.clip(9000 / len(rows), 5, 26), "linewidths": 0, "alpha": 0.75}
     if color is None:
         ax.scatter(*points.T, color=BLUE, **dots)
@@ -105,9 +110,20 @@ def draw_map(
     return ax
 
 
-def _coloured(ax: Axes, points: np.ndarray, values: pd.Series, dots: dict[str, Any]) -> None:
+def is_amount(values: pd.Series) -> bool:
+    """Whether they are numbers or dates, and too many to give each a colour."""
     ordered = is_datetime64_any_dtype(values) or is_any_real_numeric_dtype(values)
-    draw = _shaded if ordered and values.nunique() > len(COLOURS) else _grouped
+    return ordered and values.nunique() > len(COLOURS)
+
+
+def level_name(level: Any) -> str:
+    if isinstance(level, pd.Timestamp):
+        return f"{level:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+    return f"{level:.12g}" if isinstance(level, float) else str(level)
+
+
+def _coloured(ax: Axes, points: np.ndarray, values: pd.Series, dots: dict[str, Any]) -> None:
+    draw = _shaded if is_amount(values) else _grouped
     draw(ax, points, values, "" if values.name is None else label(values.name), dots)
 
 
@@ -132,11 +148,11 @@ def _grouped(ax: Axes, points: np.ndarray, values: pd.Series, title: str, dots: 
     codes, levels = pd.factorize(values, sort=True)
     common = np.sort(np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[: len(COLOURS)])
     groups = [
-        (codes == code, colour, label(f"{level:.12g}" if isinstance(level, float) else level))
+        (codes == code, colour, label(level_name(level)))
         for code, level, colour in zip(common, levels[common], COLOURS, strict=False)
     ]
     groups.append(((codes >= 0) & ~np.isin(codes, common), GREY, f"{len(levels) - len(common):,} others"))
-    groups.append((codes < 0, "#d5dbe3", "(missing)"))
+    groups.append((codes < 0, MISSING, "(missing)"))
     groups = [group for group in groups if group[0].any()]
     handles = []
     for rows, colour, _ in groups:

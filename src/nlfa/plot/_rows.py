@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from sklearn.utils.validation import check_is_fitted
 
+from nlfa.plot import _rarity
 from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, RED, label, prepared, time_axis
 from nlfa.plot._surprise import as_table, most_unusual
 from nlfa.wording import counted
@@ -19,8 +20,10 @@ USUAL_SURPRISE = 5  # the axis is linear up to here
 
 
 def unusual_rows(model: Any, X: Any, ax: Axes | None = None) -> Axes:
-    """Each row's surprise, in standard deviations, with the ten most unusual rows in red.
+    """Each row's surprise, in standard deviations, beside the limit that chance seldom passes.
 
+    The scale is measured on X's own rows, so about one ordinary row in 740 passes 3 even where the model's
+    `surprise` has heavier tails. In 19 of 20 clean tables no row passes the limit; those that do are red.
     Every row is scored. In a long table each dot is the most unusual of some neighbouring rows.
 
     Parameters
@@ -49,19 +52,24 @@ def unusual_rows(model: Any, X: Any, ax: Axes | None = None) -> Axes:
     """
     check_is_fitted(model)
     X = as_table(X)
-    scores = model.surprise(X)
+    scores = _rarity.surprises(model, X)
     worst = most_unusual(scores)
     return surprise_chart(scores, worst, X.index[worst] if isinstance(X, pd.DataFrame) else worst, ax)
 
 
 def surprise_chart(scores: np.ndarray, worst: np.ndarray, names: Iterable[Any], ax: Axes | None) -> Axes:
-    """`worst` are the positions of the rows to mark, and `names` their names."""
+    """`worst` are the positions of the most unusual rows, and `names` their names."""
     ax, shown = prepared(ax, "left", "bottom"), _peaks(scores)
     ax.plot(shown, scores[shown], ".", color=GREY, markersize=4, markeredgewidth=0)
-    ax.plot(worst, scores[worst], "o", color=RED, markersize=4.5, markeredgewidth=0)
+    limit = _rarity.limit(scores)
+    beyond = shown[scores[shown] > limit]
+    beyond = beyond[np.argsort(-scores[beyond], kind="stable")]
+    ax.plot(beyond, scores[beyond], "o", color=RED, markersize=4.5, markeredgewidth=0)
+    ax.axhline(limit, color=INK, linewidth=0.8, linestyle="--")
     named: list[int] = []
     for row, name in zip(worst[:NAMED_ROWS], names, strict=False):
-        if all(abs(row - other) > 0.25 * len(scores) for other in named):  # else the names would overlap
+        apart = all(abs(row - other) > 0.25 * len(scores) for other in named)  # else the names would overlap
+        if apart and scores[row] > limit:
             named.append(row)
             side = ("left", "center", "right")[np.digitize(row / len(scores), [0.1, 0.9])]
             ax.annotate(

@@ -1,14 +1,17 @@
 """What the plots share: colours, bare axes, and labels that stay text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+from nlfa.wording import factor_names
+
 BLUE, RED, GREY, PALE, INK = "#2b6cb0", "#c53030", "#a0aec0", "#e2e8f0", "#2d3748"
 LONGEST_LABEL = 26  # characters; a longer name would squeeze its plot
+SLANT = 50  # degrees, of the factors' names along an axis
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # for whatever a user wrote
 
 
@@ -44,7 +47,19 @@ def label(name: object) -> str:
 
 
 def factor_name(model: Any, factor: int) -> str:
-    return f"factor {factor + 1}" + (" (weak)" if model.weak_factors_[factor] else "")
+    return label(factor_names(model)[factor]) + (" (weak)" if model.weak_factors_[factor] else "")
+
+
+def factor_ticks(ax: Axes, model: Any, factors: Sequence[int], marks: Sequence[str] = ()) -> None:
+    """Labels the horizontal axis, on which the first factor stands at 0: by numbers, or by slanted names."""
+    names = [
+        name.removeprefix("factor ") if name == f"factor {k + 1}" else name
+        for k, name in enumerate(factor_names(model))
+    ]
+    numbered = names == [str(k + 1) for k in range(len(names))]
+    slant = {} if numbered else {"rotation": SLANT, "ha": "right", "rotation_mode": "anchor"}
+    texts = [label(names[k]) + (marks[k] if marks else "") for k in factors]
+    ax.set_xticks(factors, texts, **slant, **AS_TEXT)
 
 
 def legend(ax: Axes, handles: Iterable[Artist], names: list[str], **options: Any) -> None:

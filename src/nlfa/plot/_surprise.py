@@ -34,9 +34,9 @@ def take(X: Any, rows: Any) -> Any:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
 
-def most_unusual(scores: np.ndarray) -> np.ndarray:
+def most_unusual(scores: np.ndarray, count: int = MARKED_ROWS) -> np.ndarray:
     """The positions of the highest scores, highest first."""
-    count = min(MARKED_ROWS, np.isfinite(scores).sum())
+    count = min(count, np.isfinite(scores).sum())
     worst = np.sort(np.argpartition(-scores, max(count - 1, 0))[:count])
     return worst[np.argsort(-scores[worst], kind="stable")]
 

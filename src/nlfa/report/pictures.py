@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterator
@@ -15,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from nlfa.messages import WildCellWarning
-from nlfa.plot._style import INK
+from nlfa.plot._style import INK, SLANT
 
 FONT_SIZE = 9
 LETTER = 0.62 * FONT_SIZE / 72  # inches; a generous mean width
@@ -59,13 +60,16 @@ def picture(draw: Callable[[Axes], object], width: float, height: float) -> Pict
     if (legend := ax.get_legend()) and legend.get_bbox_to_anchor().x0 >= ax.bbox.x1:
         texts: list[Text] = [legend.get_title(), *legend.get_texts()]
         right = 0.45 + max(_inches(text.get_text()) for text in texts)
+    slanted = [_inches(tick.get_text()) for tick in ax.get_xticklabels() if tick.get_rotation()]
+    drop = max(slanted, default=0) * math.sin(math.radians(SLANT))
+    left, bottom = max(left, max(slanted, default=0) * math.cos(math.radians(SLANT))), bottom + drop
     overhang = (_inches(ax.get_xlabel()) - width) / 2
     left, right = max(left, overhang), max(right, overhang)
     size = left + width + right, bottom + height + top
     figure.set_size_inches(size)
     ax.set_position((left / size[0], bottom / size[1], width / size[0], height / size[1]))
     # Fixed positions spare Matplotlib from measuring every tick label again.
-    ax.xaxis.set_label_coords(0.5, -0.29 / height)
+    ax.xaxis.set_label_coords(0.5, -(0.29 + drop) / height)
     ax.yaxis.set_label_coords((0.2 - left) / width, 0.5)
     ax.set_title("", y=1)
     image = io.BytesIO()

@@ -11,7 +11,7 @@ from nlfa import plot
 from nlfa.plot import _time
 from nlfa.report.pictures import page_style, picture
 from nlfa.report.templates import rendered
-from nlfa.wording import cycles_found, rows_from_one, trust
+from nlfa.wording import covariate_names, cycles_found, rows_from_one, trust
 
 MOST_PICTURES, MOST_LISTED = 12, 200  # more would make the page slow to write and to open
 SIZE = 6.8, 1.7  # inches
@@ -31,7 +31,7 @@ def filling_page(
         {"name": name, "filled": filled.get(name, 0), "errors": own, "trust": trust(*own)}
         | {"levels": name in imputer.categories_}
         for name, *own in errors
-        if name not in (imputer.time, imputer.series)
+        if name not in (imputer.time, imputer.series, *covariate_names(imputer))
     ]
     columns.sort(key=lambda column: -column["filled"])
     pictured, pictures = [each["name"] for each in columns if each["filled"] and not each["levels"]], {}

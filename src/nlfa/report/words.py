@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nlfa.wording import counted, percent
+from nlfa.wording import counted, covariate_names, factor_names, joined, nonlinear_gain, percent
 
-CLEAR_GAIN = 0.02  # nats per cell; a smaller gain is like shrinking every column's noise by under 2%
+BENT = 0.2  # a line that misses this share of a column's curve is a poor account of it
+LONGEST_NAME = 80  # characters of a level or a row's name, of which a page holds thousands
 
 
 def number(value: Any, unit: float = np.nan) -> str:
@@ -23,31 +24,59 @@ def number(value: Any, unit: float = np.nan) -> str:
     return f"{rounded:,.15g}" if 1e-4 <= abs(rounded) < 1e15 else f"{rounded:.{digits}g}"
 
 
+def decimals(value: float, digits: int = 2) -> str:
+    """As a paper prints a loading or a correlation."""
+    return (
+        "" if np.isnan(value) else f"{round(value, digits) + 0.0:.{digits}f}".replace("-", "\N{MINUS SIGN}")
+    )
+
+
+def clipped(name: Any) -> str:
+    """A long name loses its middle, since a row's ends with its place in the file."""
+    text, tail = str(name), LONGEST_NAME // 4
+    return text if len(text) <= LONGEST_NAME else f"{text[: LONGEST_NAME - tail - 1]}…{text[-tail:]}"
+
+
 def findings(model: Any) -> list[str]:
     """The first is the headline."""
-    count, weak = model.n_components_, int(model.weak_factors_.sum())
+    count, weak, known = model.n_components_, int(model.weak_factors_.sum()), covariate_names(model)
+    adjusted = [f"What {joined(known)} can explain was allowed for: the factors are what is left."] * bool(
+        known
+    )
     if count == 0:
-        return ["No hidden factors were found.", "As far as these rows show, the columns vary independently."]
-    shares = model.explained_variance_ratio_
+        apart = f", apart from the effect of {joined(known)}" * bool(known)
+        return [
+            "No hidden factors were found.",
+            f"As far as these rows show, the columns vary independently{apart}.",
+        ]
+    shares, names = model.explained_variance_ratio_, factor_names(model)
     verb = "explains" if count == 1 else "explain"
     sentences = [f"{counted(count, 'hidden factor')} {verb} {percent(shares.sum())} of the variance."]
-    sentences.append("The rest is noise that the columns do not share.")
+    sentences.append("A factor is something that was not measured, but moves several columns together.")
+    sentences += adjusted or ["The rest is noise that the columns do not share."]
     if count > 1:
-        first, second = map(percent, shares[:2])
-        sentences.append(f"The strongest factor accounts for {first} and the next for {second}.")
+        first, second = (
+            ("" if names[k] == f"factor {k + 1}" else f", {names[k]},", percent(shares[k])) for k in (0, 1)
+        )
+        sentences.append(
+            "The strongest factor{} accounts for {} and the next{} for {}.".format(*first, *second)
+        )
     if weak:
         sentences.append(f"Read little into the {counted(weak, 'factor')} marked as weak.")
-    if model.n_components != "auto":
-        sentences.append("The number of factors was set, not learned.")
     return sentences
 
 
-def nonlinearity(model: Any) -> str:
-    gain = model.linear_cost_ - model.cost_
-    if model.n_hidden_ == 0 or gain <= 0:
-        return "Nonlinearity did not help: no curved model beat the linear one, so this model is linear."
-    clear = gain > CLEAR_GAIN * np.isfinite(model.signal_share_).sum()
+def technical(model: Any) -> str:
+    """The same for a reader who knows the model."""
+    if not nonlinear_gain(model):
+        return f"No network beat the linear model, which costs {model.cost_:.4g} nats per row."
     return (
-        f"Nonlinearity helped{'' if clear else ' only a little'}: this model costs {gain:.3g} nats per row "
-        f"less than the linear one, even after paying for its {counted(model.n_hidden_, 'hidden unit')}."
+        f"This model costs {nonlinear_gain(model):.3g} nats per row less than the linear one, even after paying for "
+        f"its {counted(model.n_hidden_, 'hidden unit')}."
     )
+
+
+def unusual(count: int) -> str:
+    if not count:
+        return "No row stands out from the rest."
+    return f"{counted(count, 'row')} {'stands' if count == 1 else 'stand'} out from the rest, and may need checking."

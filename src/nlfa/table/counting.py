@@ -19,6 +19,7 @@ from nlfa.table.training import Recipe, settling_rows, train
 
 HIDDEN_SHARE = 0.1  # of the cells; more would change which count is best
 BEYOND = 3  # counts past the model's own, to show where the curves turn
+MOST_EIGENVALUES = 100  # well past the most factors that a model can have
 MOST_COUNTS = 12  # each is a whole fit
 
 
@@ -71,6 +72,21 @@ def evidence(
         "held_out_std_error": doubts,
         "eigenvalue": parallel.eigenvalues(sample.z, most)[places],
         "parallel_eigenvalue": parallel.chance_eigenvalues(sample.z, schema.model_owners, most, rng)[places],
+    }
+
+
+def eigenvalues(engine: Engine, table: Parts, model: TableModel, recipe: Recipe) -> dict[str, Floats]:
+    """Parallel analysis alone, which needs no fit: the largest eigenvalues, and those that chance gives."""
+    rng = np.random.default_rng([recipe.seed, 1])
+    sample = Sample.of(
+        engine, table, recipe.kinds, random_rows(table.n_rows, settling_rows(model.net.D), rng)
+    )
+    if not sample.z.size:
+        raise ValueError("Every column of X is constant or empty, so there is nothing to count.")
+    most = min(*sample.z.shape, MOST_EIGENVALUES)
+    return {
+        "eigenvalue": parallel.eigenvalues(sample.z, most),
+        "parallel_eigenvalue": parallel.chance_eigenvalues(sample.z, sample.schema.model_owners, most, rng),
     }
 
 

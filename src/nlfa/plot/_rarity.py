@@ -1,0 +1,76 @@
+"""Measures each row's surprise against the other rows of its table.
+
+A model's own surprise is standard normal only if the model holds. Real rows differ in how noisy they are, as
+careful and careless respondents do, so far more of them pass any limit than it says. Here the worst quarter
+of the rows is taken as a mixture:
+
+    ordinary rows    a squared distance over n cells is scale * n * F(n, dof), as for a multivariate t
+    abnormal rows    a small share, whose log distance is spread evenly
+
+A row's chance is that of an ordinary row, averaged over the posterior of `dof` and of the share. So a few
+abnormal rows do not hide each other by widening the tail, and a short table promises only what it can show.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.special import logsumexp, ndtri, ndtri_exp
+
+from nlfa.monitoring.tail import Tail
+from nlfa.wording import modelled
+
+FALSE_LISTING = 0.05  # the share of clean tables in which some row may pass the limit
+FEWEST_ROWS = 20  # fewer say nothing of their tail, and keep the model's own scale
+TAIL_SHARE = 0.25  # of the rows; those that fit well say little about those that fit badly
+DOFS = np.geomspace(2, 2000, 31)  # equally likely
+ABNORMAL_SHARES = np.array([0, 0.001, 0.004, 0.016, 0.064])  # equally likely
+ABNORMAL_SPAN = (
+    5.0  # of the log of a squared distance, beyond the tail's start; a farther row counts as there
+)
+RATIOS = np.geomspace(1e-4, 1e40, 4000)  # squared distances for each cell, between which we interpolate
+BINS = 1000  # of the tail, so that a long table costs no more than a short one
+
+
+def limit(scores: np.ndarray) -> float:
+    """The surprise that no row passes in 19 of 20 clean tables with so many scores."""
+    return float(-ndtri(FALSE_LISTING / max(np.isfinite(scores).sum(), 1)))
+
+
+def surprises(model: Any, X: Any) -> np.ndarray:
+    """`model.surprise(X)` on the scale of X's own rows."""
+    some = pd.DataFrame(X).iloc[:: max(len(X) // 1000, 1)]
+    cells = min(some.notna().sum(axis=1).median(), np.count_nonzero(modelled(model)))
+    return calibrated(model.surprise(X), max(cells, 1))
+
+
+def calibrated(scores: np.ndarray, cells: float) -> np.ndarray:
+    """Scores in the same order, whose upper tail is standard normal. A typical row shows so many `cells`."""
+    known = scores[np.isfinite(scores)]
+    if len(known) < FEWEST_ROWS:
+        return scores
+    counts, start = np.full(len(RATIOS), float(cells)), np.quantile(known, 1 - TAIL_SHARE)
+    nominal = -ndtri_exp(np.minimum(Tail.gaussian().scores(cells * RATIOS, counts), -1e-300))
+    logs = np.log(RATIOS)
+    first = np.interp(start, nominal, logs)
+    excess = np.interp(known[known > start], nominal, logs) - first
+    scales = np.exp(first) / stats.f.isf(TAIL_SHARE, cells, DOFS)
+    tails = [replace(Tail.gaussian(), scale=scale, dof=dof) for scale, dof in zip(scales, DOFS, strict=True)]
+    chances = np.array([tail.scores(cells * RATIOS, counts) for tail in tails])
+    weights = _log_posterior(excess, cells, np.exp(first) / scales)
+    measured = -ndtri_exp(np.minimum(logsumexp(chances + weights[:, None], axis=0), -1e-9))
+    below = scores - start - ndtri(TAIL_SHARE)
+    return np.where(scores > start, np.interp(scores, nominal, measured), below)
+
+
+def _log_posterior(excess: np.ndarray, cells: float, starts: np.ndarray) -> np.ndarray:
+    """Of each of `DOFS`, whose F is at `starts` where the tail begins. `excess` is the log distance beyond."""
+    steps, rows = np.unique((np.minimum(excess / ABNORMAL_SPAN, 1) * BINS).round(), return_counts=True)
+    ratios = starts[:, None] * np.exp(steps * ABNORMAL_SPAN / BINS)
+    ordinary = ratios * stats.f.pdf(ratios, cells, DOFS[:, None]) / TAIL_SHARE
+    shares = ABNORMAL_SHARES[:, None, None] / TAIL_SHARE
+    with np.errstate(divide="ignore"):
+        joint = np.log((1 - shares) * ordinary + shares / ABNORMAL_SPAN) @ rows
+    return logsumexp(joint, axis=0) - logsumexp(joint)
