@@ -6,6 +6,7 @@ from typing import Any
 
 # An imputer's error over that of the column mean. These explain 75% and 19% of a column's variance.
 HIGH_TRUST, LOW_TRUST = 0.5, 0.9
+CLOSE_CALL = 1.05  # times the eigenvalue of chance; another sample of rows could well fall below that
 CLEAR_GAIN = 0.02  # nats per cell; a smaller gain is like shrinking every column's noise by under 2%
 
 
@@ -88,8 +89,12 @@ def count_verdict(model: Any, evidence: Any) -> str:
     if evidence is not None:
         kept = parallel_count(evidence)
         amount = "at least " * (kept == len(evidence)) + str(kept or "none")
+        last = evidence.iloc[kept - 1]
+        close = ", but only just" * bool(
+            kept and last["eigenvalue"] < CLOSE_CALL * last["parallel_eigenvalue"]
+        )
         also = "also " * (kept in (found, major))
-        sentences.append(f"Parallel analysis, the usual second opinion, {also}suggests {amount}.")
+        sentences.append(f"Parallel analysis, the usual second opinion, {also}suggests {amount}{close}.")
     return " ".join(sentences)
 
 
@@ -99,9 +104,9 @@ def nonlinear_gain(model: Any) -> float:
 
 def nonlinearity(model: Any) -> str:
     if not nonlinear_gain(model):
-        return "Nonlinearity did not help: straight lines describe this table as well as curves do."
+        return "Nonlinearity did not help: the factors act along straight lines."
     if nonlinear_gain(model) <= CLEAR_GAIN * modelled(model).sum():
-        return "Nonlinearity helped only a little: curves describe this table slightly better than straight lines."
+        return "Nonlinearity helped only a little: a straight-line model does almost as well."
     return "Nonlinearity helped: curves describe this table clearly better than straight lines do."
 
 

@@ -1,3 +1,4 @@
+import copy
 import io
 
 import matplotlib
@@ -10,14 +11,14 @@ from hypothesis import strategies as st
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import EllipseCollection, LineCollection, PathCollection
 from matplotlib.figure import Figure
-from pictured import BROKEN_ROW, EMPTY_ROW, HOSTILE, KINDS, WILD_ROW, fitted
+from pictured import BROKEN_ROW, EMPTY_ROW, HOSTILE, KINDS, WILD_ROW, fitted, named
 from scipy import stats
 from sklearn.exceptions import NotFittedError
 
 import nlfa
 from benchmarks import problems
 from nlfa import plot
-from nlfa.plot import _style, _surprise
+from nlfa.plot import _groups, _style, _surprise
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph", "ignore:Wild cells")
 
@@ -209,3 +210,71 @@ def test_a_polars_frame_with_words_is_mapped():
     model, table = fitted("mixed")
     ax = nlfa.plot.factor_map(model, pl.from_pandas(table.assign(lead=table["lead"].astype(str))))
     assert len(ax.collections[-1].get_offsets()) == len(table)
+
+
+def test_names_and_signs_follow_into_every_plot():
+    model, table = named()
+    names = model.get_feature_names_out().tolist()
+    for function in plot.strengths, plot.loadings, plot.curves:
+        ax = function(model, ax=axes())
+        ax.figure.draw_without_rendering()
+        assert texts(ax.get_xticklabels()) == names
+    flipped = copy.deepcopy(model).name_factors({}, flip=[1])
+    before, after = (plot.factor_map(each, table, ax=axes()) for each in (model, flipped))
+    after.figure.draw_without_rendering()
+    assert [after.get_xlabel(), after.get_ylabel()] == names[:2]
+    np.testing.assert_allclose(
+        collection(after, PathCollection).get_offsets() * [1, -1],
+        collection(before, PathCollection).get_offsets(),
+    )
+
+
+def test_the_groups_plot_shows_each_groups_means():
+    model, table = named()
+    labels = pd.Series(np.resize(HOSTILE[:2], len(table)))
+    ax = plot.groups(model, table, labels, axes())
+    ax.figure.draw_without_rendering()
+    means = pd.DataFrame(model.transform(table)).groupby(labels).mean()
+    np.testing.assert_allclose([line.get_xdata() for line in ax.lines[:2]], means)
+    assert texts(ax.get_legend().get_texts()) == means.index.tolist()
+    with pytest.raises(ValueError, match="color must"):
+        plot.groups(model, table, [1], axes())
+
+
+@pytest.mark.parametrize(
+    ("values", "names"),
+    [
+        ([np.inf, np.nan, *range(15)], ["0 to 2", "3 to 5", "6 to 8", "9 to 11", "12 to 14", "(missing)"]),
+        (pd.array([None, *[0] * 88, *range(1, 13)], "Int64"), ["0", "1 to 12", "(missing)"]),
+        (
+            pd.date_range("2020", periods=15, tz="UTC")[:11].repeat([99, *[1] * 10]),
+            ["2020-01-01", "2020-01-02 to 2020-01-11"],
+        ),
+        (pd.Categorical(["low", "high"], ["low", "mid", "high"]), ["low", "high"]),
+        ([*"abcdefghij" * 2, "k", "l"], [*"abcdefghij", "2 others"]),
+        ([np.nan] * 3, ["(missing)"]),
+    ],
+)
+def test_any_values_become_groups(values, names):
+    groups = _groups.Groups.of(pd.Series(values))
+    assert groups.names == names and set(groups.codes) == set(range(len(groups.colours)))
+
+
+def test_equal_groups_seldom_differ_clearly_even_with_unequal_sizes_and_spreads():
+    rng, groups = np.random.default_rng(0), _groups.Groups.of(pd.Series([0] * 15 + [1] * 200 + [2] * 60))
+    spreads = np.array([3, 1, 1])[groups.codes, None]
+    false = [
+        _groups.Comparison.of(spreads * rng.normal(size=(275, 4)), groups).clear.any() for _ in range(400)
+    ]
+    assert 0.02 < np.mean(false) < 0.08
+
+
+def test_the_evidence_for_the_count_is_drawn():
+    evidence = pd.DataFrame(
+        {"eigenvalue": [3, 1, 0.5], "parallel_eigenvalue": [1.2, 1.1, 1], "cost": [9, 7, np.nan]}, [1, 2, 3]
+    )
+    own, chance = plot.count_evidence(evidence, ax=axes()).lines
+    assert own.get_ydata().tolist() == [3, 1, 0.5] and chance.get_ydata().tolist() == [1.2, 1.1, 1]
+    assert plot.count_evidence(evidence, "cost", axes()).lines[1].get_xydata().tolist() == [[2, 7]]
+    with pytest.raises(ValueError, match="measure must be one of eigenvalue, cost"):
+        plot.count_evidence(evidence, "held_out_error", axes())

@@ -1,5 +1,6 @@
 import base64
 import functools
+import json
 import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -10,10 +11,13 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pictured import BROKEN_ROW, HOSTILE, KINDS, WILD_ROW, fitted
+from pictured import BROKEN_ROW, HOSTILE, KINDS, WILD_ROW, fitted, named
+from scipy import stats
 
+import nlfa
 from nlfa.report import words
 from nlfa.report.page import render
+from nlfa.report.templates import script
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -24,6 +28,7 @@ class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.html, self.text, self.tags, self.rows, self.pictures = html, "", set(), [], []
+        self.scripts = re.findall(r"<script[^>]*>(.*?)</script>", html, re.DOTALL)
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):
@@ -44,6 +49,12 @@ class Page(HTMLParser):
     def handle_data(self, data):
         self.text += data
 
+    def section(self, name):
+        return Page(re.search(f'<section id="{name}">(.*?)</section>', self.html, re.DOTALL)[1])
+
+    def table(self, section):
+        return [row for row in self.section(section).rows if row]
+
     def labels(self):
         return {text.text for picture in self.pictures for text in picture.iter(f"{SVG}text")}
 
@@ -61,7 +72,10 @@ def page(kind):
 def test_the_page_is_self_contained_and_users_text_stays_text(kind):
     report = page(kind)
     assert len(report.pictures) == (3 if kind == "none" else 7) == report.html.count("<img")
-    assert not report.tags & {"script", "link", "b", "i", "u"}
+    assert not report.tags & {"link", "b", "i", "u"}
+    *data, code = report.scripts  # the page's own, which alone its policy lets run
+    assert code == script()["script"] and f"script-src '{script()['script_hash']}'" in report.html
+    assert len(data) == (kind != "none") and not set("<>&") & set("".join(data))
     assert not re.search(r"url\(|@import|https?:", report.html)
     assert not any(picture.findall(f".//{SVG}script") for picture in report.pictures)
     assert "<script>.csv" in report.text and report.text.count("<i>Take care") == 1
@@ -85,11 +99,12 @@ def test_the_page_opens_with_the_findings():
 
 
 def test_unusual_rows_are_listed_with_the_cell_to_blame():
-    wild, broken = page("curved").rows[-10:-8]
+    wild, broken = page("curved").table("unusual")[:2]
     assert (wild[0], wild[2], wild[3]) == (f"<u>{WILD_ROW}", "f", "1,000,000,000,000")
     assert (broken[0], broken[2]) == (f"<u>{BROKEN_ROW}", "g")
     assert float(broken[3]) - float(broken[4]) == pytest.approx(2, abs=0.4)
-    for row in page("none").rows[-10:]:
+    assert len(page("none").table("unusual")) == 10
+    for row in page("none").table("unusual"):
         distance = float(row[5].split()[0])
         assert distance == 3 or ("no cell stands out" in row[2]) == (distance < 3)
     assert "no cell stands out" in page("none").text
@@ -99,16 +114,21 @@ def test_a_long_table_is_all_searched_but_few_rows_are_named_or_drawn():
     model, table = fitted("one")
     rows = pd.DataFrame(model.sample(100_000, 0), columns=table.columns)
     rows.iloc[87_654, 1] += 30
-    asked = []
+    asked, coloured = [], []
 
     def names(positions):
         assert (np.diff(positions) > 0).all()
         asked.extend(positions)
         return [f"line {row + 2}" for row in positions]
 
-    report = Page(render(model, rows, title="long", row_names=names, color=names))
-    assert report.rows[-10][0] == "line 87656" and "Every row was searched" in report.text
-    assert len(asked) == 3010 and len(report.html) < 1.5e6
+    def colours(positions):
+        coloured.extend(positions)
+        return [f"{row} " * 200 for row in positions]
+
+    report = Page(render(model, rows, title="long", row_names=names, color=colours))
+    assert report.table("unusual")[0][0] == "line 87656" and "1 row stands out" in report.text
+    assert "Every row was searched" in report.text
+    assert len(asked) <= 3010 and len(coloured) == 50_000 and len(report.html) < 1.5e6
 
 
 def test_a_sample_says_so_and_the_users_style_neither_matters_nor_changes():
@@ -122,7 +142,7 @@ def test_a_sample_says_so_and_the_users_style_neither_matters_nor_changes():
 
 def test_empty_rows_and_a_wrong_length():
     model, table = fitted("none")
-    assert Page(render(model, table[:3] * np.nan, title="t")).rows[-1] == []
+    assert Page(render(model, table[:3] * np.nan, title="t")).table("unusual") == []
     with pytest.raises(ValueError, match="row_names must"):
         render(model, table, title="t", row_names=["a"])
 
@@ -142,3 +162,97 @@ def test_ratings_and_censored_cells_are_shown_in_the_tables_words():
     page = render(model, table, title="Visits")
     assert '>Never</td><td class="number">Always<' in page and ">&lt;0.5</td>" in page
     assert re.search(r">often</td><td>ordinal</td>\s*<td[^>]*><bdi>Sometimes<", page)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_technical_words_wait_for_the_last_section(kind):
+    plain, technical = page(kind).html.split('<section id="technical">')
+    assert not re.search(r"\bnats?\b|hidden unit|sweep|\bcosts?\b", Page(plain).text)
+    assert "nats per row" in technical and "<section" not in technical
+
+
+def test_holes_kinds_and_columns_set_aside_are_told():
+    model, table = fitted("curved")
+    holes = table.iloc[:, :8].isna()
+    share, rows = holes.mean().mean(), holes.any(axis=1).sum()
+    report = Page(render(model, table, title="t", set_aside={"id": "row ID", "<b>": "text"}))
+    text = report.section("contents").text
+    assert f"{holes.sum().sum()} cells are missing ({share:.1%}), in {rows} rows" in text
+    assert (
+        "1 row shows nothing" in text
+        and "1 cell lay too far out" in text
+        and "300 rows, 8 columns" in report.text
+    )
+    assert f"are {holes.sum().idxmax()} ({holes.mean().max():.1%} missing)" in text
+    assert report.table("contents")[1:] == [
+        ["Names the rows", "1", "id"], ["Text", "1", "<b>"], ["The same in every row", "1", "constant"],
+        ["Empty", "1", "empty"],
+    ]  # fmt: skip
+    kinds = {row[0][:6]: row[2] for row in page("mixed").table("contents")}
+    assert kinds == {"Measur": "cause, size, lead", "Counts": "visits", "Rating": "often", "Catego": "group"}
+    assert "No cell is missing" in page("mixed").text and "No column was set aside" in page("mixed").text
+
+
+def numbers(cells):
+    return [float(x) for x in re.findall(r"-?[\d.]+", " ".join(cells).replace("\N{MINUS SIGN}", "-"))]
+
+
+def test_the_loadings_and_correlations_are_the_models_under_its_names():
+    model, table = named()
+    report = Page(render(model, table, title="t", evidence=model.parallel_analysis(table)))
+    assert len(report.table("loadings")) == 15
+    for name, *cells in report.table("loadings"):
+        pairs = np.column_stack([model.loadings_.loc[name], model.loadings_std_error_.loc[name]])
+        expected = [*pairs.ravel(), model.communalities_[name], model.curvature_[name]]
+        assert numbers(cells) == pytest.approx(expected, abs=0.005)
+    shown = [x for row in report.table("correlations") for x in numbers(row[1:])]
+    assert shown == pytest.approx(model.factor_correlation_.to_numpy()[np.tril_indices(3, -1)], abs=0.005)
+    assert [row[0] for row in report.table("factors")] == [f"{name} major" for name in model.loadings_]
+    assert set(model.loadings_) <= report.labels() and not re.search(r"factor[ _]\d", report.text)
+    assert "Parallel analysis, the usual second opinion, also suggests 3." in report.text
+    assert 'id="correlations"' not in page("curved").html
+
+
+def test_of_a_wide_table_each_factors_leading_columns_are_in_the_loadings():
+    model, shown = fitted("many")[0], [row[0] for row in page("many").table("loadings")]
+    assert (
+        set(model.loadings_.abs().idxmax()) <= set(shown) and f"the {len(shown)} of 500" in page("many").text
+    )
+
+
+def test_groups_are_compared_on_each_factor():
+    model, table = named()
+    scores, rng = model.transform(table), np.random.default_rng(0)
+    left = scores[:, 2] - scores[:, :2] @ np.linalg.lstsq(scores[:, :2], scores[:, 2])[0]
+    groups = pd.Series(np.where(left > 0, "up", "down"), name="sort").mask(np.arange(300) < 3)
+    report = Page(render(model, table, title="t", color=groups))
+    down, _, missing, _, clear = report.table("groups")
+    own = scores[groups == "down"]
+    margins = stats.t.ppf(0.975, len(own) - 1) * stats.sem(own)
+    assert numbers(down[1:]) == pytest.approx(
+        [len(own), *np.column_stack([own.mean(0), margins]).ravel()], abs=0.005
+    )
+    assert (
+        missing[:2] == ["(missing)", "3"] and "±" not in "".join(missing) and clear[1:] == ["no", "no", "yes"]
+    )
+    assert re.search("of sort differ most on calm, .* highest in “up” and lowest in “down”", report.text)
+    assert "do not differ clearly" in render(model, table, title="t", color=rng.choice(["a", "b", "c"], 300))
+    assert "Too few rows share" in render(model, table, title="t", color=list(map(str, range(300))))
+
+
+def test_a_number_is_cut_into_fifths_but_the_map_keeps_its_value():
+    model, table = named()
+    report = Page(render(model, table, title="t", color=np.arange(300)))
+    assert [row[:2] for row in report.table("groups")[:5]] == [
+        [f"{k} to {k + 59}", "60"] for k in range(0, 300, 60)
+    ]
+    data = json.loads(report.scripts[0])
+    assert data["values"] == data["rows"] and data["codes"] == [int(row) // 60 for row in data["rows"]]
+
+
+def test_rows_in_time_get_no_test_of_their_groups():
+    wave = np.sin(np.arange(150) / 9)[:, None] + np.random.default_rng(0).normal(0, 0.2, (150, 3))
+    table = pd.DataFrame(wave, columns=list("abc"))
+    model = nlfa.NonlinearFactorAnalysis(1, time=True, random_state=0).fit(table)
+    text = Page(render(model, table, title="t", color=np.arange(150) // 30)).section("groups").text
+    assert "would be too sure" in text and "±" not in text and "Clear difference" not in text

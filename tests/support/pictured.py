@@ -54,3 +54,11 @@ def fitted(kind):
     if kind == "curved":
         table.loc[BROKEN_ROW, "g"] += 2
     return model, table
+
+
+@functools.cache
+def named():
+    """A questionnaire of three correlated traits. Two of them, and one item, have hostile names."""
+    table = problems.questionnaire(0, 300, holes=0.02)[0].rename(columns={"A1": HOSTILE[3]})
+    model = nlfa.NonlinearFactorAnalysis(3, rotation="oblimin", random_state=0).fit(table)
+    return model.name_factors([*HOSTILE[:2], "calm"]), table

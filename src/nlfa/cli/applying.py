@@ -113,9 +113,9 @@ def loaded(arguments: Namespace) -> Any:
         raise CommandError(
             f"{arguments.model} is a saved {kind}, but 'nlfa {command}' needs a model from 'nlfa {maker}'."
         )
-    return model.set_params(n_jobs=getattr(arguments, "jobs", None), verbose=0).set_output(
-        transform="default"
-    )
+    if getattr(model, "_sklearn_output_config", None):  # else it is saved again exactly as it was
+        model.set_output(transform="default")
+    return model.set_params(n_jobs=getattr(arguments, "jobs", None), verbose=0)
 
 
 def opened(model: Any, path: Path, arguments: Namespace, console: Console) -> Features:

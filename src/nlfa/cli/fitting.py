@@ -90,8 +90,8 @@ def fit_and_publish(
 
 
 def _publish(
-    model: Any, features: Features, X: pd.DataFrame, aside: dict[str, str], arguments: Namespace, console: Console,
-    copies: dict[str, Path],
+    model: Any, features: Features, X: pd.DataFrame, aside: dict[str, str], arguments: Namespace,
+    console: Console, copies: dict[str, Path],
 ) -> None:  # fmt: skip
     table, names = features.table, features.names
     evidence = _evidence(model.set_params(verbose=1), X, arguments)
@@ -138,8 +138,8 @@ def _evidence(model: Any, X: pd.DataFrame, arguments: Namespace) -> pd.DataFrame
 
 
 def _page(
-    model: Any, table: Table, X: pd.DataFrame, aside: dict[str, str], evidence: pd.DataFrame, arguments: Namespace,
-    console: Console,
+    model: Any, table: Table, X: pd.DataFrame, aside: dict[str, str], evidence: pd.DataFrame,
+    arguments: Namespace, console: Console,
 ) -> str:  # fmt: skip
     from nlfa.report.page import render
 

@@ -91,7 +91,7 @@ class Comparison(NamedTuple):
 
 @np.errstate(invalid="ignore", divide="ignore")
 def _analysis_of_variance(n: np.ndarray, means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, ...]:
-    """For each factor, omega squared and the p-value of Welch's test, which lets the groups' spreads differ."""
+    """For each factor, omega squared and the p-value of Welch's test, which allows unequal spreads."""
     k = len(n)
     if k < 2:
         return (np.full(means.shape[1], np.nan),) * 2

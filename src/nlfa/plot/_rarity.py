@@ -25,13 +25,15 @@ from nlfa.wording import modelled
 FALSE_LISTING = 0.05  # the share of clean tables in which some row may pass the limit
 FEWEST_ROWS = 20  # fewer say nothing of their tail, and keep the model's own scale
 TAIL_SHARE = 0.25  # of the rows; those that fit well say little about those that fit badly
-DOFS = np.geomspace(2, 2000, 31)  # equally likely
+DOFS = np.geomspace(2, 2000, 100)  # equally likely
 ABNORMAL_SHARES = np.array([0, 0.001, 0.004, 0.016, 0.064])  # equally likely
-ABNORMAL_SPAN = (
-    5.0  # of the log of a squared distance, beyond the tail's start; a farther row counts as there
-)
-RATIOS = np.geomspace(1e-4, 1e40, 4000)  # squared distances for each cell, between which we interpolate
-BINS = 1000  # of the tail, so that a long table costs no more than a short one
+# Of the log of a squared distance, beyond the tail's start. A farther row counts as lying at its end.
+ABNORMAL_SPAN = 5.0
+# A longer tail counts as so many rows. No real one is exactly an F, and its far end is an extrapolation.
+TRUSTED_ROWS = 1000
+# Squared distances for each cell, between which we interpolate. A wide table's all lie close to 1.
+RATIOS = np.exp(0.02 * np.sinh(np.linspace(-7, 9.1, 1000)))
+BINS = 2000  # of the tail, so that a long table costs no more than a short one
 
 
 def limit(scores: np.ndarray) -> float:
@@ -66,11 +68,12 @@ def calibrated(scores: np.ndarray, cells: float) -> np.ndarray:
 
 
 def _log_posterior(excess: np.ndarray, cells: float, starts: np.ndarray) -> np.ndarray:
-    """Of each of `DOFS`, whose F is at `starts` where the tail begins. `excess` is the log distance beyond."""
+    """Of each of `DOFS`, whose F is at `starts` where the tail begins. `excess` is in log distance."""
     steps, rows = np.unique((np.minimum(excess / ABNORMAL_SPAN, 1) * BINS).round(), return_counts=True)
     ratios = starts[:, None] * np.exp(steps * ABNORMAL_SPAN / BINS)
     ordinary = ratios * stats.f.pdf(ratios, cells, DOFS[:, None]) / TAIL_SHARE
     shares = ABNORMAL_SHARES[:, None, None] / TAIL_SHARE
+    rows = rows * min(TRUSTED_ROWS / max(len(excess), 1), 1)
     with np.errstate(divide="ignore"):
         joint = np.log((1 - shares) * ordinary + shares / ABNORMAL_SPAN) @ rows
     return logsumexp(joint, axis=0) - logsumexp(joint)

@@ -24,10 +24,10 @@ def factor_rows(model: Any) -> list[dict[str, Any]]:
         order = np.argsort(-np.abs(effects), kind="stable")
         main = order[np.abs(effects[order]) > 0.5 * np.abs(effects).max()]
         sides = main[effects[main] > 0], main[effects[main] < 0]
+        named = [([names[j] for j in side[:NAMED_LOADINGS]], len(side[NAMED_LOADINGS:])) for side in sides]
         rows.append({
             "name": name, "share": share, "size": "weak" if weak else "major" if major else "minor",
-            "reliability": reliability,
-            "sides": [([names[j] for j in side[:NAMED_LOADINGS]], len(side[NAMED_LOADINGS:])) for side in sides],
+            "reliability": reliability, "sides": named,
         })  # fmt: skip
     return rows
 

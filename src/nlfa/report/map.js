@@ -49,7 +49,7 @@ class RowMap {
     this.svg.addEventListener("pointerleave", (event) => event.pointerType === "touch" || this.show(null));
     this.svg.addEventListener("blur", () => this.show(null));
     this.svg.addEventListener("keydown", (event) => this.step(event));
-    window.addEventListener("resize", () => this.draw());
+    window.addEventListener("resize", () => this.width === this.svg.parentNode.clientWidth || this.draw());
     this.draw();
   }
 

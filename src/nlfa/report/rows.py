@@ -19,8 +19,8 @@ MOST_UNUSUAL = 100  # rows that are listed
 
 
 def map_data(
-    model: Any, posterior: Sequence[np.ndarray], positions: np.ndarray, names: Sequence[Any], scores: np.ndarray,
-    values: pd.Series | None, groups: Groups | None,
+    model: Any, posterior: Sequence[np.ndarray], positions: np.ndarray, names: Sequence[Any],
+    scores: np.ndarray, values: pd.Series | None, groups: Groups | None,
 ) -> dict[str, Any]:  # fmt: skip
     """For the page's script. Everything is given for the mapped rows alone, and numbers go in hundredths."""
 
@@ -29,7 +29,8 @@ def map_data(
 
     data = {
         "factors": [factor_name(model, k) for k in range(model.n_components_)],
-        "means": hundredths(posterior[0]), "stds": hundredths(posterior[1]), "rows": list(map(clipped, names)),
+        "means": hundredths(posterior[0]), "stds": hundredths(posterior[1]),
+        "rows": list(map(clipped, names)),
         "positions": (positions + 1).tolist() if model.n_components_ == 1 else None,
         "unusual": np.flatnonzero(scores[positions] > _rarity.limit(scores)).tolist(),
         "title": None, "groups": [""], "colours": [BLUE], "codes": [0] * len(positions), "values": None,
@@ -37,10 +38,11 @@ def map_data(
     if values is None or groups is None:
         return data
     own = is_amount(values.infer_objects()) or values.nunique() > groups.proper.sum()
+    cells = [None if pd.isna(value) else clipped(level_name(value)) for value in values]
     return data | {
         "title": clipped("group" if values.name is None else values.name),
         "groups": list(map(clipped, groups.names)), "colours": groups.colours, "codes": groups.codes.tolist(),
-        "values": [None if pd.isna(value) else clipped(level_name(value)) for value in values] if own else None,
+        "values": cells if own else None,
     }  # fmt: skip
 
 
@@ -55,9 +57,10 @@ def group_table(model: Any, groups: Groups, comparison: Comparison, title: Any) 
     else:
         k = int(np.argmax(np.nan_to_num(comparison.shares) + comparison.clear))
         low, high = (names[tested[pick(comparison.means[tested, k])]] for pick in (np.argmin, np.argmax))
+        share = percent(comparison.shares[k])
         finding = (
-            f"The groups of {title} differ most on {factors[k]}, and account for {percent(comparison.shares[k])} "
-            f"of its variance: it is highest in “{high}” and lowest in “{low}”."
+            f"The groups of {title} differ most on {factors[k]}, and account for "
+            f"{share} of its variance: it is highest in “{high}” and lowest in “{low}”."
         )
         if others := [name for j, name in enumerate(factors) if comparison.clear[j] and j != k]:
             finding += f" They also differ on {joined(others)}."
@@ -67,8 +70,8 @@ def group_table(model: Any, groups: Groups, comparison: Comparison, title: Any) 
         if size
     ]
     return {
-        "title": title, "finding": finding, "rows": rows, "compared": len(tested) > 1, "independent": independent,
-        "shares": comparison.shares, "differ": comparison.clear, "n_rows": int(comparison.sizes.sum()),
+        "title": title, "finding": finding, "rows": rows, "compared": len(tested) > 1,
+        "independent": independent, "shares": comparison.shares, "differ": comparison.clear,
     }  # fmt: skip
 
 

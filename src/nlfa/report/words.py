@@ -71,12 +71,13 @@ def technical(model: Any) -> str:
     if not nonlinear_gain(model):
         return f"No network beat the linear model, which costs {model.cost_:.4g} nats per row."
     return (
-        f"This model costs {nonlinear_gain(model):.3g} nats per row less than the linear one, even after paying for "
-        f"its {counted(model.n_hidden_, 'hidden unit')}."
+        f"This model costs {nonlinear_gain(model):.3g} nats per row less than the linear one, even after "
+        f"paying for its {counted(model.n_hidden_, 'hidden unit')}."
     )
 
 
 def unusual(count: int) -> str:
     if not count:
         return "No row stands out from the rest."
-    return f"{counted(count, 'row')} {'stands' if count == 1 else 'stand'} out from the rest, and may need checking."
+    verb = "stands" if count == 1 else "stand"
+    return f"{counted(count, 'row')} {verb} out from the rest, and may need checking."
