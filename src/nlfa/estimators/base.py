@@ -19,13 +19,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nlfa import messages
 from nlfa.dynamics.model import DynamicModel
-from nlfa.estimators import dask, inputs
+from nlfa.estimators import covariates, dask, inputs
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.threads import working
 from nlfa.estimators.timing import Timing
 from nlfa.io import limits
 from nlfa.learning.kinds import CATEGORY
-from nlfa.messages import MOST_LISTED, KindError, WildCellWarning, listed
+from nlfa.messages import MOST_LISTED, KindError, WildCellWarning, about_columns, listed
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 from nlfa.persistence import container
@@ -36,6 +36,7 @@ from nlfa.table import frames
 from nlfa.table.clock import Timeline
 from nlfa.table.columns import OTHER, Column
 from nlfa.table.frames import CodedTable
+from nlfa.table.kinds import AUTO
 from nlfa.table.schema import Schema
 from nlfa.table.sources import Parts, Whole, blocks
 
@@ -53,6 +54,7 @@ class TableEstimator(BaseEstimator):
     _timing_: Timing | None = None  # None without `time`
     notes_: list[str]
     kinds: Any
+    covariates: Any
     time: bool | str | None
     series: str | None
     n_jobs: int | None
@@ -163,7 +165,12 @@ class TableEstimator(BaseEstimator):
         lazy, self._timing_ = dask.is_lazy(X), Timing.of(self.time, self.series, X)
         table = self._checked(self._without_keys(X), reset=True)
         kinds = self._asked_kinds()
+        reserved = self._timing_.keys if self._timing_ else []
+        known = covariates.places(self.covariates, self._key_labels(), reserved)
         categories = [kind == CATEGORY for kind in kinds]
+        if isinstance(table, pd.DataFrame):  # as a covariate, batch number 3 does not lie between 2 and 4
+            for j in known:
+                categories[j] |= kinds[j] == AUTO and frames.is_nominal(table.iloc[:0, j])
         if lazy:
             columns = dask.columns_of(X, self._fills_any_column, categories)
         else:
@@ -172,8 +179,9 @@ class TableEstimator(BaseEstimator):
         if self._timing_:  # stamps and labels that are still there pass through
             named = zip(self._keys(), columns, strict=True)
             columns = tuple(Column(OTHER) if key in self._timing_.keys else column for key, column in named)
+        columns = covariates.marked(columns, known, self._names())
         for name, column in zip(self._names(), columns, strict=True):
-            if column.kind == OTHER and not self._fills_any_column:
+            if column.kind == OTHER and (column.known or not self._fills_any_column):
                 raise ValueError(
                     f"{name} is not numeric, nor a category with few levels. Drop or convert that column."
                 )
@@ -207,6 +215,21 @@ class TableEstimator(BaseEstimator):
 
     def _keys(self) -> list[Any]:
         return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+
+    def _key_labels(self) -> list[str]:
+        return self._labels_ or list(map(str, self._keys()))
+
+    def _given(self, values: Any, n_rows: int) -> Floats:
+        """The codes of rows that hold nothing but these values of the covariates."""
+        codes = covariates.given_codes(
+            values, n_rows, self._schema_.columns, self._key_labels(), self._names()
+        )
+        self._warn_of_extrapolation(codes)
+        return codes
+
+    def _warn_of_extrapolation(self, codes: Floats) -> None:
+        if len(beyond := self._schema_.extrapolated(codes)):
+            dask.warn(about_columns(extrapolated=[self._names()[j] for j in beyond]))
 
     def _asked_kinds(self) -> list[str]:
         return inputs.column_kinds(self.kinds, self._keys(), self._labels_)
@@ -259,7 +282,12 @@ class TableEstimator(BaseEstimator):
         X = self._without_keys(X)
         table = self._checked(X, reset=False)
         _require_rows(len(table), table.shape[1], least=1)
-        return replace(self._coded(self._schema_.columns, table, None), original=X)
+        return replace(self._further(table, None), original=X)
+
+    def _further(self, table: Any, partition: int | None) -> CodedTable:
+        coded = self._coded(self._schema_.columns, table, partition)
+        self._warn_of_extrapolation(coded.codes)
+        return coded
 
     def _without_keys(self, X: Any) -> Any:
         """The stamps and the series' labels are no features, unless any column may pass through."""
@@ -294,7 +322,7 @@ class TableEstimator(BaseEstimator):
         return dask.answers(partial(frozen._on_partition, method, arguments), X, names)
 
     def _on_partition(self, method: Callable[..., Any], arguments: tuple, rows: Any, number: int) -> Any:
-        return method(self, self._coded(self._schema_.columns, rows, number), *arguments)
+        return method(self, self._further(rows, number), *arguments)
 
     def _each(self, job: Callable[[Engine, Any], None], chunks: Iterable[Any]) -> None:
         """Does `job(engine, chunk)` for all chunks, on the threads that `n_jobs` allows."""

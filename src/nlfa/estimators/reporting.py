@@ -389,7 +389,10 @@ class ReportingEstimator(TableEstimator):
         weights = np.linalg.pinv(
             result.model.axes.loadings
         )  # rough scores are enough to measure their memory
-        scores = [np.nan_to_num(self._schema_.standardise(block)) @ weights for _, block in blocks(codes)]
+        scores = [
+            np.nan_to_num(self._schema_.standardise(block)[:, : len(weights)]) @ weights
+            for _, block in blocks(codes)
+        ]
         ordered = np.vstack(scores)[timeline.order]
         inflation = rows_per_independent_row([ordered[rows] for rows in timeline.runs.values()])
         self._result_ = replace(result, effective_rows=result.effective_rows / inflation)

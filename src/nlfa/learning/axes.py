@@ -54,7 +54,8 @@ def record_gains(net: Network, factors: Floats) -> Floats | float:
 
 def effects(net: Network, factors: Floats) -> tuple[Floats, Floats]:
     """The mean of J' and of J'J over `factors`, for the Jacobian J of the outputs."""
-    slopes, inputs, A = net.slopes(factors), net.input_weights, net.A[1:] * record_gains(net, factors)
+    slopes, inputs = net.slopes(factors), net.input_weights
+    A = net.output_weights * record_gains(net, factors)
     return (inputs.T * slopes.mean(0)) @ A, inputs.T @ (
         (slopes.T @ slopes / len(factors)) * (A @ A.T)
     ) @ inputs
