@@ -36,12 +36,9 @@ def factor_names(model: Any) -> list[str]:
     return [f"factor {k}" if name == f"factor_{k}" else name for k, name in names]
 
 
-def covariate_names(model: Any) -> list[str]:
-    return [
-        name
-        for name, kind in zip(column_names(model), model.kinds_.values(), strict=True)
-        if kind == "covariate"
-    ]
+def covariate_names(model: Any, in_file: bool = False) -> list[str]:
+    kinds = zip(column_names(model, in_file), model.kinds_.values(), strict=True)
+    return [name for name, kind in kinds if kind == "covariate"]
 
 
 def modelled(model: Any) -> Any:

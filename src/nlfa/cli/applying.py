@@ -10,15 +10,16 @@ import numpy as np
 import pandas as pd
 
 import nlfa
-from nlfa.cli import outputs, tables
+from nlfa.cli import covariates, outputs, tables
 from nlfa.cli.console import CommandError, Console, some
 from nlfa.cli.features import Features, levels_of
 from nlfa.cli.outputs import Columns
 from nlfa.io import limits
 from nlfa.io.names import name_key
+from nlfa.io.options import shown
 from nlfa.io.table import Batch, Table
 from nlfa.io.writing import output_format, text_lines
-from nlfa.wording import column_names, counted
+from nlfa.wording import column_names, counted, covariate_names, joined
 
 # What a saved estimator of each kind can do.
 _USES = {
@@ -48,22 +49,31 @@ def factor_columns(model: Any, X: Any) -> Columns:
 
 def denoise(arguments: Namespace, console: Console) -> None:
     model = loaded(arguments)
-    table, names, rows_of = _open(model, arguments, console)
+    features = opened(model, arguments.file, arguments, console)
+    table, names, known = features.table, features.table.match(features.names), features.covariates
+    removed = covariates.removed(arguments.remove_effect, known)
+    # The model knows nothing of a column that was empty, so what the file has there stays.
+    explained = zip(names, features.names, model.mean_, strict=True)
+    replaced = {name for name, own, mean in explained if own not in known and not np.isnan(mean)}
 
     def batches() -> Iterator[Columns]:
         for batch in tables.following(table, console):
+            X = features.frame(batch)
+            given = covariates.in_rows(features, X).assign(**dict.fromkeys(removed, np.nan))
+            for name in known:
+                if name not in removed and given[name].hasnans:
+                    console.warn(f"Where covariate {shown(name)} is missing, it was held at its average.")
             with console.placing(batch.where):
-                clean = _named(model.inverse_transform(model.posterior(rows_of(batch)).mean), names)
-            # The model knows nothing of a column that was empty, so what the file has there stays.
-            found = {
-                name: clean[name] for name, mean in zip(names, model.mean_, strict=True) if ~np.isnan(mean)
-            }
+                factors = model.posterior(X).mean
+            clean = _named(model.inverse_transform(factors, covariates=covariates.for_model(model, given)), names)
             yield {
-                table.heading(name): found[name] if name in found else batch.carried(name)
+                table.heading(name): clean[name] if name in replaced else batch.carried(name)
                 for name in table.names()
             }
 
     _write(table, batches(), arguments, console)
+    if removed:
+        console.say(f"The effect of {joined(removed)} was removed.")
 
 
 def _named(rows: Any, names: list[str]) -> Columns:
@@ -90,8 +100,8 @@ def score_columns(model: Any, X: Any) -> Columns:
 def sample(arguments: Namespace, console: Console) -> None:
     model = loaded(arguments)
     names, rng = column_names(model, in_file=True), np.random.default_rng(arguments.seed)
-    step = limits.batch_rows(len(names))
-    draws = (model.sample(min(step, arguments.rows - done), rng) for done in range(0, arguments.rows, step))
+    step, given = limits.batch_rows(len(names)), covariates.fixed(model, arguments.settings)
+    draws = (model.sample(min(step, arguments.rows - done), rng, covariates=given) for done in range(0, arguments.rows, step))
     batches = (_named(rows, names) for rows in draws)
     if arguments.out is None:
         console.stream(text_lines(batches))
@@ -105,7 +115,7 @@ def loaded(arguments: Namespace) -> Any:
     command = arguments.run[1]
     if arguments.out is not None and command not in ("monitor", "report"):
         outputs.check_table_output(arguments)
-    if given := [name for name in ("time", "series", "kind", "exclude") if getattr(arguments, name, None)]:
+    if given := [name for name in ("time", "series", "kind", "exclude", "covariate") if getattr(arguments, name, None)]:
         raise CommandError(f"--{given[0]} is for learning, and a saved model remembers its own.")
     model = nlfa.load(arguments.model)
     kind, maker = type(model).__name__, "monitor" if command == "monitor" else "fit"
@@ -123,7 +133,7 @@ def opened(model: Any, path: Path, arguments: Namespace, console: Console) -> Fe
     if hasattr(model, "feature_names_in_"):
         names, levels = column_names(model, in_file=True), levels_of(model)
         table = tables.read(path, arguments, console, expect=names, as_text=list(levels))
-        return Features(table, names, levels).in_time(model.time, model.series, console)
+        return Features(table, names, levels, covariates=covariate_names(model)).in_time(model.time, model.series, console)
     table = tables.read(path, arguments, console)
     names = table.measurements
     if len(names) != model.n_features_in_:
@@ -133,15 +143,16 @@ def opened(model: Any, path: Path, arguments: Namespace, console: Console) -> Fe
         )
     console.warn(f"The model has no column names, so these were taken in order: {some(names, 10)}.")
     warnings.filterwarnings("ignore", "X has feature names")  # scikit-learn would say so again
-    return Features(table, names).in_time(model.time, None, console)
+    known = [name for name, kind in zip(names, model.kinds_.values(), strict=True) if kind == "covariate"]
+    return Features(table, names, covariates=known).in_time(model.time, None, console)
 
 
 def _open(
     model: Any, arguments: Namespace, console: Console
 ) -> tuple[Table, list[str], Callable[[Batch], Any]]:
-    """The table, the file's name for each of the model's columns, and what the model takes for a batch."""
+    """The table, the file's name for each column that the model explains, and what it takes for a batch."""
     features = opened(model, arguments.file, arguments, console)
-    return features.table, features.table.match(features.names), features.frame
+    return features.table, features.table.match(features.outcomes), features.frame
 
 
 def _write(table: Table, batches: Iterator[Columns], arguments: Namespace, console: Console) -> None:

@@ -70,6 +70,11 @@ def parser() -> argparse.ArgumentParser:
         apply.add_argument("file", type=Path, metavar="FILE", help=_TABLE)
         _model(apply)
         _out_file(apply)
+        if name == "denoise":
+            apply.add_argument(
+                "--remove-effect", action="append", nargs="?", const="", default=[], metavar="COLUMN",
+                help="hold this covariate, or all of them, at its average; may be repeated",
+            )  # fmt: skip
         _jobs(apply)
         _reading_options(apply)
 
@@ -77,6 +82,10 @@ def parser() -> argparse.ArgumentParser:
     _model(sample)
     sample.add_argument("--out", type=Path, metavar="FILE", help="default: CSV on standard output")
     sample.add_argument("--rows", "-n", type=_whole(1), default=100, metavar="N", help="default: %(default)s")
+    sample.add_argument(
+        "--covariate", type=_setting, action="append", default=[], metavar="COLUMN=VALUE", dest="settings",
+        help="fix a covariate; may be repeated (default: as in the training rows)",
+    )  # fmt: skip
     _seed(sample)
 
     info = command("info", "describing", "describe a saved model")
@@ -115,6 +124,9 @@ def parser() -> argparse.ArgumentParser:
     forecast.add_argument("--model", type=Path, help="from 'nlfa fit --time'; default: learn from FILE")
     forecast.add_argument(
         "--level", type=_share, default=0.9, metavar="SHARE", help="what the intervals cover (default: 0.9)"
+    )
+    forecast.add_argument(
+        "--future", type=Path, metavar="FILE", help="the covariates' values in the steps to come (default: forecast them too)"
     )
     _report(forecast)
     _learning_options(forecast)
@@ -197,6 +209,10 @@ def _learning_options(sub: argparse.ArgumentParser) -> None:
         help=f"{', '.join(_KINDS)}; brings a text column into the fit; may be repeated (default: auto)",
     )  # fmt: skip
     sub.add_argument(
+        "--covariate", action="append", default=[], metavar="COLUMN",
+        help="a known cause to allow for, such as age, batch or the weather; text too; may be repeated",
+    )  # fmt: skip
+    sub.add_argument(
         "--exclude",
         action="append",
         default=[],
@@ -263,6 +279,13 @@ def _name(text: str) -> tuple[str, str]:
     if not factor.strip() or not name.strip():
         raise argparse.ArgumentTypeError(f"{text!r} is not FACTOR=NAME, as in 1=anxiety")
     return factor, name.strip()
+
+
+def _setting(text: str) -> tuple[str, str]:
+    column, _, value = text.partition("=")
+    if not column or not value:
+        raise argparse.ArgumentTypeError(f"{text!r} is not COLUMN=VALUE")
+    return column, value
 
 
 def _bound(text: str) -> tuple[str, float]:

@@ -53,7 +53,8 @@ def info(arguments: Namespace, console: Console) -> None:
         ]
         console.say(*aligned(("column", "mean", "std", "noise std", "signal", "kind"), rows))
     elif kind == "Imputer":
-        console.say(*error_lines(model))
+        known = covariate_names(model, in_file=True)
+        console.say(*[f"Covariates: {some(known, len(known))}."] * bool(known), *error_lines(model))
     else:
         names = [f"{name} ({kind})" for name, kind in zip(names, model.kinds_.values(), strict=True)]
         console.say(f"Columns: {some(names, len(names))}.", limit_line(model))
@@ -62,7 +63,7 @@ def info(arguments: Namespace, console: Console) -> None:
 
 def factor_lines(model: Any) -> list[str]:
     lines = [] if model.converged_ else ["The fit was cut short."]
-    if known := covariate_names(model):
+    if known := covariate_names(model, in_file=True):
         lines.append(f"Allowed for {joined(known)}; the factors are what is left.")
     if not model.n_components_:
         return [*lines, "Found no factors: the columns look like independent noise."]
@@ -74,9 +75,9 @@ def factor_lines(model: Any) -> list[str]:
     names = [
         f"{name}={levels[name]}" if name in levels else name for name in column_names(model, in_file=True)
     ]
-    found = "Found" if model.n_components == "auto" else "Fitted"
+    found, rest = "Found" if model.n_components == "auto" else "Fitted", "remaining " * bool(known)
     lines.append(
-        f"{found} {counted(len(shares), 'factor')}, explaining {percent(shares.sum())} of the variance."
+        f"{found} {counted(len(shares), 'factor')}, explaining {percent(shares.sum())} of the {rest}variance."
     )
     rows, reliabilities = [], model.reliability_.to_numpy()
     sizes = np.where(model.weak_factors_, "weak", np.where(model.major_factors_, "major", "minor"))
@@ -151,7 +152,7 @@ def time_facts(model: Any) -> dict[str, Any]:
 
 def error_lines(imputer: Any, holes: Mapping[str, int] | None = None) -> list[str]:
     """Each column's error on held-out cells. Given the columns' `holes`, those with most come first."""
-    names, rows, known = column_names(imputer, in_file=True), [], covariate_names(imputer)
+    names, rows, known = column_names(imputer, in_file=True), [], covariate_names(imputer, in_file=True)
     for name, error, baseline in zip(names, imputer.error_, imputer.baseline_error_, strict=True):
         if name in (imputer.time, imputer.series, *known):
             continue

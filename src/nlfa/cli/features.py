@@ -18,7 +18,8 @@ from nlfa.io.table import Batch, Table
 from nlfa.messages import KindError, ParameterError
 from nlfa.wording import counted
 
-_OPTIONS = {"n_components": "--factors", "n_jobs": "--jobs"}  # by the parameter that each sets
+MOST_CODES = 20  # so few different whole numbers may be labels
+_OPTIONS = {"covariates": "--covariate", "n_components": "--factors", "n_jobs": "--jobs"}  # by the parameter that each sets
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,17 @@ class Features:
     levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # of the columns that are not numbers
     timing: Mapping[str, Any] = field(default_factory=dict)  # the estimator's `time` and `series`, if set
     keys: pd.DataFrame = field(default_factory=pd.DataFrame)  # the columns that those name
+    covariates: Sequence[str] = ()  # those of `names` that are known causes
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The names that the model explains. Results carry the covariates along, as they do labels."""
+        return [name for name in self.names if name not in self.covariates]
+
+    @property
+    def roles(self) -> dict[str, Any]:
+        """The estimator's parameters that name columns."""
+        return {**self.timing, "covariates": list(self.covariates) or None}
 
     def in_time(self, time: bool | str | None, series: str | None, console: Console) -> "Features":
         """With `time`, rows depend on each other, so the table becomes a single batch."""
@@ -97,7 +109,8 @@ def choose(
     Constant columns are in both, since a constant that moves makes a row abnormal.
     """
     left_out = {table.column(name).name: "excluded" for name in arguments.exclude}
-    if getattr(arguments, "color", None) is not None:
+    known = list(dict.fromkeys(table.column(name).name for name in getattr(arguments, "covariate", ())))
+    if getattr(arguments, "color", None) is not None and table.column(arguments.color).name not in known:
         left_out[table.column(arguments.color).name] = "colours the report"
     time, series = getattr(arguments, "time", None), getattr(arguments, "series", None)
     if series is not None and not time:
@@ -111,6 +124,10 @@ def choose(
     if both := [shown(name) for name in left_out if name in named]:
         options = "--exclude, --color, --time or --series"
         raise CommandError(f"--kind names {some(both)}, which {options} keeps out of the fit.")
+    if both := [shown(name) for name in left_out if name in known]:
+        raise CommandError(f"--covariate names {some(both)}, which --exclude, --time or --series keeps out of the fit.")
+    _warn_of_codes(table, [name for name in known if name not in named], console)
+    named.update(known)
     if all_categories:
         named.update(table.names("category", "constant"))
     used = {c.name: c for c in table.columns if c.measured or c.order or c.name in named}
@@ -122,8 +139,8 @@ def choose(
     }
     if table.n_rows < 2:
         raise CommandError("the table has one row, and a fit needs at least two.")
-    if len(aside) == len(table.columns):
-        reasons = [f"{name} ({reason})" for name, reason in aside.items()]
+    if len({*aside, *known}) == len(table.columns):
+        reasons = [f"{name} ({reason})" for name, reason in (dict.fromkeys(known, "covariate") | aside).items()]
         raise CommandError(
             f"no column of measurements is left to fit. Set aside: {some(reasons, 10)}. "
             "--kind COLUMN=category brings in text, --numeric COLUMN takes a column as a measurement, "
@@ -134,7 +151,21 @@ def choose(
         for name, column in used.items()
         if not column.numeric
     }
-    return Features(table, list(used), levels).in_time(time, series, console), aside
+    features = Features(table, list(used), levels, covariates=[name for name in used if name in known])
+    return features.in_time(time, series, console), aside
+
+
+def _warn_of_codes(table: Table, covariates: list[str], console: Console) -> None:
+    """Batch 2 does not lie between batches 1 and 3, but only the user can tell a code from an amount."""
+    for name in covariates:
+        if table.column(name).numeric and table.column(name).decimals == 0:
+            values = np.unique(table.numbers([name]))
+            values = values[~np.isnan(values)]
+            if 2 < len(values) <= min(MOST_CODES, table.n_rows // 4):
+                console.warn(
+                    f"Covariate {shown(name)} was taken as an amount. If its {len(values)} values are codes, "
+                    f"give --kind {name}=category; if not, --kind {name}=real."
+                )
 
 
 def asked_kinds(features: Features, arguments: Namespace) -> str | dict[str, str]:
@@ -142,6 +173,8 @@ def asked_kinds(features: Features, arguments: Namespace) -> str | dict[str, str
     given = {name and features.table.column(name).name: kind for name, kind in arguments.kind}
     common = given.pop("", "auto")
     suited = [name for name in features.names if common == "gaussian" or name not in features.levels]
+    if common == "category":  # the only kind that would change a covariate
+        suited = [name for name in suited if name not in features.covariates]
     if not given and (common == "auto" or suited == features.names):
         return common
     return {name: common for name in suited if common != "auto"} | given

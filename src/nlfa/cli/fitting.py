@@ -17,7 +17,6 @@ from nlfa.cli.features import Features, asked_kinds, choose, column_lines, namin
 from nlfa.cli.loadings import evidence_columns, loading_columns
 from nlfa.io.table import Table
 from nlfa.io.writing import write_table
-from nlfa.wording import covariate_names
 
 FILES = (
     "model.nlfa",
@@ -80,10 +79,10 @@ def fit_and_publish(
 ) -> pd.DataFrame:
     """Returns the rows that were fitted. `copies` are further files for the folder of results."""
     features, aside = choose(table, arguments, console)
-    naming.check_names(arguments, features.names)
+    naming.check_names(arguments, features.outcomes)
     X = features.frame()
     with naming_options(), console.placing(features.table.where):
-        model.set_params(kinds=asked_kinds(features, arguments), **features.timing).fit(X)
+        model.set_params(kinds=asked_kinds(features, arguments), **features.roles).fit(X)
     naming.name_factors(model, arguments)
     _publish(model, features, X, aside, arguments, console, copies)
     return X
@@ -97,12 +96,12 @@ def _publish(
     evidence = _evidence(model.set_params(verbose=1), X, arguments)
     model.set_params(verbose=0)
     for name, scale in zip(names, model.scale_, strict=True):
-        if not scale > 0 and name not in covariate_names(model):
+        if not scale > 0:
             aside[name] = "constant" if scale == 0 else "empty"  # also one that varies by rounding alone
 
     with outputs.publishing(arguments.out, [*FILES, *copies]) as paths:
         factors = outputs.beside_labels(
-            table, table.match(names), lambda batch: factor_columns(model, features.frame(batch)), console
+            table, table.match(features.outcomes), lambda batch: factor_columns(model, features.frame(batch)), console
         )
         console.warn(*write_table(paths["factors.csv"], factors))
         console.warn(*write_table(paths["loadings.csv"], [loading_columns(model)]))

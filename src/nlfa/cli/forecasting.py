@@ -11,22 +11,26 @@ import nlfa
 from nlfa.cli import outputs, stamps, tables
 from nlfa.cli.applying import loaded, opened
 from nlfa.cli.console import CommandError, Console
+from nlfa.cli.covariates import Future
 from nlfa.cli.describing import time_lines
 from nlfa.cli.features import Features, asked_kinds, choose, column_lines, naming_options
 from nlfa.io.names import name_key
 from nlfa.io.writing import text_lines
 from nlfa.wording import counted
 
+# The model, the past's columns, the covariates to come, and what the console says of the fit
+Prepared = tuple[Any, Features, Future, list[str]]
+
 
 def forecast(arguments: Namespace, console: Console) -> None:
     if arguments.out is not None:
         outputs.check_table_output(arguments)
     outputs.check_report(arguments)
-    model, features, lines = (_saved if arguments.model else _fitted)(arguments, console)
+    model, features, future, lines = (_saved if arguments.model else _fitted)(arguments, console)
     X = features.frame()
     pasts = dict(list(X.groupby(model.series, sort=False))) if model.series else {None: X}
     with naming_options():
-        ahead = {key: model.forecast(past, arguments.steps, arguments.level) for key, past in pasts.items()}
+        ahead = {key: model.forecast(past, arguments.steps, arguments.level, covariates=future.values(model, key, past)) for key, past in pasts.items()}
     if arguments.report is not None:
         from nlfa.report.series import forecast_page
 
@@ -42,7 +46,7 @@ def forecast(arguments: Namespace, console: Console) -> None:
     console.say(*lines, *time_lines(model), f"Wrote {steps} to {arguments.out}.")
 
 
-def _fitted(arguments: Namespace, console: Console) -> tuple[Any, Features, list[str]]:
+def _fitted(arguments: Namespace, console: Console) -> Prepared:
     """Without --time, regular stamps are used if there are any, and else the rows' order."""
     table = tables.read(arguments.file, arguments, console, ignore=arguments.exclude)
     if arguments.time is None:
@@ -50,20 +54,22 @@ def _fitted(arguments: Namespace, console: Console) -> tuple[Any, Features, list
         if arguments.time is True and table.names("date"):
             console.warn("No column has regular stamps, so the rows were taken in order. --time names one.")
     features, aside = choose(table, arguments, console)
+    future = Future(features, arguments, console)
     model = nlfa.NonlinearFactorAnalysis(
         kinds=asked_kinds(features, arguments), n_jobs=arguments.jobs, random_state=arguments.seed, verbose=1,
-        **features.timing,
+        **features.roles,
     )  # fmt: skip
     with naming_options(), console.placing(table.where):
         model.fit(features.frame())
-    return model, features, column_lines(table, model, aside)
+    return model, features, future, column_lines(table, model, aside)
 
 
-def _saved(arguments: Namespace, console: Console) -> tuple[Any, Features, list[str]]:
+def _saved(arguments: Namespace, console: Console) -> Prepared:
     model = loaded(arguments)
     if not model.time:
         raise CommandError(f"{arguments.model} was fitted without --time, so it cannot forecast.")
-    return model, opened(model, arguments.file, arguments, console), []
+    features = opened(model, arguments.file, arguments, console)
+    return model, features, Future(features, arguments, console), []
 
 
 def _batches(model: Any, features: Features, ahead: dict[Any, Any]) -> Iterator[outputs.Columns]:
@@ -78,7 +84,7 @@ def _batches(model: Any, features: Features, ahead: dict[Any, Any]) -> Iterator[
             columns[outputs.unused("step", "_new", taken)] = np.arange(1, 1 + len(mean))
         for j, name in enumerate(features.names):
             columns[name] = np.asarray(mean.iloc[:, j])
-            if mean.dtypes.iloc[j].kind == "f":
+            if mean.dtypes.iloc[j].kind == "f" and name not in features.covariates:
                 for end, table in ("low", low), ("high", high):
                     columns[outputs.unused(f"{name}_{end}", "_new", taken)] = table.iloc[:, j].to_numpy()
         yield columns

@@ -91,7 +91,7 @@ def _fitted(arguments: Namespace, console: Console) -> Prepared:
     _check_units(normal, new, names, arguments, console)
     model = nlfa.Monitor(
         arguments.false_alarm_rate or RATE, kinds=asked_kinds(features, arguments), n_jobs=arguments.jobs,
-        random_state=arguments.seed, verbose=1, **features.timing,
+        random_state=arguments.seed, verbose=1, **features.roles,
     )  # fmt: skip
     checked = replace(features, table=new).in_time(model.time, model.series, console)
     with naming_options(), console.placing(lambda row: f"{arguments.normal} {normal.where(row)}"):
@@ -127,11 +127,11 @@ def _check_units(normal: Table, new: Table, names: list[str], arguments: Namespa
 
 
 def _scores(model: nlfa.Monitor, features: Features, found: Findings, console: Console) -> Iterator[Columns]:
-    table, names = features.table, features.names
+    table = features.table
     for batch in tables.following(table, console):
         results = score_columns(model, features.frame(batch))
         found.scores[batch.rows] = results["score"]
-        yield outputs.with_labels(table, batch, table.match(names), results, console)
+        yield outputs.with_labels(table, batch, table.match(features.outcomes), results, console)
 
 
 def _alarms(model: nlfa.Monitor, features: Features, found: Findings, console: Console) -> Iterator[Columns]:
@@ -161,7 +161,7 @@ def _alarms(model: nlfa.Monitor, features: Features, found: Findings, console: C
             "expected": pa.array(map(str, expected), pa.string()),
             "observed": pa.array(map(str, observed), pa.string()),
         }
-        yield outputs.with_labels(table, alarms, table.match(names), results, console)
+        yield outputs.with_labels(table, alarms, table.match(features.outcomes), results, console)
 
 
 def _told_apart(expected: float | str, observed: float | str) -> tuple[str, ...]:

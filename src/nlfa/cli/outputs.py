@@ -27,7 +27,7 @@ Columns = Mapping[str, Any]
 
 def check_outputs(arguments: Namespace, paths: Sequence[Path], option: str = "--out") -> None:
     """Before any long work, refuses paths that cannot be written or that the command reads."""
-    inputs = [getattr(arguments, name, None) for name in ("file", "model", "normal", "new")]
+    inputs = [getattr(arguments, name, None) for name in ("file", "model", "normal", "new", "future")]
     for path in paths:
         target = target_of(path)
         for given in inputs:

@@ -26,7 +26,12 @@ def usual_levels(model: Any) -> list[str | None]:
     ]
 
 
-def means_at(model: Any, factors: np.ndarray) -> np.ndarray:
-    """Like `inverse_transform`, with the mean rank or the chance in place of the likeliest level."""
+def means_at(model: Any, factors: np.ndarray, given: np.ndarray | None = None) -> np.ndarray:
+    """Like `inverse_transform`, with the mean rank or the chance in place of the likeliest level.
+
+    `given` are the codes of rows whose covariates to use. Without one, a covariate is at its average.
+    """
     fitted, schema = model._result_.model, model._schema_
-    return schema.scaling.restore(given_factors(fitted.net, fitted.axes.inward(factors))[0])[:, schema.firsts]
+    known = fitted._known(given, np.zeros((len(factors), fitted.net.U)))
+    means = given_factors(fitted.net, fitted.axes.inward(factors), known)[0]
+    return schema.scaling.restore(np.hstack([means, known]))[:, schema.firsts]

@@ -45,7 +45,7 @@ def surprises(model: Any, X: Any) -> np.ndarray:
     """`model.surprise(X)` on the scale of X's own rows."""
     some = pd.DataFrame(X).iloc[:: max(len(X) // 1000, 1)]
     cells = min(some.notna().sum(axis=1).median(), np.count_nonzero(modelled(model)))
-    return calibrated(model.surprise(X), max(cells, 1))
+    return calibrated(model.surprise(X), max(float(cells), 1))
 
 
 def calibrated(scores: np.ndarray, cells: float) -> np.ndarray:
@@ -73,7 +73,7 @@ def _log_posterior(excess: np.ndarray, cells: float, starts: np.ndarray) -> np.n
     ratios = starts[:, None] * np.exp(steps * ABNORMAL_SPAN / BINS)
     ordinary = ratios * stats.f.pdf(ratios, cells, DOFS[:, None]) / TAIL_SHARE
     shares = ABNORMAL_SHARES[:, None, None] / TAIL_SHARE
-    rows = rows * min(TRUSTED_ROWS / max(len(excess), 1), 1)
+    weights = rows * min(TRUSTED_ROWS / max(len(excess), 1), 1)
     with np.errstate(divide="ignore"):
-        joint = np.log((1 - shares) * ordinary + shares / ABNORMAL_SPAN) @ rows
+        joint = np.log((1 - shares) * ordinary + shares / ABNORMAL_SPAN) @ weights
     return logsumexp(joint, axis=0) - logsumexp(joint)

@@ -57,7 +57,7 @@ def factor_ticks(ax: Axes, model: Any, factors: Sequence[int], marks: Sequence[s
         for k, name in enumerate(factor_names(model))
     ]
     numbered = names == [str(k + 1) for k in range(len(names))]
-    slant = {} if numbered else {"rotation": SLANT, "ha": "right", "rotation_mode": "anchor"}
+    slant: dict[str, Any] = {} if numbered else {"rotation": SLANT, "ha": "right", "rotation_mode": "anchor"}
     texts = [label(names[k]) + (marks[k] if marks else "") for k in factors]
     ax.set_xticks(factors, texts, **slant, **AS_TEXT)
 

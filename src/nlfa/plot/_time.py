@@ -168,7 +168,7 @@ def draw_gap(
 
 
 def forecast(
-    model: Any, past: Any, steps: int, column: Any, level: float = 0.9, ax: Axes | None = None
+    model: Any, past: Any, steps: int, column: Any, level: float = 0.9, ax: Axes | None = None, *, covariates: Any = None
 ) -> Axes:
     """A numeric column's last rows, and its forecast with a band.
 
@@ -186,6 +186,8 @@ def forecast(
         What the band covers.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, on a new figure.
+    covariates : data frame or dict, optional
+        If the model has any, their values in the rows to come, as for its `forecast`.
 
     Returns
     -------
@@ -201,7 +203,7 @@ def forecast(
     20
     """
     past = as_table(past)
-    course, ahead = _only(courses(model, past)), model.forecast(past, steps, level)
+    course, ahead = _only(courses(model, past)), model.forecast(past, steps, level, covariates=covariates)
     return draw_forecast(course, numbers(past, column), ahead, column, level, ax)
 
 

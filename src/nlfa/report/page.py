@@ -14,6 +14,7 @@ from nlfa.plot._levels import usual_levels
 from nlfa.plot._map import MOST_POINTS, draw_map, mapped_rows
 from nlfa.plot._rows import MOST_MARKS, surprise_chart
 from nlfa.report import factors, rows, words
+from nlfa.report.causes import covariate_rows
 from nlfa.report.contents import contents
 from nlfa.report.pictures import Picture, page_style, picture
 from nlfa.report.templates import rendered, script
@@ -61,6 +62,7 @@ def render(
         pictures = _pictures(model, X) | _count_pictures(model, evidence)
         pictures["unusual"] = picture(lambda ax: surprise_chart(scores, worst, labels, ax), 8.2, 1.9)
         parts: dict[str, Any] = dict.fromkeys(["map", "groups", "loadings"])
+        parts["causes"] = covariate_rows(model, X)
         if model.n_components_:
             colours = None if color is None else _at(color, sample)
             parts |= _map_and_groups(model, X, sample, labels[len(worst) :], scores, colours, pictures)

@@ -50,8 +50,8 @@ def findings(model: Any) -> list[str]:
             f"As far as these rows show, the columns vary independently{apart}.",
         ]
     shares, names = model.explained_variance_ratio_, factor_names(model)
-    verb = "explains" if count == 1 else "explain"
-    sentences = [f"{counted(count, 'hidden factor')} {verb} {percent(shares.sum())} of the variance."]
+    verb, rest = "explains" if count == 1 else "explain", "remaining " * bool(known)
+    sentences = [f"{counted(count, 'hidden factor')} {verb} {percent(shares.sum())} of the {rest}variance."]
     sentences.append("A factor is something that was not measured, but moves several columns together.")
     sentences += adjusted or ["The rest is noise that the columns do not share."]
     if count > 1:

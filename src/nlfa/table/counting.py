@@ -12,7 +12,7 @@ from nlfa.learning.embeddings import unexplained
 from nlfa.learning.optimiser import FitSettings
 from nlfa.learning.search.driver import Options
 from nlfa.model.engine import Engine
-from nlfa.model.packed import Floats
+from nlfa.model.packed import Floats, Indices
 from nlfa.psychometrics import parallel
 from nlfa.table.model import TableModel
 from nlfa.table.sources import Parts, Sample, Whole, random_rows
@@ -67,11 +67,7 @@ def evidence(
 
     errors, doubts = _relative_errors(np.array(squares))
     places, most = np.array(counts) - 1, max(counts)
-    z, known = np.hsplit(sample.z, [schema.D])
-    z, owners = (
-        np.where(np.isnan(z), np.nan, unexplained(np.nan_to_num(z), known)),
-        schema.model_owners[: schema.D],
-    )
+    z, owners = _adjusted(sample)
     return {
         "cost": costs,
         "held_out_error": errors,
@@ -89,11 +85,19 @@ def eigenvalues(engine: Engine, table: Parts, model: TableModel, recipe: Recipe)
     )
     if not sample.z.size:
         raise ValueError("Every column of X is constant or empty, so there is nothing to count.")
-    most = min(*sample.z.shape, MOST_EIGENVALUES)
+    z, owners = _adjusted(sample)
+    most = min(*z.shape, MOST_EIGENVALUES)
     return {
-        "eigenvalue": parallel.eigenvalues(sample.z, most),
-        "parallel_eigenvalue": parallel.chance_eigenvalues(sample.z, sample.schema.model_owners, most, rng),
+        "eigenvalue": parallel.eigenvalues(z, most),
+        "parallel_eigenvalue": parallel.chance_eigenvalues(z, owners, most, rng),
     }
+
+
+def _adjusted(sample: Sample) -> tuple[Floats, Indices]:
+    """The modelled columns without the covariates' linear effect, and the user's column that owns each."""
+    z, known = np.hsplit(sample.z, [sample.schema.D])
+    left = np.where(np.isnan(z), np.nan, unexplained(np.nan_to_num(z), known))
+    return left, sample.schema.model_owners[: sample.schema.D]
 
 
 def _squared_errors(engine: Engine, model: TableModel, codes: Floats, holed: Floats) -> Floats:

@@ -1,0 +1,130 @@
+"""Values of a model's covariates: from a file's rows, from `--covariate COLUMN=VALUE`, or from `--future`."""
+
+import math
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlfa.cli import stamps, tables
+from nlfa.cli.console import CommandError, Console, some
+from nlfa.cli.features import Features, levels_of
+from nlfa.io.levels import level_key
+from nlfa.io.names import name_key
+from nlfa.io.options import TableError, shown
+from nlfa.io.table import Table
+from nlfa.wording import counted, covariate_names
+
+
+def matched(given: str, known: Sequence[str], option: str) -> str:
+    """The model's spelling of a covariate that the user named."""
+    if not known:
+        raise CommandError(f"{option} needs a model that was fitted with --covariate.")
+    for name in given, *known:
+        if name in known and name_key(name) == name_key(given):
+            return name
+    raise CommandError(f"{option}: {shown(given)} is no covariate of the model, which has {some(known, 10)}.")
+
+
+def removed(given: Sequence[str], known: Sequence[str]) -> list[str]:
+    """The covariates that `--remove-effect` names. Without a name it stands for all."""
+    if "" in given and known:
+        return list(known)
+    return list(dict.fromkeys(matched(name, known, "--remove-effect") for name in given))
+
+
+def for_model(model: Any, values: pd.DataFrame) -> Any:
+    """What a method takes as `covariates`. A model without names for its columns takes them in order."""
+    if not values.shape[1]:
+        return None
+    return values if hasattr(model, "feature_names_in_") else values.to_numpy()
+
+
+def in_rows(features: Features, X: pd.DataFrame) -> pd.DataFrame:
+    """The covariates of these rows. A level that the fit never saw counts as missing, as it does elsewhere."""
+    values = X[list(features.covariates)]
+    for name in set(features.covariates) & set(features.levels):
+        values = values.assign(**{name: values[name].cat.set_categories(features.levels[name])})
+    return values
+
+
+def fixed(model: Any, settings: Sequence[tuple[str, str]]) -> Any:
+    """One value for each covariate that `--covariate COLUMN=VALUE` sets, and NaN for the others."""
+    if not settings:
+        return None
+    known, levels = covariate_names(model, in_file=True), levels_of(model)
+    values: dict[str, Any] = dict.fromkeys(known, np.nan)
+    for given, text in settings:
+        name = matched(given, known, "--covariate")
+        if name in levels:
+            alike = (level for level in levels[name] if level_key(str(level)) == level_key(text))
+            values[name] = text if text in levels[name] else next(alike, text)
+            continue
+        values[name] = pd.to_numeric(text, errors="coerce")
+        if not math.isfinite(values[name]):
+            raise CommandError(f"--covariate: {shown(name)} takes a number, not {shown(text)}.")
+    return for_model(model, pd.DataFrame([values]))
+
+
+class Future:
+    """The covariates in the steps to come. Those that no file gives are NaN, which the model forecasts."""
+
+    def __init__(self, features: Features, arguments: Namespace, console: Console) -> None:
+        """Reads `--future`, so that a flaw in it shows before a long fit."""
+        self.names, self.path, self.steps = list(features.covariates), arguments.future, arguments.steps
+        self.console, self.rows = console, None
+        self.time, self.series = (features.timing.get(key) for key in ("time", "series"))
+        if self.path is None:
+            if self.names:
+                console.warn(
+                    f"Without --future, {some(self.names, 10)} had to be forecast too, which widens the intervals."
+                )
+            return
+        if not self.names:
+            raise CommandError("--future gives values of covariates, so it needs a model with --covariate.")
+        levels = {name: own for name, own in features.levels.items() if name in self.names}
+        table = tables.read(self.path, self._options(arguments), console, expect=self.names, as_text=list(levels))
+        self.time, self.series = (key if _has(table, key) else None for key in (self.time, self.series))
+        own = Features(table, self.names, levels)
+        self.rows = own.in_time(self.time or True, self.series, console).frame()
+
+    def _options(self, arguments: Namespace) -> Namespace:
+        """The options for reading, without those that concern only the file of the past."""
+        keys = {"", *map(name_key, self.names)}
+        missing = [marker for marker in arguments.missing if name_key(marker.rpartition("=")[0]) in keys]
+        own = {"missing": missing, "numeric": [], "kind": [], "sheet": None, "header_line": None, "new": self.path}
+        return Namespace(**vars(arguments) | own)
+
+    def values(self, model: Any, label: Any, past: pd.DataFrame) -> Any:
+        """For the series with this label: by their stamps if the file has them, and else in its order."""
+        blank = for_model(model, pd.DataFrame(np.nan, [0], self.names))
+        if self.rows is None:
+            return blank
+        rows = self.rows[self.rows[self.series] == label] if self.series else self.rows
+        whose = f" for series {shown(label)}" if self.series else ""
+        if self.time:
+            due = model.forecast(past, self.steps, covariates=blank).mean.index
+            if rows[self.time].duplicated().any():
+                raise CommandError(f"{self.path} repeats a stamp{whose}.")
+            if not due.isin(rows[self.time]).any():
+                raise CommandError(f"{self.path} has none of the stamps to forecast{whose}, which start at {due[0]}.")
+            rows = rows.set_index(self.time).reindex(due)
+        elif len(rows) != 1 and len(rows) < self.steps:
+            raise CommandError(
+                f"{self.path} has {counted(len(rows), 'row')}{whose}. Give one for each of the "
+                f"{self.steps:,} steps, or one for all."
+            )
+        values = rows[self.names].iloc[: self.steps].reset_index(drop=True)
+        if gaps := [name for name in self.names if values[name].hasnans]:
+            self.console.warn(f"{self.path} lacks some values of {some(gaps, 10)}, which were forecast too.")
+        return for_model(model, values)
+
+
+def _has(table: Table, key: Any) -> bool:
+    """Whether the file has the column, or the pair of columns, that `time` or `series` names."""
+    try:
+        return isinstance(key, str) and bool(stamps.parts(table, key))
+    except TableError:
+        return False
