@@ -12,7 +12,19 @@ from commands import command, contents, refusal, run, saved, succeeds, survey
 
 import nlfa
 
-COMMANDS = ("fit", "demo", "transform", "denoise", "score", "sample", "info", "impute", "monitor", "forecast", "report")
+COMMANDS = (
+    "fit",
+    "demo",
+    "transform",
+    "denoise",
+    "score",
+    "sample",
+    "info",
+    "impute",
+    "monitor",
+    "forecast",
+    "report",
+)
 
 
 @pytest.fixture(scope="module")

@@ -65,7 +65,9 @@ def denoise(arguments: Namespace, console: Console) -> None:
                     console.warn(f"Where covariate {shown(name)} is missing, it was held at its average.")
             with console.placing(batch.where):
                 factors = model.posterior(X).mean
-            clean = _named(model.inverse_transform(factors, covariates=covariates.for_model(model, given)), names)
+            clean = _named(
+                model.inverse_transform(factors, covariates=covariates.for_model(model, given)), names
+            )
             yield {
                 table.heading(name): clean[name] if name in replaced else batch.carried(name)
                 for name in table.names()
@@ -101,7 +103,10 @@ def sample(arguments: Namespace, console: Console) -> None:
     model = loaded(arguments)
     names, rng = column_names(model, in_file=True), np.random.default_rng(arguments.seed)
     step, given = limits.batch_rows(len(names)), covariates.fixed(model, arguments.settings)
-    draws = (model.sample(min(step, arguments.rows - done), rng, covariates=given) for done in range(0, arguments.rows, step))
+    draws = (
+        model.sample(min(step, arguments.rows - done), rng, covariates=given)
+        for done in range(0, arguments.rows, step)
+    )
     batches = (_named(rows, names) for rows in draws)
     if arguments.out is None:
         console.stream(text_lines(batches))
@@ -115,7 +120,9 @@ def loaded(arguments: Namespace) -> Any:
     command = arguments.run[1]
     if arguments.out is not None and command not in ("monitor", "report"):
         outputs.check_table_output(arguments)
-    if given := [name for name in ("time", "series", "kind", "exclude", "covariate") if getattr(arguments, name, None)]:
+    if given := [
+        name for name in ("time", "series", "kind", "exclude", "covariate") if getattr(arguments, name, None)
+    ]:
         raise CommandError(f"--{given[0]} is for learning, and a saved model remembers its own.")
     model = nlfa.load(arguments.model)
     kind, maker = type(model).__name__, "monitor" if command == "monitor" else "fit"
@@ -133,7 +140,9 @@ def opened(model: Any, path: Path, arguments: Namespace, console: Console) -> Fe
     if hasattr(model, "feature_names_in_"):
         names, levels = column_names(model, in_file=True), levels_of(model)
         table = tables.read(path, arguments, console, expect=names, as_text=list(levels))
-        return Features(table, names, levels, covariates=covariate_names(model)).in_time(model.time, model.series, console)
+        return Features(table, names, levels, covariates=covariate_names(model)).in_time(
+            model.time, model.series, console
+        )
     table = tables.read(path, arguments, console)
     names = table.measurements
     if len(names) != model.n_features_in_:

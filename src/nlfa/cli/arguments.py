@@ -126,7 +126,10 @@ def parser() -> argparse.ArgumentParser:
         "--level", type=_share, default=0.9, metavar="SHARE", help="what the intervals cover (default: 0.9)"
     )
     forecast.add_argument(
-        "--future", type=Path, metavar="FILE", help="the covariates' values in the steps to come (default: forecast them too)"
+        "--future",
+        type=Path,
+        metavar="FILE",
+        help="the covariates' values in the steps to come (default: forecast them too)",
     )
     _report(forecast)
     _learning_options(forecast)

@@ -43,7 +43,7 @@ def for_model(model: Any, values: pd.DataFrame) -> Any:
 
 
 def in_rows(features: Features, X: pd.DataFrame) -> pd.DataFrame:
-    """The covariates of these rows. A level that the fit never saw counts as missing, as it does elsewhere."""
+    """The covariates of these rows. A level that the fit never saw counts as missing."""
     values = X[list(features.covariates)]
     for name in set(features.covariates) & set(features.levels):
         values = values.assign(**{name: values[name].cat.set_categories(features.levels[name])})
@@ -79,13 +79,15 @@ class Future:
         if self.path is None:
             if self.names:
                 console.warn(
-                    f"Without --future, {some(self.names, 10)} had to be forecast too, which widens the intervals."
+                    "Without --future, the covariates were forecast too, which widens the intervals."
                 )
             return
         if not self.names:
             raise CommandError("--future gives values of covariates, so it needs a model with --covariate.")
         levels = {name: own for name, own in features.levels.items() if name in self.names}
-        table = tables.read(self.path, self._options(arguments), console, expect=self.names, as_text=list(levels))
+        table = tables.read(
+            self.path, self._options(arguments), console, expect=self.names, as_text=list(levels)
+        )
         self.time, self.series = (key if _has(table, key) else None for key in (self.time, self.series))
         own = Features(table, self.names, levels)
         self.rows = own.in_time(self.time or True, self.series, console).frame()
@@ -94,7 +96,14 @@ class Future:
         """The options for reading, without those that concern only the file of the past."""
         keys = {"", *map(name_key, self.names)}
         missing = [marker for marker in arguments.missing if name_key(marker.rpartition("=")[0]) in keys]
-        own = {"missing": missing, "numeric": [], "kind": [], "sheet": None, "header_line": None, "new": self.path}
+        own = {
+            "missing": missing,
+            "numeric": [],
+            "kind": [],
+            "sheet": None,
+            "header_line": None,
+            "new": self.path,
+        }
         return Namespace(**vars(arguments) | own)
 
     def values(self, model: Any, label: Any, past: pd.DataFrame) -> Any:
@@ -109,7 +118,9 @@ class Future:
             if rows[self.time].duplicated().any():
                 raise CommandError(f"{self.path} repeats a stamp{whose}.")
             if not due.isin(rows[self.time]).any():
-                raise CommandError(f"{self.path} has none of the stamps to forecast{whose}, which start at {due[0]}.")
+                raise CommandError(
+                    f"{self.path} has none of the stamps to forecast{whose}, which start at {due[0]}."
+                )
             rows = rows.set_index(self.time).reindex(due)
         elif len(rows) != 1 and len(rows) < self.steps:
             raise CommandError(

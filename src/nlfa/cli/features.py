@@ -19,7 +19,11 @@ from nlfa.messages import KindError, ParameterError
 from nlfa.wording import counted
 
 MOST_CODES = 20  # so few different whole numbers may be labels
-_OPTIONS = {"covariates": "--covariate", "n_components": "--factors", "n_jobs": "--jobs"}  # by the parameter that each sets
+_OPTIONS = {
+    "covariates": "--covariate",
+    "n_components": "--factors",
+    "n_jobs": "--jobs",
+}  # by the parameter that each sets
 
 
 @dataclass(frozen=True)
@@ -125,7 +129,9 @@ def choose(
         options = "--exclude, --color, --time or --series"
         raise CommandError(f"--kind names {some(both)}, which {options} keeps out of the fit.")
     if both := [shown(name) for name in left_out if name in known]:
-        raise CommandError(f"--covariate names {some(both)}, which --exclude, --time or --series keeps out of the fit.")
+        raise CommandError(
+            f"--covariate names {some(both)}, which --exclude, --time or --series keeps out of the fit."
+        )
     _warn_of_codes(table, [name for name in known if name not in named], console)
     named.update(known)
     if all_categories:
@@ -140,7 +146,9 @@ def choose(
     if table.n_rows < 2:
         raise CommandError("the table has one row, and a fit needs at least two.")
     if len({*aside, *known}) == len(table.columns):
-        reasons = [f"{name} ({reason})" for name, reason in (dict.fromkeys(known, "covariate") | aside).items()]
+        reasons = [
+            f"{name} ({reason})" for name, reason in (dict.fromkeys(known, "covariate") | aside).items()
+        ]
         raise CommandError(
             f"no column of measurements is left to fit. Set aside: {some(reasons, 10)}. "
             "--kind COLUMN=category brings in text, --numeric COLUMN takes a column as a measurement, "

@@ -41,6 +41,8 @@ def fit(arguments: Namespace, console: Console) -> None:
 def report(arguments: Namespace, console: Console) -> None:
     outputs.check_outputs(arguments, [arguments.out / name for name in FILES])
     model = loaded(arguments)
+    if not hasattr(model, "feature_names_in_"):
+        raise CommandError(f"{arguments.model} has no names for its columns. Fit it to a data frame or a file.")
     naming.name_factors(model, arguments)
     console.warn(*model.notes_)
     features = opened(model, arguments.file, arguments, console)
@@ -101,7 +103,10 @@ def _publish(
 
     with outputs.publishing(arguments.out, [*FILES, *copies]) as paths:
         factors = outputs.beside_labels(
-            table, table.match(features.outcomes), lambda batch: factor_columns(model, features.frame(batch)), console
+            table,
+            table.match(features.outcomes),
+            lambda batch: factor_columns(model, features.frame(batch)),
+            console,
         )
         console.warn(*write_table(paths["factors.csv"], factors))
         console.warn(*write_table(paths["loadings.csv"], [loading_columns(model)]))

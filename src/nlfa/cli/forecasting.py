@@ -30,7 +30,12 @@ def forecast(arguments: Namespace, console: Console) -> None:
     X = features.frame()
     pasts = dict(list(X.groupby(model.series, sort=False))) if model.series else {None: X}
     with naming_options():
-        ahead = {key: model.forecast(past, arguments.steps, arguments.level, covariates=future.values(model, key, past)) for key, past in pasts.items()}
+        ahead = {
+            key: model.forecast(
+                past, arguments.steps, arguments.level, covariates=future.values(model, key, past)
+            )
+            for key, past in pasts.items()
+        }
     if arguments.report is not None:
         from nlfa.report.series import forecast_page
 

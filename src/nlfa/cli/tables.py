@@ -21,7 +21,7 @@ def read(path: Path, arguments: Namespace, console: Console, **columns: Sequence
         encoding=arguments.encoding,
         missing=tuple(arguments.missing),
         numeric=(*arguments.numeric, *(name for name, kind in kinds.items() if kind in ("real", "count"))),
-        used=() if "expect" in columns else tuple(kinds),
+        used=() if "expect" in columns else (*kinds, *getattr(arguments, "covariate", ())),
     )
     table = read_table(path, options, **columns)
     one_of_two = "new" in arguments

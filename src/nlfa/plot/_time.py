@@ -168,7 +168,14 @@ def draw_gap(
 
 
 def forecast(
-    model: Any, past: Any, steps: int, column: Any, level: float = 0.9, ax: Axes | None = None, *, covariates: Any = None
+    model: Any,
+    past: Any,
+    steps: int,
+    column: Any,
+    level: float = 0.9,
+    ax: Axes | None = None,
+    *,
+    covariates: Any = None,
 ) -> Axes:
     """A numeric column's last rows, and its forecast with a band.
 

@@ -30,7 +30,9 @@ def covariate_rows(model: Any, X: pd.DataFrame) -> list[dict[str, Any]]:
         given = np.where(np.arange(len(names)) == j, codes, np.nan)[~np.isnan(codes[:, j])]
         shares = np.zeros(len(used))
         if len(given):
-            means = [means_at(model, np.tile(each, (len(given), 1)), given)[:, used] for each in (*draws, *-draws)]
+            means = [
+                means_at(model, np.tile(each, (len(given), 1)), given)[:, used] for each in (*draws, *-draws)
+            ]
             shares = np.minimum(np.mean(means, axis=0).var(0) / model.scale_[used] ** 2, 1)
         most = [k for k in np.argsort(-shares, kind="stable")[:NAMED_COLUMNS] if shares[k] >= LEAST_SHARE]
         columns = [(names[used[k]], shares[k]) for k in most]

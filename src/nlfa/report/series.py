@@ -79,7 +79,11 @@ def alarms_page(
 def forecast_page(model: Any, past: Any, ahead: Any, level: float, title: str, notes: Iterable[str]) -> str:
     """For the rows of one series, and the forecast that follows them."""
     ((series, course),), pictures = _time.courses(model, past).items(), {}
-    names = [name for name, low in pd.DataFrame(ahead.low).items() if low.notna().any() and name not in covariate_names(model)]
+    names = [
+        name
+        for name, low in pd.DataFrame(ahead.low).items()
+        if low.notna().any() and name not in covariate_names(model)
+    ]
     with page_style():
         for name in names[:MOST_PICTURES]:
             draw = partial(_time.draw_forecast, course, _time.numbers(past, name), ahead, name, level)
