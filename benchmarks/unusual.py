@@ -31,11 +31,18 @@ TABLES = {
 
 
 def _counts(X, seed):
-    """A planted row takes each cell from its column's range at random. It is added after the fit."""
+    """After the fit, rows are planted whose cells are random values of their columns, or random extremes."""
     model, rng = nlfa.NonlinearFactorAnalysis(random_state=seed).fit(X), np.random.default_rng(seed)
     own, scores = model.surprise(X), _rarity.surprises(model, X)
-    planted = X.apply(lambda cells: rng.choice(cells.dropna().unique(), PLANTED))
-    after = _rarity.surprises(model, pd.concat([X, planted], ignore_index=True))
+    choices = {"random": lambda cells: cells, "extreme": lambda cells: np.sort(cells)[[0, -1]]}
+    found = {}
+    for name, among in choices.items():
+        planted = pd.DataFrame(
+            {key: rng.choice(among(np.array(X[key].dropna().unique())), PLANTED) for key in X}
+        )
+        after = _rarity.surprises(model, pd.concat([X, planted], ignore_index=True))
+        found[f"{name}, model's above 5"] = (model.surprise(planted) > 5).sum()
+        found[f"{name}, listed"] = (after[-PLANTED:] > _rarity.limit(after)).sum()
     return {
         "due above 3": np.isfinite(scores).sum() * ndtr(-3),
         "model's above 3": (own > 3).sum(),
@@ -44,7 +51,7 @@ def _counts(X, seed):
         "listed": (scores > _rarity.limit(scores)).sum(),
         "tables that list": (scores > _rarity.limit(scores)).any(),
         "planted": PLANTED,
-        "planted and listed": (after[-PLANTED:] > _rarity.limit(after)).sum(),
+        **found,
     }
 
 

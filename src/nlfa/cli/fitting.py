@@ -42,7 +42,9 @@ def report(arguments: Namespace, console: Console) -> None:
     outputs.check_outputs(arguments, [arguments.out / name for name in FILES])
     model = loaded(arguments)
     if not hasattr(model, "feature_names_in_"):
-        raise CommandError(f"{arguments.model} has no names for its columns. Fit it to a data frame or a file.")
+        raise CommandError(
+            f"{arguments.model} has no names for its columns. Fit it to a data frame or a file."
+        )
     naming.name_factors(model, arguments)
     console.warn(*model.notes_)
     features = opened(model, arguments.file, arguments, console)
