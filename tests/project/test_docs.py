@@ -12,6 +12,7 @@ from commands import succeeds
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+GUIDE = ROOT / "docs" / "questionnaire.md"  # its Python reads what its commands wrote
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +30,7 @@ def example(name):
     return runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python") and page != GUIDE], ids=lambda p: p.name)
 def test_a_page_of_python_runs_and_shows_something(page, capsys):
     exec("\n".join(blocks(page, "python")), {})
     assert capsys.readouterr().out or list(Path().iterdir())
@@ -49,6 +50,34 @@ def test_the_guide_to_time_finds_what_it_says_and_its_commands_run():
     assert worst["first_column"] == "pressure" and worst["start"] in set(found["log"].loc[1120:1123, "stamp"])
     for line in blocks(page, "sh")[0].splitlines():
         assert succeeds(*shlex.split(line)[1:], "--jobs", 1).out
+
+
+def test_the_guide_to_a_questionnaire_runs_and_gives_its_table():
+    printed, found = "", {}
+    for line in "".join(blocks(GUIDE, "sh")).splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        if program == "python":
+            truth = runpy.run_path(str(ROOT / arguments[0]))
+        else:
+            printed += succeeds(*arguments, "--jobs", 1).out
+    exec(*blocks(GUIDE, "python"), found)
+    assert "Found 3 factors" in printed and "also suggests 3." in printed and Path("table1.xlsx").exists()
+    assert len(re.findall(r"^  3 .*least.*least", printed, re.MULTILINE)) == 1
+
+    def parts(cells):
+        """The words, with a mark for each number, and the numbers."""
+        text = "|".join(cell.strip() for cell in cells)
+        return re.sub(r"-?\d\.\d+", "#", text), list(map(float, re.findall(r"-?\d\.\d+", text)))
+
+    shown = GUIDE.read_text().split("| Item |")[1].split("\n\n")[0].splitlines()[2:]
+    for line, (name, cells) in zip(shown, found["table"].iterrows(), strict=True):
+        (words, numbers), (own_words, own) = parts(line.split("|")[1:-1]), parts([name, *cells])
+        assert words == own_words and numbers == pytest.approx(own, abs=0.021)
+    for item, (trait, loading) in truth["ITEMS"].items():
+        sign = -1 if trait == 2 else 1
+        assert found["items"].loc[item, found["traits"][trait]] == pytest.approx(sign * loading, abs=0.1)
+    page = Path("paper/report.html").read_text("utf-8")
+    assert re.search("differ most on Strain.*highest in “night”", page) and "No row stands out" in page
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
