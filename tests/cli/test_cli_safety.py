@@ -62,7 +62,7 @@ def test_every_command_has_help_and_the_manual_covers_its_options():
     )
     for name in COMMANDS:
         options = {
-            word.strip("[],;") for word in succeeds(name, "--help").out.split() if word.startswith("--")
+            word.strip("[],;'") for word in succeeds(name, "--help").out.split() if word.startswith("--")
         }
         assert f"nlfa {name}" in manual and not [o for o in options if o not in manual]
     assert succeeds("--version").out == f"nlfa {nlfa.__version__}\n"

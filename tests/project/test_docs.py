@@ -30,7 +30,9 @@ def example(name):
     return runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python") and page != GUIDE], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python") and page != GUIDE], ids=lambda p: p.name
+)
 def test_a_page_of_python_runs_and_shows_something(page, capsys):
     exec("\n".join(blocks(page, "python")), {})
     assert capsys.readouterr().out or list(Path().iterdir())
