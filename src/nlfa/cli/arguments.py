@@ -10,6 +10,7 @@ from nlfa import __version__
 from nlfa.cli.console import plain
 
 _TABLE = "a table: CSV, TSV, gzip, Parquet, Excel, SPSS, Stata or SAS"
+_COLOR = "groups to colour on the report's map and to compare on each factor"
 _KINDS = ("auto", "gaussian", "real", "ordinal", "count", "category")
 
 
@@ -34,18 +35,29 @@ def parser() -> argparse.ArgumentParser:
         sub.set_defaults(run=(module, name))
         return sub
 
-    fit = command("fit", "fitting", "find a table's factors; write a model, the factors and a report")
+    fit = command("fit", "fitting", "find a table's factors; write a model, scores, loadings and a report")
     fit.add_argument("file", type=Path, metavar="FILE", help=_TABLE)
     fit.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
-    fit.add_argument("--color", metavar="COLUMN", help="colours the report's map, and stays out of the fit")
+    fit.add_argument("--color", metavar="COLUMN", help=f"{_COLOR}; it stays out of the fit")
     _model_options(fit)
+    _reporting_options(fit)
     _learning_options(fit)
+
+    report = command("report", "fitting", "write fit's files anew from a saved model, with names or groups")
+    report.add_argument("file", type=Path, metavar="FILE", help="the table that the model was fitted to")
+    _model(report)
+    report.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder for the results")
+    report.add_argument("--color", metavar="COLUMN", help=_COLOR)
+    _reporting_options(report)
+    _jobs(report)
+    _reading_options(report)
 
     demo = command("demo", "demo", "run fit on made-up river samples, whose hidden causes are known")
     demo.add_argument(
         "--out", type=Path, default=Path("nlfa-demo"), metavar="DIR", help="default: %(default)s"
     )
     _model_options(demo)
+    _reporting_options(demo)
     _seed(demo)
     _jobs(demo)
 
@@ -58,6 +70,11 @@ def parser() -> argparse.ArgumentParser:
         apply.add_argument("file", type=Path, metavar="FILE", help=_TABLE)
         _model(apply)
         _out_file(apply)
+        if name == "denoise":
+            apply.add_argument(
+                "--remove-effect", action="append", nargs="?", const="", default=[], metavar="COLUMN",
+                help="hold this covariate, or all of them, at its average; may be repeated",
+            )  # fmt: skip
         _jobs(apply)
         _reading_options(apply)
 
@@ -65,10 +82,17 @@ def parser() -> argparse.ArgumentParser:
     _model(sample)
     sample.add_argument("--out", type=Path, metavar="FILE", help="default: CSV on standard output")
     sample.add_argument("--rows", "-n", type=_whole(1), default=100, metavar="N", help="default: %(default)s")
+    sample.add_argument(
+        "--covariate", type=_setting, action="append", default=[], metavar="COLUMN=VALUE", dest="settings",
+        help="fix a covariate; may be repeated (default: as in the training rows)",
+    )  # fmt: skip
     _seed(sample)
 
     info = command("info", "describing", "describe a saved model")
     info.add_argument("model", type=Path, metavar="MODEL", help="a .nlfa file")
+    info.add_argument(
+        "--loadings", action="store_true", help="print a factor model's tables for a paper instead"
+    )
 
     impute = command("impute", "imputing", "fill a table's holes, and say how far to trust each column")
     impute.add_argument("file", type=Path, metavar="FILE", help=_TABLE)
@@ -101,6 +125,12 @@ def parser() -> argparse.ArgumentParser:
     forecast.add_argument(
         "--level", type=_share, default=0.9, metavar="SHARE", help="what the intervals cover (default: 0.9)"
     )
+    forecast.add_argument(
+        "--future",
+        type=Path,
+        metavar="FILE",
+        help="the covariates' values in the steps to come (default: forecast them too)",
+    )
     _report(forecast)
     _learning_options(forecast)
 
@@ -124,7 +154,7 @@ def _model(sub: argparse.ArgumentParser) -> None:
 
 
 def _out_file(sub: argparse.ArgumentParser) -> None:
-    formats = "its ending chooses the format: .csv, .tsv, .csv.gz, .parquet or .xlsx"
+    formats = "its ending chooses the format: .csv, .tsv, .csv.gz, .parquet, .xlsx, .sav or .dta"
     sub.add_argument("--out", type=Path, required=True, metavar="FILE", help=formats)
 
 
@@ -153,8 +183,22 @@ def _model_options(sub: argparse.ArgumentParser) -> None:
         help="with 'student', noisy rows count for less (default: auto)",
     )  # fmt: skip
     sub.add_argument(
-        "--rotation", choices=("varimax",), help="turn the factors so that each moves few columns"
-    )
+        "--rotation", choices=("varimax", "oblimin", "promax"),
+        help="turn the factors so that each moves few columns; oblimin and promax let them correlate",
+    )  # fmt: skip
+
+
+def _reporting_options(sub: argparse.ArgumentParser) -> None:
+    add = sub.add_argument_group(
+        "reporting the factors",
+        "A FACTOR is given by its number, its name, or a column that loads most on it.",
+    ).add_argument
+    add("--name", type=_name, action="append", default=[], metavar="FACTOR=NAME", help="may be repeated")
+    add("--flip", action="append", default=[], metavar="FACTOR", help="reverse its sign; may be repeated")
+    add(
+        "--evidence", action="store_true",
+        help="also fit each number of factors, for its cost and its error on hidden cells; this is slow",
+    )  # fmt: skip
 
 
 def _learning_options(sub: argparse.ArgumentParser) -> None:
@@ -166,6 +210,10 @@ def _learning_options(sub: argparse.ArgumentParser) -> None:
     sub.add_argument(
         "--kind", type=_kind, action="append", default=[], metavar="[COLUMN=]KIND",
         help=f"{', '.join(_KINDS)}; brings a text column into the fit; may be repeated (default: auto)",
+    )  # fmt: skip
+    sub.add_argument(
+        "--covariate", action="append", default=[], metavar="COLUMN",
+        help="a known cause to allow for, such as age, batch or the weather; text too; may be repeated",
     )  # fmt: skip
     sub.add_argument(
         "--exclude",
@@ -227,6 +275,20 @@ def _kind(text: str) -> tuple[str, str]:
     if kind not in _KINDS:
         raise argparse.ArgumentTypeError(f"{text!r} is not [COLUMN=]KIND; the kinds are {', '.join(_KINDS)}")
     return column, kind
+
+
+def _name(text: str) -> tuple[str, str]:
+    factor, _, name = text.rpartition("=")
+    if not factor.strip() or not name.strip():
+        raise argparse.ArgumentTypeError(f"{text!r} is not FACTOR=NAME, as in 1=anxiety")
+    return factor, name.strip()
+
+
+def _setting(text: str) -> tuple[str, str]:
+    column, _, value = text.partition("=")
+    if not column or not value:
+        raise argparse.ArgumentTypeError(f"{text!r} is not COLUMN=VALUE")
+    return column, value
 
 
 def _bound(text: str) -> tuple[str, float]:

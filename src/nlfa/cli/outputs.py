@@ -27,7 +27,7 @@ Columns = Mapping[str, Any]
 
 def check_outputs(arguments: Namespace, paths: Sequence[Path], option: str = "--out") -> None:
     """Before any long work, refuses paths that cannot be written or that the command reads."""
-    inputs = [getattr(arguments, name, None) for name in ("file", "model", "normal", "new")]
+    inputs = [getattr(arguments, name, None) for name in ("file", "model", "normal", "new", "future")]
     for path in paths:
         target = target_of(path)
         for given in inputs:
@@ -76,7 +76,7 @@ def publish_table(
     dialect = like.dialect if like and like.is_text else None
     schema, stored = (like.schema, like.stored) if like else (None, None)
     with _making(path.parent), _blaming(path):
-        console.warn(*write_table(path, batches, dialect, schema, stored))
+        console.warn(*write_table(path, batches, dialect, schema, stored, like.title if like else None))
 
 
 def publish_report(path: Path, page: str) -> None:

@@ -12,7 +12,7 @@ from nlfa.learning.embeddings import unexplained
 from nlfa.learning.optimiser import FitSettings
 from nlfa.learning.search.driver import Options
 from nlfa.model.engine import Engine
-from nlfa.model.packed import Floats
+from nlfa.model.packed import Floats, Indices
 from nlfa.psychometrics import parallel
 from nlfa.table.model import TableModel
 from nlfa.table.sources import Parts, Sample, Whole, random_rows
@@ -20,6 +20,7 @@ from nlfa.table.training import Recipe, settling_rows, train
 
 HIDDEN_SHARE = 0.1  # of the cells; more would change which count is best
 BEYOND = 3  # counts past the model's own, to show where the curves turn
+MOST_EIGENVALUES = 100  # well past the most factors that a model can have
 MOST_COUNTS = 12  # each is a whole fit
 
 
@@ -66,11 +67,7 @@ def evidence(
 
     errors, doubts = _relative_errors(np.array(squares))
     places, most = np.array(counts) - 1, max(counts)
-    z, known = np.hsplit(sample.z, [schema.D])
-    z, owners = (
-        np.where(np.isnan(z), np.nan, unexplained(np.nan_to_num(z), known)),
-        schema.model_owners[: schema.D],
-    )
+    z, owners = _adjusted(sample)
     return {
         "cost": costs,
         "held_out_error": errors,
@@ -78,6 +75,29 @@ def evidence(
         "eigenvalue": parallel.eigenvalues(z, most)[places],
         "parallel_eigenvalue": parallel.chance_eigenvalues(z, owners, most, rng)[places],
     }
+
+
+def eigenvalues(engine: Engine, table: Parts, model: TableModel, recipe: Recipe) -> dict[str, Floats]:
+    """Parallel analysis alone, which needs no fit: the largest eigenvalues, and those that chance gives."""
+    rng = np.random.default_rng([recipe.seed, 1])
+    sample = Sample.of(
+        engine, table, recipe.kinds, random_rows(table.n_rows, settling_rows(model.net.D), rng)
+    )
+    if not sample.z.size:
+        raise ValueError("Every column of X is constant or empty, so there is nothing to count.")
+    z, owners = _adjusted(sample)
+    most = min(*z.shape, MOST_EIGENVALUES)
+    return {
+        "eigenvalue": parallel.eigenvalues(z, most),
+        "parallel_eigenvalue": parallel.chance_eigenvalues(z, owners, most, rng),
+    }
+
+
+def _adjusted(sample: Sample) -> tuple[Floats, Indices]:
+    """The modelled columns without the covariates' linear effect, and the user's column that owns each."""
+    z, known = np.hsplit(sample.z, [sample.schema.D])
+    left = np.where(np.isnan(z), np.nan, unexplained(np.nan_to_num(z), known))
+    return left, sample.schema.model_owners[: sample.schema.D]
 
 
 def _squared_errors(engine: Engine, model: TableModel, codes: Floats, holed: Floats) -> Floats:
