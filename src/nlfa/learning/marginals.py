@@ -4,6 +4,7 @@ The warp that maps each value to its normal score makes the column exactly Gauss
 the piecewise linear warp that comes nearest to it for its number of parameters.
 """
 
+import operator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -121,32 +122,37 @@ def _candidates(levels: Floats, counts: Indices, piles: Floats) -> tuple[Floats,
 
 def _log_chances(cuts: Floats) -> Floats:
     """Of a standard normal value between neighbouring cuts, along the last axis."""
-    low, high = cuts[..., :-1], cuts[..., 1:]
-    return np.log(np.maximum(np.where(low > 0, ndtr(-low) - ndtr(-high), ndtr(high) - ndtr(low)), 1e-300))
+    tails = ndtr(-np.abs(cuts))  # the nearer tail is the precise one
+    chances = np.diff(np.where(cuts > 0, -tails, tails)) + np.diff(1.0 * (cuts > 0))
+    return np.log(np.maximum(chances, 1e-300))
 
 
 def _segment_fits(places: Floats, scores: Floats, shares: Floats, open_ends: np.ndarray) -> Floats:
     """[i, j]: the log likelihood per cell of the bins from candidate i to j, under one straight segment."""
     first, last = np.triu_indices(len(places), 1)
     slopes = (scores[last] - scores[first]) / (places[last] - places[first])
-    cuts = scores[first, None] + slopes[:, None] * (places - places[first, None])
+    # Each segment's cuts lie end to end in one array.
+    lengths = last - first + 1
+    segment = np.repeat(np.arange(len(first)), lengths)
+    place = np.arange(len(segment)) + (first + lengths - lengths.cumsum())[segment]
+    cuts = scores[first][segment] + slopes[segment] * (places[place] - places[first][segment])
     shares = shares.copy()
-    for end, piled, share in zip((0, -1), open_ends, (0, 1), strict=True):
+    for end, piled, share in zip((0, len(places) - 1), open_ends, (0, 1), strict=True):
         if not piled:  # the outermost bin takes the whole tail
-            cuts[:, end], shares[end] = (2 * share - 1) * np.inf, share
-    bins = np.arange(len(places) - 1)
-    inside = (first[:, None] <= bins) & (bins < last[:, None])
+            cuts[place == end], shares[end] = (2 * share - 1) * np.inf, share
+    terms = _log_chances(cuts) * np.append(np.diff(shares), 0)[place[:-1]] * (np.diff(segment) == 0)
     fits = np.full((len(places),) * 2, -np.inf)
-    fits[first, last] = (_log_chances(cuts) * inside) @ np.diff(shares)
+    fits[first, last] = np.bincount(segment[:-1], terms)
     return fits
 
 
 def _best_path(gains: Floats) -> tuple[Indices, float]:
     """The knots from the first candidate to the last whose segments gain most, by dynamic programming."""
-    best, before = np.zeros(len(gains)), np.zeros(len(gains), int)
-    for j in range(1, len(gains)):
-        before[j] = np.argmax(best[:j] + gains[:j, j])
-        best[j] = best[before[j]] + gains[before[j], j]
+    best, before = [0.0], [0]
+    for arriving in gains.T[1:].tolist():
+        totals = list(map(operator.add, best, arriving))
+        best.append(max(totals))
+        before.append(totals.index(best[-1]))
     path = [len(gains) - 1]
     while path[-1]:
         path.append(before[path[-1]])

@@ -170,7 +170,9 @@ class Engine:
     def _descend(self, net: Network, cells: Cells, latents: Latents, steps: int, tolerance: float) -> None:
         arguments = cells.tiles, latents.tiles, net.second_layer, net.first_layer
         limits = int(steps), float(tolerance), _reach(net)
-        self._shards(lambda *shard: passes.invert(*shard, *arguments, *limits, NOTHING), net, len(latents.roots))
+        self._shards(
+            lambda *shard: passes.invert(*shard, *arguments, *limits, NOTHING), net, len(latents.roots)
+        )
 
     def _grams(self, net: Network, cells: Cells) -> Callable[[int, int], Floats]:
         """For a range of tiles, each row's packed G, or nothing if the passes sum it themselves."""

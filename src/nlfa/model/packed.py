@@ -5,6 +5,7 @@ import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import scipy.linalg
 from numpy.typing import NDArray
 
 from nlfa.kernels import parameters
@@ -12,6 +13,8 @@ from nlfa.kernels.simd.lanes import LANES
 
 Floats: TypeAlias = NDArray[np.floating]
 Indices: TypeAlias = NDArray[np.intp]
+
+SHARED_FROM = 100  # Gaussians; fewer are solved one by one sooner than their common eigenbasis is found
 
 
 def size(n: int) -> int:
@@ -90,9 +93,34 @@ class Gaussians(NamedTuple):
     traces: Floats  # of the second moment times the gram matrix
 
 
+def _in_one_basis(gram: Floats, scales: Floats, prior: Floats, pull: Floats) -> Gaussians | None:
+    """For one `gram`. With V' prior V = I and V' gram V = diag(l), a covariance is V diag(1 / (1 + scale l)) V'.
+
+    None if the prior is not well positive.
+    """
+    try:
+        sizes, V = scipy.linalg.eigh(unpack(gram), unpack(prior))
+    except ValueError:
+        return None
+    sizes = np.maximum(sizes, 0)
+    shrunk = 1 / (1 + np.outer(sizes, scales))
+    turned = shrunk * (V.T @ pull)
+    means, seconds = V @ turned, outer(V) @ shrunk
+    for i, start in enumerate(positions(len(V))[0]):
+        seconds[start : start + i + 1] += means[i] * means[: i + 1]
+    volumes = np.linalg.slogdet(V)[1] + 0.5 * np.log(shrunk).sum(0)
+    return Gaussians(means, seconds, V**2 @ shrunk, volumes, sizes @ (shrunk + turned**2))
+
+
 def gaussians(gram: Floats, scales: Floats, prior: Floats, pull: Floats) -> Gaussians:
     """Many Gaussians from their natural parameters; see `nlfa.kernels.parameters.solve`."""
     n, count, width = len(pull), len(scales), padded(len(scales))
+    if (
+        gram.shape[1] == 1
+        and count > SHARED_FROM
+        and (found := _in_one_basis(gram[:, 0], scales, prior, pull))
+    ):
+        return found
     means, seconds, summary = np.empty((n, width)), np.empty((len(gram), width)), np.empty((n + 2, width))
     parameters.solve(
         np.empty((3 * (n + 1) ** 2, LANES)),

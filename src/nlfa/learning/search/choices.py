@@ -37,12 +37,34 @@ def _reals(run: Optimiser, candidates: Candidates) -> list[Real]:
     return [present.get(real.scored.columns[0]) or real.straight for real in candidates.reals]
 
 
+def _misshapen(run: Optimiser) -> np.ndarray:
+    """The columns in which a warp is worth trying: all, unless they are many.
+
+    Where none would help, the residuals r are Gaussian and independent of the outputs f. The sum of six score
+    tests of that is about twice what a warp can gain.
+    """
+    data = run.data
+    if run.net.D <= SETTINGS.wide or not run.net.n_factors:
+        return np.ones(run.net.D, bool)
+    n, outputs = np.maximum(data.column_counts, 1), run.context.engine.predict(run.net, run.point.latents)[0]
+
+    def standard(values: Floats) -> Floats:
+        values = (values - (values * data.seen).sum(0) / n) * data.seen
+        return values / np.sqrt((values**2).sum(0) / n + 1e-300)
+
+    r, f = standard(data.residuals(outputs)), standard(outputs)
+    r2, f2, f3 = standard(r * r), standard(f * f), standard(f * (f * f - 3))
+    tests = [(a * b).sum(0) ** 2 / n for a, b in ((r, f2), (r, f3), (r2, f), (r2, f2))]
+    tests += [(r * r * r).sum(0) ** 2 / (6 * n), (((r * r) ** 2).sum(0) - 3 * n) ** 2 / (24 * n)]
+    return data.site_columns | (sum(tests) > len(tests) + np.log(n))
+
+
 def with_warps(run: Optimiser, candidates: Candidates) -> Optimiser:
     """Offers each straight column the knots of its normal scores."""
-    offered = []
+    offered, worthwhile = [], _misshapen(run)
     for each, real in zip(_reals(run, candidates), candidates.reals, strict=True):
         knots = real.scored.knots
-        if len(each.knots) == 2 < len(knots):
+        if len(each.knots) == 2 < len(knots) and worthwhile[each.columns[0]]:
             offered.append(
                 replace(each, knots=knots, values=warp.interpolated(knots, each.knots, each.values))
             )
@@ -73,7 +95,12 @@ def _tolerant(run: Optimiser, values: Floats, candidates: Candidates) -> tuple[l
     outputs = run.context.engine.outputs(run.net, run.point.latents)
     offered: list[Likelihood] = []
     total = 0.0
+    # Cells that all lie within so many deviations cannot repay the share that strays take from the rest.
+    misses = np.abs(Cells.of(run.net, values).values - outputs.mean) / np.sqrt(outputs.noise)
+    odd = (misses > SETTINGS.nearest_stray).any(0) | run.data.site_columns
     for each in _reals(run, candidates):
+        if not odd[each.columns[0]] and run.net.D > SETTINGS.wide:
+            continue
         x, own = values[:, each.columns], outputs.of(each.columns)
         tolerant = replace(each, strays=SETTINGS.first_strays)
         gains = each.sites(each.prepared(x), own).cost - tolerant.sites(tolerant.prepared(x), own).cost

@@ -79,8 +79,8 @@ def search(
         runs = {run: choices.with_suspects(run, values, candidates) for run in dict.fromkeys((best, linear))}
         best, linear = runs[best].advance(moves.sweeps_left(best)), runs[linear]
     if candidates.reals and not options.n_factors:  # a factor must not win by the shape of one column
-        nothing = starts.without_factors(context, Cells(values, candidates.warped(0), candidates.U), dof)
-        best = cheapest(nothing, best)
+        cells = Cells(values, candidates.warped(0), candidates.U)
+        best = cheapest(starts.without_factors(context, cells, dof, best.checked_cost), best)
     return SearchResult.of(best, linear if best.net.Q else best)
 
 
@@ -101,8 +101,9 @@ def _best_network(linears: list[Optimiser], options: Options, rng: np.random.Gen
 def _sketched_network(linears: list[Optimiser], options: Options, rng: np.random.Generator) -> Optimiser:
     """Finds the network on a sketch, and tries it with the likelihoods of each linear run."""
     linear = cheapest(*linears)
-    narrow = _best_network([sketch.narrowed(moves.with_more_latents(linear) if options.n_factors else linear, rng)], options, rng)
-    return cheapest(*(moves.roughly_settled(sketch.widened(each, narrow)) for each in linears))
+    narrow = sketch.Sketch.of(moves.with_more_latents(linear) if options.n_factors else linear, rng)
+    found = narrow.finished(_best_network([narrow.start(rng)], options, rng))
+    return cheapest(*(moves.roughly_settled(sketch.widened(each, found)) for each in linears))
 
 
 def _finished(

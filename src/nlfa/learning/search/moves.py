@@ -39,7 +39,8 @@ def roughly_settled(run: Optimiser, sweeps: int | None = None) -> Optimiser:
 
 
 def within_reach(linear: Optimiser, best: Optimiser) -> bool:
-    return linear.cost < best.checked_cost + SETTINGS.linear_margin * best.data.row_counts.mean()
+    cells = min(best.data.row_counts.mean(), SETTINGS.wide)
+    return linear.cost < best.checked_cost + SETTINGS.linear_margin * cells
 
 
 def race_against(run: Optimiser, target: float, persist: bool = False) -> Optimiser:

@@ -22,9 +22,12 @@ class SearchSettings(NamedTuple):
     units_per_factor: int = 2  # lets each factor bend at both ends
     growth: Schedule = Schedule(factors=3, noise=12, scales=15, handover=12, units=30)  # s2 takes over
 
-    # Sketches of wide tables.
+    # Wide tables.
+    wide: int = 100  # columns; beyond these, what another prior or more sweeps may gain does not grow further
     sketch_noise: int = 16  # columns of pure noise, so that the network can tell the noise's level
     sketch_saving: float = 3.0  # a sketch must be this many times narrower to repay its own sweeps
+    sketch_rows: int = 1000  # what 2,000 rows show among many columns, these show among few
+    sketch_tolerance: float = 0.7  # times `tol`, for the winner; its units are slow to find their true bends
     widening: Schedule = Schedule(units=4)  # units are judged once their new weights have their scales
 
     # Geodesic starts.
@@ -47,6 +50,7 @@ class SearchSettings(NamedTuple):
     patience: int = 40  # a challenger is dropped if this many sweeps at its pace would not close the gap
     holder_sweeps: int = 10  # the holder is credited with at most these, since its pace keeps falling
     linear_margin: float = 0.15  # within this, the linear model may still catch up
+    glance: int = 3  # sweeps that show the cost of a model without factors, before its warps learn
     residual_sweeps: int = 24  # before these, a linear model's residuals still hold its own factors
     faint: float = 0.05  # of the mean strength; fainter factors often stand in for bends that units lack
     tail: float = 0.06  # of the total strength; the factors that share so little may all stand in for bends
@@ -64,6 +68,7 @@ class SearchSettings(NamedTuple):
     slight_warp: float = 0.98  # the correlation of x and y above which the network could take over the bend
     straight_margin: float = 0.005  # a network is slow to unbend, so straight warps win a close race
     first_strays: float = 0.02  # the share of cells that a column is offered as strays
+    nearest_stray: float = 4.0  # deviations of the noise
     promising: float = 0.002  # what strays or heavy tails must gain at once to be tried
     rethink: float = 0.02  # after such a gain, some factors may have lost their job
     source_tolerance: float = 0.05  # times `tol`: sources keep getting cleaner while the cost hardly moves

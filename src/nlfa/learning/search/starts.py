@@ -26,8 +26,11 @@ def first_linear(context: FitSettings, data: Cells, n_factors: int | None, dof: 
     return run.advance(int(np.clip(context.max_iter // 4, 1, SETTINGS.linear_sweeps)))
 
 
-def without_factors(context: FitSettings, data: Cells, dof: float) -> Optimiser:
-    return Optimiser(context, data, phases.linear_start(data, 0, dof)).advance(context.max_iter)
+def without_factors(context: FitSettings, data: Cells, dof: float, target: float) -> Optimiser:
+    """It is left unfinished if it starts too far above the `target` cost."""
+    run = Optimiser(context, data, phases.linear_start(data, 0, dof)).advance(SETTINGS.glance)
+    hopeless = run.cost > target + SETTINGS.start_margin * data.row_counts.mean()
+    return run if hopeless else run.advance(context.max_iter)
 
 
 def _first_units(Q: int) -> int:
