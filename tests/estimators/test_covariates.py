@@ -177,6 +177,8 @@ def test_bad_covariates_are_refused(kind, covariates, message):
     table = table.assign(label=[f"row {k}" for k in range(300)]) if covariates == ["label"] else table
     with pytest.raises(ValueError, match=message):
         kind(covariates=covariates).fit(table)
+    with pytest.raises(ValueError, match="'cage' has a level for nearly every row"):
+        kind(covariates=["cage"]).fit(laboratory(40)[0].assign(cage=pd.Categorical(range(40))))
     with pytest.raises(ValueError, match="Every column is a covariate"):
         kind(covariates=KNOWN).fit(table[KNOWN])
 

@@ -60,7 +60,9 @@ def test_a_sketch_finds_as_good_a_network_as_the_whole_table(wide, n_components,
     quick = nlfa.NonlinearFactorAnalysis(n_components, random_state=0).fit(values)
     monkeypatch.setattr(sketch, "pays", lambda _: False)
     slow = nlfa.NonlinearFactorAnalysis(n_components, random_state=0).fit(values)
-    errors = [problems.rmse(wide[2], each.inverse_transform(each.transform(values))) for each in (quick, slow)]
+    errors = [
+        problems.rmse(wide[2], each.inverse_transform(each.transform(values))) for each in (quick, slow)
+    ]
     assert used == [True]
     assert quick.n_components_ == 2
     assert errors[0] < 1.03 * errors[1]

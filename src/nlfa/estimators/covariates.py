@@ -42,6 +42,9 @@ def marked(columns: tuple[Column, ...], known: list[int], names: list[str]) -> t
             f"The covariates have {total:,} numbers and levels, of which {names[widest]} has "
             f"{columns[widest].width:,}; the limit is {MOST_KNOWN}."
         )
+    for j in known:
+        if 2 * len(columns[j].levels) > max(sum(columns[j].counts), 4):
+            raise ValueError(f"{names[j]} has a level for nearly every row, so it would explain everything.")
     return columns
 
 

@@ -14,8 +14,7 @@ from nlfa.model.rows import Latents
 
 DRAWS = 4000  # of rows' factors, in all
 MOST_EACH = 16
-# So many columns make the check dear. It is skipped if they leave no factor more than this posterior variance.
-WIDE, CERTAIN = 100, 0.02
+CERTAIN = 0.02  # in a wide table the check is dear, and is skipped if no factor has more posterior variance
 
 
 def sampled_error(engine: Engine, net: Network, cells: Cells, latents: Latents) -> float:
@@ -24,7 +23,7 @@ def sampled_error(engine: Engine, net: Network, cells: Cells, latents: Latents) 
         return 0.0
     rng, n = np.random.default_rng(0), cells.n
     means, spreads = latents.means, latents.spreads
-    if net.D > WIDE and (spreads**2).sum(2).mean(0).max() < CERTAIN:
+    if net.wide and (spreads**2).sum(2).mean(0).max() < CERTAIN:
         return 0.0
     expected = 0.5 * ((means**2).sum() + (spreads**2).sum() - n * latents.dimension)
     costs = []

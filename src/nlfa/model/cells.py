@@ -55,7 +55,7 @@ class Cells:
         self.squares: Floats | None = None  # (D,) sums in the site columns, once refreshed
         self.offsets = np.zeros(self.n)  # by row, in the site columns
         self._excess = np.zeros(self.n)  # of each row's squares over the kernels' own
-        self._weightings: dict[tuple[int, int, bool], Weighting] = {}
+        self._weightings: dict[tuple[int, int, bool, bool], Weighting] = {}
 
     @classmethod
     def of(cls, net: Network, recorded: Floats) -> "Cells":
@@ -77,11 +77,13 @@ class Cells:
         priors = nothing if self.priors is None else self.priors
         return CellTiles(*(to_tiles(part[:, :, None]) for part in (self.targets, weights, constants, priors)))
 
-    def weighting(self, rows: slice, by_column: bool) -> Weighting:
+    def weighting(self, rows: slice, by_column: bool, dense: bool = True) -> Weighting:
         """Of these rows' weights, or of their transpose."""
-        key = rows.start, rows.stop, by_column
+        key = rows.start, rows.stop, by_column, dense
         if key not in self._weightings:
-            self._weightings[key] = Weighting(self.weights[rows].T if by_column else self.weights[rows])
+            self._weightings[key] = Weighting(
+                self.weights[rows].T if by_column else self.weights[rows], dense
+            )
         return self._weightings[key]
 
     def under(self, net: Network) -> "Cells":

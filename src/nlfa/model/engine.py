@@ -119,7 +119,9 @@ class Engine:
             outers[:, size:] = 0
             cost = passes.forward(first, last, scratch, *arguments, sums, outers)
             outers, hh = outers[: rows.stop - rows.start], _aligned(D, outers.shape[1])
-            return cost, *sums._replace(hh=cells.weighting(rows, True).times(outers, outers.sum(0), hh))
+            return cost, *sums._replace(
+                hh=cells.weighting(rows, by_column=True).times(outers, outers.sum(0), hh)
+            )
 
         cost, hx, hh, xx, moments = _add(self._shards(job, net, len(latents.roots)))
         hh = np.ascontiguousarray(hh[:, :size].T) if apart else hh
@@ -170,11 +172,15 @@ class Engine:
     def _descend(self, net: Network, cells: Cells, latents: Latents, steps: int, tolerance: float) -> None:
         arguments = cells.tiles, latents.tiles, net.second_layer, net.first_layer
         limits = int(steps), float(tolerance), _reach(net)
-        self._shards(
-            lambda *shard: passes.invert(*shard, *arguments, *limits, NOTHING), net, len(latents.roots)
-        )
+        # A dense product's rounding would depend on a row's neighbours.
+        grams = self._grams(net, cells, dense=False) if net.conjugate else lambda *_: NOTHING
 
-    def _grams(self, net: Network, cells: Cells) -> Callable[[int, int], Floats]:
+        def job(first: int, last: int, scratch: Floats) -> None:
+            passes.invert(first, last, scratch, *arguments, *limits, grams(first, last))
+
+        self._shards(job, net, len(latents.roots))
+
+    def _grams(self, net: Network, cells: Cells, dense: bool = True) -> Callable[[int, int], Floats]:
         """For a range of tiles, each row's packed G, or nothing if the passes sum it themselves."""
         if not _weighs_apart(net, cells):
             return lambda *_: NOTHING
@@ -188,7 +194,7 @@ class Engine:
             rows = slice(first * LANES, min(last * LANES, cells.n))
             result = self._buffer("by row", (last - first) * LANES, len(total))
             result[rows.stop - rows.start :] = 0
-            cells.weighting(rows, False).times(terms, total, result[: rows.stop - rows.start])
+            cells.weighting(rows, False, dense).times(terms, total, result[: rows.stop - rows.start])
             return result
 
         return grams

@@ -26,6 +26,8 @@ from nlfa.model.likelihoods import Likelihood
 from nlfa.model.packed import Floats, Indices
 from nlfa.model.priors import FactorPrior, StandardNormal
 
+WIDE = 100  # columns; a table with more takes some short cuts, which docs/scale.md lists
+
 
 @dataclass(frozen=True)
 class Network:
@@ -70,6 +72,10 @@ class Network:
     @property
     def K(self) -> int:
         return len(self.s1_scales.mean) if self.Q else self.H
+
+    @property
+    def wide(self) -> bool:
+        return self.D > WIDE
 
     @property
     def phase(self) -> int:

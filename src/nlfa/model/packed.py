@@ -94,9 +94,9 @@ class Gaussians(NamedTuple):
 
 
 def _in_one_basis(gram: Floats, scales: Floats, prior: Floats, pull: Floats) -> Gaussians | None:
-    """For one `gram`. With V' prior V = I and V' gram V = diag(l), a covariance is V diag(1 / (1 + scale l)) V'.
+    """For one `gram`; None if the prior is not well positive.
 
-    None if the prior is not well positive.
+    With V' prior V = I and V' gram V = diag(l), each covariance is V diag(1 / (1 + scale l)) V'.
     """
     try:
         sizes, V = scipy.linalg.eigh(unpack(gram), unpack(prior))

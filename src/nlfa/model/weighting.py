@@ -24,11 +24,11 @@ def width(packed_size: int) -> int:
 
 
 class Weighting:
-    """Multiplies by a matrix of weights."""
+    """Multiplies by a matrix of weights, which may be kept `dense` if that is quicker."""
 
-    def __init__(self, weights: Floats) -> None:
+    def __init__(self, weights: Floats, dense: bool = True) -> None:
         self._dense, self._sparse = weights, None
-        if np.count_nonzero(weights != 1) < SPARSE_SHARE * weights.size:
+        if not dense or np.count_nonzero(weights != 1) < SPARSE_SHARE * weights.size:
             rows, columns = np.nonzero(weights != 1)
             starts = np.searchsorted(rows, np.arange(len(weights) + 1))
             self._sparse = starts, np.ascontiguousarray(columns), weights[rows, columns] - 1

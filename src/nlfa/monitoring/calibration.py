@@ -25,6 +25,7 @@ from nlfa.monitoring.tail import Tail
 BLOCKS = 5
 FITTED_ROWS = 5000  # more rows sharpen the detector little; they still help to place the limit
 REFIT_SWEEPS = 80  # for the network to forget a block; the output layer forgets it in the first
+WIDE_REFIT_SWEEPS = 10  # in a wide table, that layer holds nearly all the weights
 LINEAR_SWEEPS = 100  # the search leaves the linear model unfinished when it is far behind
 # A refit's noise variance is at least this share of the whole fit's. Else a column that moves in only
 # one block would put that block at an absurd distance, and the limit with it.
@@ -130,4 +131,6 @@ def _refitted(context: FitSettings, whole: Inverter, z: Floats) -> Inverter:
     latents = Latents.joined(parts)
     cells = context.engine.refreshed(whole.net, Cells.of(whole.net, z), latents)
     run = Optimiser(context, cells, VariationalState.at_rest(whole.net, latents))
-    return Inverter.of(run.advance(REFIT_SWEEPS, 0.0 if whole.net.Q else None).point)
+    return Inverter.of(
+        run.advance(WIDE_REFIT_SWEEPS if whole.net.wide else REFIT_SWEEPS, 0.0 if whole.net.Q else None).point
+    )

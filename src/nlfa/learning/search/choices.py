@@ -44,7 +44,7 @@ def _misshapen(run: Optimiser) -> np.ndarray:
     tests of that is about twice what a warp can gain.
     """
     data = run.data
-    if run.net.D <= SETTINGS.wide or not run.net.n_factors:
+    if not run.net.wide or not run.net.n_factors:
         return np.ones(run.net.D, bool)
     n, outputs = np.maximum(data.column_counts, 1), run.context.engine.predict(run.net, run.point.latents)[0]
 
@@ -99,7 +99,7 @@ def _tolerant(run: Optimiser, values: Floats, candidates: Candidates) -> tuple[l
     misses = np.abs(Cells.of(run.net, values).values - outputs.mean) / np.sqrt(outputs.noise)
     odd = (misses > SETTINGS.nearest_stray).any(0) | run.data.site_columns
     for each in _reals(run, candidates):
-        if not odd[each.columns[0]] and run.net.D > SETTINGS.wide:
+        if not odd[each.columns[0]] and run.net.wide:
             continue
         x, own = values[:, each.columns], outputs.of(each.columns)
         tolerant = replace(each, strays=SETTINGS.first_strays)

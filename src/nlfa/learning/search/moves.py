@@ -8,6 +8,7 @@ from nlfa.learning.optimiser import Optimiser
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.structure import VariationalState
 from nlfa.model.cells import Cells
+from nlfa.model.network import WIDE
 from nlfa.model.packed import Floats
 
 
@@ -39,7 +40,7 @@ def roughly_settled(run: Optimiser, sweeps: int | None = None) -> Optimiser:
 
 
 def within_reach(linear: Optimiser, best: Optimiser) -> bool:
-    cells = min(best.data.row_counts.mean(), SETTINGS.wide)
+    cells = min(best.data.row_counts.mean(), WIDE)  # what it may still gain does not grow with the width
     return linear.cost < best.checked_cost + SETTINGS.linear_margin * cells
 
 

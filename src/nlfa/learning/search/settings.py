@@ -23,7 +23,6 @@ class SearchSettings(NamedTuple):
     growth: Schedule = Schedule(factors=3, noise=12, scales=15, handover=12, units=30)  # s2 takes over
 
     # Wide tables.
-    wide: int = 100  # columns; beyond these, what another prior or more sweeps may gain does not grow further
     sketch_noise: int = 16  # columns of pure noise, so that the network can tell the noise's level
     sketch_saving: float = 3.0  # a sketch must be this many times narrower to repay its own sweeps
     sketch_rows: int = 1000  # what 2,000 rows show among many columns, these show among few
