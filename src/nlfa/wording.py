@@ -81,7 +81,7 @@ def count_verdict(model: Any, evidence: Any) -> str:
         sentences.append(f"{subject} major.")
     elif found:
         split = f"Of the {found} factors, {major or 'none'} {'is' if major <= 1 else 'are'} major"
-        split += f" and {found - major} minor" * bool(major)
+        split += f" and {found - major} minor{' or weak' * bool(model.weak_factors_.any())}" * bool(major)
         sentences.append(f"{split if found > 1 else 'The factor is minor'}: a minor one explains little.")
     if evidence is not None:
         kept = parallel_count(evidence)

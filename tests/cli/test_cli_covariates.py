@@ -55,6 +55,7 @@ def test_the_report_tells_what_each_covariate_explains(fitted):
         and "6 columns, 2 covariates" in page
         and "also a covariate" in page
     )
+    assert "No cell is missing outside the covariates" in page and "heat</bdi> is missing in 1 row" in page
     heat = page.split('id="causes"')[1].split("<bdi>heat</bdi>")[1].split("</tr>")[0]
     shares = {name: int(share) / 100 for name, share in re.findall(r"<bdi>(\w)</bdi> \((\d+)%", heat)}
     truth = (0.3**2 * table["heat"].var() / table[["c", "d"]].var()).to_dict()

@@ -71,6 +71,23 @@ def test_naming_during_the_fit_gives_the_same_files_as_naming_afterwards(folder,
     assert "The factors correlate" in result.out and "nats" not in result.out
 
 
+def test_a_name_from_a_reversed_item_gets_a_note(folder, tmp_path):
+    options = (
+        "--model",
+        folder / "plain" / "model.nlfa",
+        "--out",
+        tmp_path,
+        "--name",
+        "A4=Calm",
+        "--name",
+        "B1=Bold",
+    )
+    notes = [
+        line for line in succeeds("report", folder / "t.csv", *options).out.splitlines() if "--flip" in line
+    ]
+    assert notes == ["Note that 'A4' falls as 'Calm' rises. If it should not, give --flip 'Calm'."]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

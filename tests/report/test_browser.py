@@ -117,7 +117,9 @@ def test_errors_and_small_loadings_can_be_hidden(visit):
     page.get_by_label("Loadings below 0.3").uncheck()
     assert page.locator("#loadings td small:visible").count() == 0
     assert (
-        page.locator("#loadings td span:visible").count() == (model.loadings_.abs() >= 0.3).sum().sum() < 25
+        page.locator("#loadings td span:visible").count()
+        == (model.loadings_.abs().round(2) >= 0.3).sum().sum()
+        < 25
     )
 
 

@@ -132,6 +132,7 @@ def _publish(
         for name, source in copies.items():
             shutil.copyfile(source, paths[name])
     console.say(*column_lines(table, model, aside), *factor_lines(model), *count_lines(model, evidence))
+    console.say(*naming.direction_lines(model, arguments))
     console.say(*time_lines(model), f"Wrote {', '.join(paths)} in {arguments.out}.")
 
 

@@ -49,6 +49,21 @@ def name_factors(model: Any, arguments: Namespace) -> None:
     model.name_factors(names, flip=sorted(flips))
 
 
+def direction_lines(model: Any, arguments: Namespace) -> list[str]:
+    """A column that gave a factor its name may be worded in reverse, or the factor may be upside down."""
+    columns, flipped = (
+        list(map(name_key, column_names(model, in_file=True))),
+        set(map(name_key, arguments.flip)),
+    )
+    return [
+        f"Note that {shown(given)} falls as {shown(name)} rises. If it should not, give --flip {shown(name)}."
+        for given, name in arguments.name
+        if name_key(given) in columns
+        and not flipped & {name_key(given), name_key(name)}
+        and model.loadings_[name].iloc[columns.index(name_key(given))] < 0
+    ]
+
+
 def _references(arguments: Namespace) -> list[tuple[str, str]]:
     return [("--name", given) for given, _ in arguments.name] + [
         ("--flip", given) for given in arguments.flip

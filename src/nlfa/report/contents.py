@@ -48,12 +48,14 @@ def contents(model: Any, X: pd.DataFrame, set_aside: Mapping[str, str]) -> dict[
     for name, reason in aside.items():
         reasons[REASONS.get(reason, reason.capitalize())].append(name)
     holes, in_rows = count_holes(model, X)
+    known = [j for j, kind in enumerate(model.kinds_.values()) if kind == "covariate"]
     holiest = [j for j in np.argsort(-holes * used, kind="stable")[:HOLIEST] if holes[j] and used[j]]
     return {
         "kinds": [(*KINDS.get(kind, (kind.capitalize(), "")), own) for kind, own in kinds.items()],
         "n_used": int(used.sum()), "aside": dict(reasons), "n_aside": len(aside), "holes": holes,
         "n_holes": int(holes[used].sum()), "share": holes[used].sum() / max(len(X) * used.sum(), 1),
         "holey_rows": int(np.count_nonzero(in_rows)), "blank_rows": int(np.sum(in_rows == used.sum())),
+        "unknown": [(names[j], holes[j]) for j in known if holes[j]],
         "holiest": [(names[j], holes[j] / len(X)) for j in holiest], "n_wild": len(model.wild_cells_),
     }  # fmt: skip
 

@@ -40,9 +40,7 @@ def clipped(name: Any) -> str:
 def findings(model: Any) -> list[str]:
     """The first is the headline."""
     count, weak, known = model.n_components_, int(model.weak_factors_.sum()), covariate_names(model)
-    adjusted = [f"What {joined(known)} can explain was allowed for: the factors are what is left."] * bool(
-        known
-    )
+    adjusted = [f"The effect of {joined(known)} was allowed for: the factors are what is left."] * bool(known)
     if count == 0:
         apart = f", apart from the effect of {joined(known)}" * bool(known)
         return [
