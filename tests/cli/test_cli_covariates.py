@@ -274,3 +274,8 @@ def test_forecast_learns_with_covariates_too(log, tmp_path):
     succeeds(*options, *future, "--covariate", "load", "--missing", "a=-999", "--out", tmp_path / "f.csv")
     assert_allclose(read(tmp_path / "f.csv")["a"], truth["a"], atol=0.7)
     assert "needs a model with --covariate" in refusal(*options, *future)
+
+
+def test_a_covariate_that_names_the_rows_is_refused(tmp_path):
+    path = saved(plant(rows=60).assign(day=pd.date_range("2024", periods=60)), tmp_path / "t.csv")
+    assert "60 different values in 60 rows" in refusal("fit", path, "--out", tmp_path, "--covariate", "day")

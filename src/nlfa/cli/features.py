@@ -132,6 +132,7 @@ def choose(
         raise CommandError(
             f"--covariate names {some(both)}, which --exclude, --time or --series keeps out of the fit."
         )
+    _refuse_row_labels(table, known)
     _warn_of_codes(table, [name for name in known if name not in named], console)
     named.update(known)
     if all_categories:
@@ -161,6 +162,16 @@ def choose(
     }
     features = Features(table, list(used), levels, covariates=[name for name in used if name in known])
     return features.in_time(time, series, console), aside
+
+
+def _refuse_row_labels(table: Table, covariates: list[str]) -> None:
+    """A level for nearly every row would explain the whole table, and leave no factor."""
+    for name in covariates:
+        if (levels := len(set(table.column(name).levels.values()))) > max(table.n_rows / 2, 2):
+            raise CommandError(
+                f"--covariate: {shown(name)} has {levels} different values in {table.n_rows:,} rows, "
+                "so it would explain everything. Give a number, or fewer groups; for dates, there is --time."
+            )
 
 
 def _warn_of_codes(table: Table, covariates: list[str], console: Console) -> None:

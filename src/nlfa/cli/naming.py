@@ -84,11 +84,12 @@ def _factor(model: Any, names: list[str], given: str, option: str) -> int:
             return k
     if key in (numbers := [str(k + 1) for k in range(len(names))]):
         return numbers.index(key)
-    if key not in columns or not names:
-        listing = f": {some(list(map(shown, names)), 10)}" if names else ""
+    if not names:
+        raise CommandError(f"{option}: no factors were found.")
+    if key not in columns:
         raise CommandError(
             f"{option}: {shown(given)} is neither a factor nor a fitted column. "
-            f"The model has {counted(len(names), 'factor')}{listing}."
+            f"The model has {counted(len(names), 'factor')}: {some(list(map(shown, names)), 10)}."
         )
     sizes = np.nan_to_num(np.abs(model.loadings_.to_numpy()[columns.index(key)]))
     first, *others = np.argsort(-sizes)

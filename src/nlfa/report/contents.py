@@ -55,7 +55,7 @@ def contents(model: Any, X: pd.DataFrame, set_aside: Mapping[str, str]) -> dict[
         "n_used": int(used.sum()), "aside": dict(reasons), "n_aside": len(aside), "holes": holes,
         "n_holes": int(holes[used].sum()), "share": holes[used].sum() / max(len(X) * used.sum(), 1),
         "holey_rows": int(np.count_nonzero(in_rows)), "blank_rows": int(np.sum(in_rows == used.sum())),
-        "unknown": [(names[j], holes[j]) for j in known if holes[j]],
+        "unknown": [(names[j], int(holes[j])) for j in known if holes[j]],
         "holiest": [(names[j], holes[j] / len(X)) for j in holiest], "n_wild": len(model.wild_cells_),
     }  # fmt: skip
 
