@@ -58,11 +58,11 @@ def parallel_count(evidence: Any) -> int:
 
 
 def best_counts(evidence: Any) -> dict[str, int]:
-    """The counts with the least cost and held-out error, and the smallest within a standard error of that."""
+    """The counts with the least cost and held-out error, and the fewest within two standard errors of it."""
     if "cost" not in evidence or evidence["held_out_error"].isna().all():
         return {}
     errors = evidence["held_out_error"]
-    near = errors - errors.min() <= evidence["held_out_std_error"].fillna(0)
+    near = errors - errors.min() <= 2 * evidence["held_out_std_error"].fillna(0)
     found = {
         "cost": evidence["cost"].idxmin(),
         "held_out_error": errors.idxmin(),
