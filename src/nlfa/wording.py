@@ -58,11 +58,11 @@ def parallel_count(evidence: Any) -> int:
 
 
 def best_counts(evidence: Any) -> dict[str, int]:
-    """The counts with the least cost and held-out error, and the smallest within a standard error of that."""
+    """The counts with the least cost and held-out error, and the fewest within two standard errors of it."""
     if "cost" not in evidence or evidence["held_out_error"].isna().all():
         return {}
     errors = evidence["held_out_error"]
-    near = errors - errors.min() <= evidence["held_out_std_error"].fillna(0)
+    near = errors - errors.min() <= 2 * evidence["held_out_std_error"].fillna(0)
     found = {
         "cost": evidence["cost"].idxmin(),
         "held_out_error": errors.idxmin(),
@@ -81,7 +81,7 @@ def count_verdict(model: Any, evidence: Any) -> str:
         sentences.append(f"{subject} major.")
     elif found:
         split = f"Of the {found} factors, {major or 'none'} {'is' if major <= 1 else 'are'} major"
-        split += f" and {found - major} minor" * bool(major)
+        split += f" and {found - major} minor{' or weak' * bool(model.weak_factors_.any())}" * bool(major)
         sentences.append(f"{split if found > 1 else 'The factor is minor'}: a minor one explains little.")
     if evidence is not None:
         kept = parallel_count(evidence)

@@ -55,6 +55,7 @@ def test_the_report_tells_what_each_covariate_explains(fitted):
         and "6 columns, 2 covariates" in page
         and "also a covariate" in page
     )
+    assert "No cell is missing outside the covariates" in page and "heat</bdi> is missing in 1 row" in page
     heat = page.split('id="causes"')[1].split("<bdi>heat</bdi>")[1].split("</tr>")[0]
     shares = {name: int(share) / 100 for name, share in re.findall(r"<bdi>(\w)</bdi> \((\d+)%", heat)}
     truth = (0.3**2 * table["heat"].var() / table[["c", "d"]].var()).to_dict()
@@ -273,3 +274,8 @@ def test_forecast_learns_with_covariates_too(log, tmp_path):
     succeeds(*options, *future, "--covariate", "load", "--missing", "a=-999", "--out", tmp_path / "f.csv")
     assert_allclose(read(tmp_path / "f.csv")["a"], truth["a"], atol=0.7)
     assert "needs a model with --covariate" in refusal(*options, *future)
+
+
+def test_a_covariate_that_names_the_rows_is_refused(tmp_path):
+    path = saved(plant(rows=60).assign(day=pd.date_range("2024", periods=60)), tmp_path / "t.csv")
+    assert "60 different values in 60 rows" in refusal("fit", path, "--out", tmp_path, "--covariate", "day")
