@@ -103,7 +103,8 @@ def _sketched_network(linears: list[Optimiser], options: Options, rng: np.random
     linear = cheapest(*linears)
     narrow = sketch.Sketch.of(moves.with_more_latents(linear) if options.n_factors else linear, rng)
     found = narrow.finished(_best_network([narrow.start(rng)], options, rng))
-    return cheapest(*(moves.roughly_settled(sketch.widened(each, found)) for each in linears))
+    best = cheapest(*(moves.roughly_settled(sketch.widened(each, found)) for each in linears))
+    return moves.with_more_room(best, 0, rng)  # for bends that were too faint for the linear model
 
 
 def _finished(
