@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array
@@ -32,11 +33,12 @@ from nlfa.persistence import container
 from nlfa.persistence.dynamics import read_clock, write_clock
 from nlfa.persistence.section import Section, decoded, encoded
 from nlfa.persistence.table import read_schema, write_schema
-from nlfa.table import frames
+from nlfa.table import frames, matrices
 from nlfa.table.clock import Timeline
 from nlfa.table.columns import OTHER, Column
 from nlfa.table.frames import CodedTable
 from nlfa.table.kinds import AUTO
+from nlfa.table.matrices import LazyRows
 from nlfa.table.schema import Schema
 from nlfa.table.sources import Parts, Whole, blocks
 
@@ -63,6 +65,7 @@ class TableEstimator(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = not self.time
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -244,10 +247,10 @@ class TableEstimator(BaseEstimator):
                 inputs.require_memory(8 * X.size, "As floating-point numbers, X")
         table = head = frames.opened(X)
         labels = []
-        if isinstance(table, pd.DataFrame):
-            names = [
-                str(label) if isinstance(label, str) else label for label in table.columns
-            ]  # not np.str_
+        if isinstance(table, LazyRows):
+            head = table[:0] if table.names is None else pd.DataFrame(columns=table.names)
+        if isinstance(head, pd.DataFrame):
+            names = [str(label) if isinstance(label, str) else label for label in head.columns]  # not np.str_
             head = pd.DataFrame(
                 np.empty((0, len(names))), columns=pd.Index(names, object, tupleize_cols=False)
             )
@@ -321,6 +324,22 @@ class TableEstimator(BaseEstimator):
         frozen.n_jobs, frozen.verbose = 1, 0
         return dask.answers(partial(frozen._on_partition, method, arguments), X, names)
 
+    def _apply_like(self, method: Callable[..., Any], X: Any, *arguments: Any) -> tuple[Any, ...]:
+        """`_apply` for answers that are tables like X. A sparse matrix gets sparse ones, block by block."""
+        if not matrices.is_matrix(X) or self._timing_:
+            return self._apply(method, X, *arguments)
+        check_is_fitted(self)
+        table, stacks = self._read(X), list[matrices.Stack]()
+        self._warn_of_wild_cells(table)
+        cells = matrices.opened(X)
+        for first, block in blocks(cells):
+            rows = frames.coded(block.astype(cells.dtype), table.columns, self._names(), self._marker())
+            answers = method(self, replace(rows, partition=first, screened=True), *arguments)
+            stacks = stacks or [matrices.Stack(X) for _ in answers]
+            for stack, answer in zip(stacks, answers, strict=True):
+                stack.append(answer)
+        return tuple(stack.whole() for stack in stacks)
+
     def _on_partition(self, method: Callable[..., Any], arguments: tuple, rows: Any, number: int) -> Any:
         return method(self, self._further(rows, number), *arguments)
 
@@ -362,6 +381,8 @@ class TableEstimator(BaseEstimator):
         return [WildCellWarning(first, count, in_fit)] if count else []
 
     def _warn_of_wild_cells(self, table: CodedTable) -> None:
+        if table.screened:
+            return
         first_few, count = np.empty((0, 2), np.intp), 0
         for first, block in blocks(table.codes):
             wild = self._schema_.wild_cells(block, first + np.arange(len(block)))
@@ -378,9 +399,11 @@ class TableEstimator(BaseEstimator):
         """An answer for X, as the kind of table that `set_output` asks for."""
         if self._output() == "default" or dask.is_lazy(X):
             return result
-        return frames.converted(
-            result, self._output(), names, X.index if isinstance(X, pd.DataFrame) else None
-        )
+        if issparse(result):
+            raise ValueError(
+                "The answer is sparse, so it cannot be a data frame. Set the output to 'default'."
+            )
+        return frames.converted(result, self._output(), names, matrices.row_labels(X))
 
 
 def _require_rows(n_rows: int, n_columns: int, least: int) -> None:

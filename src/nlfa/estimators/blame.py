@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from nlfa.estimators import inputs
 from nlfa.estimators.base import TableEstimator
 from nlfa.monitoring.blame import Surprise
 from nlfa.table import frames
@@ -18,7 +19,7 @@ class BlamingEstimator(TableEstimator):
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
 
         Returns
         -------
@@ -42,7 +43,7 @@ class BlamingEstimator(TableEstimator):
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
 
         Returns
         -------
@@ -79,6 +80,7 @@ class BlamingEstimator(TableEstimator):
         return self._apply(BlamingEstimator._cells, X, method)[0]
 
     def _cells(self, table: CodedTable, method: Callable[..., tuple]) -> tuple[Any]:
+        inputs.require_memory(8.0 * len(table.codes) * len(table.columns), "An answer for every cell")
         return (self._shaped(table, method, self._judged(table, method)[0]),)
 
     def _shaped(self, table: CodedTable, method: Callable[..., tuple], result: Any) -> Any:

@@ -47,9 +47,10 @@ from nlfa.persistence.section import Section
 from nlfa.psychometrics.rotations import ROTATIONS
 from nlfa.table import frames
 from nlfa.table.frames import CodedTable
+from nlfa.table.matrices import joined
 from nlfa.table.model import TableModel
 from nlfa.table.scaling import EMPTY
-from nlfa.table.sources import Parts, Whole
+from nlfa.table.sources import Parts, Whole, blocks
 from nlfa.table.training import FitResult, Recipe, continued, settling_rows, train
 
 NOISE_FREE = 0.01  # of a column's standard deviation
@@ -226,7 +227,7 @@ class NonlinearFactorAnalysis(
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, columns)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, columns)
             NaN marks a hole. A frame may hold categories and text with few levels.
         y : None
             Ignored.
@@ -289,14 +290,14 @@ class NonlinearFactorAnalysis(
         with self._fitting() as (engine, progress):
             table: Any = self._read(X) if started else self._open(X, least_rows=2)
             early = self._early_rows_ if started else table.codes[:0]
-            rows = table.codes if early is None or not len(early) else np.vstack([early, table.codes])
+            rows = table.codes if early is None or not len(early) else joined(early, table.codes)
             settled = len(rows) >= settling_rows(sum(column.width for column in table.columns))
             if early is not None and (settled or len(rows).bit_length() > len(early).bit_length()):
                 with self._names_carried_over():
                     self._adopt(self._train(engine, progress, Whole(table.columns, rows)))
             else:
                 self._adopt(continued(engine, self._result_, table.codes))
-            self._early_rows_ = None if early is None or settled else np.array(rows, float)
+            self._early_rows_ = None if early is None or settled else np.array(rows[:], float)
         self._note(self._warnings(), known=self.notes_ if started else [])
         if self._early_rows_ is None:
             messages.warn(about_columns(moved=self._moved(table.codes)))
@@ -307,7 +308,7 @@ class NonlinearFactorAnalysis(
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
 
         Returns
         -------
@@ -329,7 +330,7 @@ class NonlinearFactorAnalysis(
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
         covariance : bool, default=False
             Whether to compute `cov`.
 
@@ -404,7 +405,7 @@ class NonlinearFactorAnalysis(
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
         return_std : bool, default=False
 
         Returns
@@ -428,7 +429,7 @@ class NonlinearFactorAnalysis(
             std = np.where(table.holes, fills.std[:, self._schema_.firsts], 0)
             results = table.filled(np.where(table.holes, fills.best(), table.codes)), table.like(std)
         else:
-            results = self._apply(NonlinearFactorAnalysis._imputed, X, return_std)
+            results = self._apply_like(NonlinearFactorAnalysis._imputed, X, return_std)
         if self._timing_:
             results = tuple(self._timing_.with_keys(result, X) for result in results)
         return results if return_std else results[0]
@@ -493,7 +494,7 @@ class NonlinearFactorAnalysis(
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
 
         Returns
         -------
@@ -514,7 +515,7 @@ class NonlinearFactorAnalysis(
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
         y : None
             Ignored.
 
@@ -538,7 +539,7 @@ class NonlinearFactorAnalysis(
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
 
         Returns
         -------
@@ -684,9 +685,12 @@ class NonlinearFactorAnalysis(
         """The columns that were set aside as constant or empty, and no longer are."""
         scaling, names = self._schema_.scaling, self._schema_.value_names(self._names())
         aside = np.flatnonzero(scaling.source < 0)
-        cells = self._schema_.values(codes)[:, aside]
-        same = np.isclose(cells, scaling.centre[aside], atol=0) & (scaling.source[aside] != EMPTY)
-        return [names[j] for j in aside[~(same | np.isnan(cells)).all(0)]]
+        moved = np.zeros(len(aside), bool)
+        for _, block in blocks(codes):
+            cells = self._schema_.values(block)[:, aside]
+            same = np.isclose(cells, scaling.centre[aside], atol=0) & (scaling.source[aside] != EMPTY)
+            moved |= ~(same | np.isnan(cells)).all(0)
+        return [names[j] for j in aside[moved]]
 
     def _inferred(self, method: Callable[..., tuple], codes: Floats, **options: bool) -> tuple[Any, ...]:
         model = self._result_.model

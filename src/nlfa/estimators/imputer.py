@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -24,10 +25,11 @@ from nlfa.persistence.container import Tree
 from nlfa.persistence.dynamics import read_dynamics, write_dynamics
 from nlfa.persistence.imputer import read_imputer, write_imputer
 from nlfa.persistence.section import Section
+from nlfa.table import matrices
 from nlfa.table.columns import OTHER, Column
 from nlfa.table.frames import CodedTable
 from nlfa.table.schema import Schema
-from nlfa.table.sources import RARE_CELLS, Parts, Sample, random_rows
+from nlfa.table.sources import RARE_CELLS, Parts, Sample, blocks, columns_at, random_rows
 
 
 class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -154,7 +156,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, columns)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, columns)
             NaN marks a hole. A frame may hold categories and text with few levels.
         y : None
             Ignored.
@@ -176,6 +178,10 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
             inputs.require(name, value, isinstance(value, bool | np.bool_), "True or False")
         rng = inputs.generator(self.random_state)
         with self._fitting() as (engine, progress):
+            if issparse(X) and self._marker() == 0:
+                raise ValueError(
+                    "An absent entry of a sparse matrix is a zero, so missing_values cannot be 0."
+                )
             table = self._open(X, least_rows=1)
             columns, names = table.columns, self._names()
             labels = list(getattr(self, "feature_names_in_", getattr(X, "columns", range(len(columns)))))
@@ -212,7 +218,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
 
         Returns
         -------
@@ -233,7 +239,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
             table, fills = self._in_time(self._series_.fills, X)
             filled = self._flagged(table, self._in_holes(table, [fills.best()])[0])
         else:
-            filled = self._apply(Imputer._filled, X)[0]
+            filled = self._apply_like(Imputer._filled, X)[0]
         return self._as_chosen(filled, X, self.get_feature_names_out())
 
     def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
@@ -241,7 +247,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
         level : float, default=0.9
 
         Returns
@@ -263,7 +269,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
             table, ends = self._in_time(self._series_.interval, X, float(level))
             low, high = map(table.filled, self._in_holes(table, ends))
         else:
-            low, high = self._apply(Imputer._interval, X, float(level))
+            low, high = self._apply_like(Imputer._interval, X, float(level))
         return low, high
 
     def draw(self, X: Any, n_draws: int = 5, random_state: Any = None) -> Any:
@@ -273,7 +279,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
         n_draws : int, default=5
         random_state : int, RandomState, Generator or None, default=None
             If None, the imputer's own is used.
@@ -281,7 +287,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
         Returns
         -------
         tables : ndarray of shape (n_draws, rows, n_features_in_)
-            For a data frame, a list of data frames.
+            For a data frame or a sparse matrix, a list of them.
 
         Examples
         --------
@@ -294,7 +300,8 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
         check_is_fitted(self)
         inputs.require_count("n_draws", n_draws, 1)
         if not dask.is_lazy(X):
-            inputs.require_memory(16 * np.prod(np.shape(X), dtype=float) * n_draws, f"{n_draws:,} draws")
+            cells = X.nnz if issparse(X) else np.prod(np.shape(X), dtype=float)
+            inputs.require_memory(16.0 * cells * n_draws, f"{n_draws:,} draws")
         rng = inputs.generator(self.random_state if random_state is None else random_state)
         if self._series_:
             table, paths = self._in_time(self._series_.draws, X, n_draws, rng)
@@ -302,17 +309,18 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
         else:
             with working(self.n_jobs) as engine:
                 worlds = self._filling_.worlds(engine, n_draws, rng)
-            tables = self._apply(
-                Imputer._draws, X, worlds, int(rng.integers(2**63)) if dask.is_lazy(X) else rng
+            in_parts = dask.is_lazy(X) or matrices.is_matrix(X)
+            tables = self._apply_like(
+                Imputer._draws, X, worlds, int(rng.integers(2**63)) if in_parts else rng
             )
-        return list(tables) if hasattr(tables[0], "columns") else np.stack(tables)
+        return list(tables) if hasattr(tables[0], "columns") or issparse(tables[0]) else np.stack(tables)
 
     def probabilities(self, X: Any) -> dict[Any, Any]:
         """The probability of each level, in each column that is filled with levels.
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
 
         Returns
         -------
@@ -423,22 +431,23 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
         return [table.filled(codes) for codes in self._with_zeros(tables)]
 
     def _probabilities(self, table: CodedTable) -> list[pd.DataFrame]:
-        imputer, found = self._filling_, []
+        imputer, found, levelled = self._filling_, [], self._schema_.categories
 
         def fill(engine: Engine, rows: Indices) -> None:
             found.append((rows, imputer.probabilities(*imputer.predict(engine, table.codes[rows])[:2])))
 
-        self._each(fill, imputer.chunks(table.codes, self._schema_.categories))
+        parts = blocks(table.codes)
+        self._each(fill, (first + rows for first, block in parts for rows in imputer.chunks(block, levelled)))
         return self._chances(table, found)
 
     def _chances(self, table: CodedTable, found: list[tuple[Indices, dict[int, Floats]]]) -> Any:
         """A frame for each column with levels, from the probabilities that were found for some rows."""
-        tables = []
-        for j in self._schema_.categories:
+        tables, levelled = [], self._schema_.categories
+        for j, codes in zip(levelled, columns_at(table.codes, levelled).T, strict=True):
             levels = list(table.columns[j].levels)
-            chances = (table.codes[:, j, None] == np.arange(len(levels))).astype(float)
+            chances = (codes[:, None] == np.arange(len(levels))).astype(float)
             for rows, probabilities in found:
-                unknown = np.isnan(table.codes[rows, j])
+                unknown = np.isnan(codes[rows])
                 chances[rows[unknown]] = probabilities[j][unknown]
             tables.append(pd.DataFrame(chances, getattr(table.frame, "index", None), levels))
         return tables
@@ -488,8 +497,10 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
 
 def _lowest(engine: Engine, codes: Floats, first: int) -> Floats:
     """Each column's lowest code, and below that 0 if the column has a hole and else 1."""
-    lowest = np.fmin.reduce(codes, initial=np.nan)
-    return np.array([lowest, ~np.isnan(codes.min(0, initial=0))], float)
+    result = np.array([[np.nan], [1]]).repeat(codes.shape[1], 1)
+    for _, block in blocks(codes):
+        result = np.fmin(result, [np.fmin.reduce(block), ~np.isnan(block).any(0)])
+    return result
 
 
 def _per_column(name: str, bound: Any, labels: list[Any]) -> Floats:

@@ -146,7 +146,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, columns)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, columns)
             NaN marks a hole. A frame may hold categories and text with few levels.
         y : None
             Ignored.
@@ -307,7 +307,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
 
         Returns
         -------
@@ -331,7 +331,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
 
         Returns
         -------
@@ -353,7 +353,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
 
         Returns
         -------

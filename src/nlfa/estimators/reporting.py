@@ -253,7 +253,7 @@ class ReportingEstimator(TableEstimator):
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
             Usually the training rows. They are taken as independent, even with `time`.
         counts : list of int or None, default=None
             The numbers of factors to try. None tries up to 12, from 1 to three more than the model has.

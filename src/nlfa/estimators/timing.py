@@ -9,7 +9,7 @@ import pandas as pd
 
 from nlfa.estimators import dask, inputs
 from nlfa.model.packed import Floats
-from nlfa.table import frames
+from nlfa.table import frames, matrices
 from nlfa.table.clock import Clock, Timeline, as_stamps
 from nlfa.table.frames import CodedTable
 
@@ -48,6 +48,8 @@ class Timing:
     def require_memory(X: Any) -> None:
         if dask.is_lazy(X):
             raise ValueError("With time, X must be in memory. Compute the Dask collection first.")
+        if matrices.is_matrix(X):
+            raise ValueError("With time, X must be an array or a data frame, not sparse and not AnnData.")
 
     @property
     def keys(self) -> list[str]:

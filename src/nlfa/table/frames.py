@@ -20,8 +20,10 @@ from sklearn.utils import check_array
 
 from nlfa.messages import about_columns, listed
 from nlfa.model.packed import Floats
+from nlfa.table import matrices
 from nlfa.table.columns import LEVELS, NUMBER, OTHER, Column, Tally, factorised, is_number, plain, tally
-from nlfa.table.sources import blocks
+from nlfa.table.matrices import LazyRows
+from nlfa.table.sources import blocks, columns_at
 
 NOT_REAL = (str, bytes, complex, datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 STORED_INDEX = re.compile(r"__index_level_\d+__")  # how Arrow and Parquet name a pandas index
@@ -33,11 +35,12 @@ class CodedTable:
     """The caller's rows as codes, with what is needed to answer in the same form."""
 
     columns: tuple[Column, ...]
-    codes: Floats  # float32 if the table was; a memory-mapped array stays on disk
+    codes: Any  # float32 if the table was; a memory-mapped array stays on disk, and `LazyRows` stay lazy
     frame: pd.DataFrame | None = None  # None for an array
     original: Any = None  # the caller's frame, of whatever library
     warnings: list[Warning] = field(default_factory=list)
     partition: int | None = None  # its number, if the rows are part of a Dask collection
+    screened: bool = False  # whether its wild cells have been reported already
 
     @cached_property
     def holes(self) -> np.ndarray:
@@ -130,10 +133,12 @@ def converted(table: Any, library: str, names: Any = None, index: pd.Index | Non
     return frame.rename(dict(zip(frame.columns, labels, strict=True))).to_native()
 
 
-def opened(X: Any) -> pd.DataFrame | Floats:
-    """X as a pandas frame, or else as an array of float32 or float64 with NaN for holes."""
+def opened(X: Any) -> Any:
+    """X as a pandas frame, or else as an array or `LazyRows` of float32 or float64 with NaN for holes."""
     if isinstance(X, pd.DataFrame):
         return X
+    if matrices.is_matrix(X):
+        return matrices.opened(X)
     if nw.dependencies.is_into_dataframe(X):
         return nw.from_native(X).to_arrow().to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
     if isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame):
@@ -143,8 +148,13 @@ def opened(X: Any) -> pd.DataFrame | Floats:
     return check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False, ensure_min_samples=0)
 
 
-def tallies(table: pd.DataFrame | Floats, numeric_levels: bool, categories: list[bool]) -> list[Tally]:
+def tallies(table: Any, numeric_levels: bool, categories: list[bool]) -> list[Tally]:
     """What each column of some rows holds. `categories` are those that the user has named so."""
+    if isinstance(table, LazyRows):
+        own = np.flatnonzero(categories)
+        cells = columns_at(table, own).T
+        found = {j: tally(pd.Series(each), numeric_levels, True) for j, each in zip(own, cells, strict=True)}
+        return [found.get(j, NUMBER) for j in range(table.shape[1])]
     if isinstance(table, np.ndarray) and not any(categories):
         return [NUMBER] * table.shape[1]
     columns = zip(pd.DataFrame(table).items(), categories, strict=True)
@@ -157,10 +167,9 @@ def is_nominal(cells: pd.Series) -> bool:
     return isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered
 
 
-def columns_of(
-    table: pd.DataFrame | Floats, parts: list[list[Tally]], categories: list[bool]
-) -> tuple[Column, ...]:
+def columns_of(table: Any, parts: list[list[Tally]], categories: list[bool]) -> tuple[Column, ...]:
     """The columns of `table`, from the `tallies` of each of its parts."""
+    table = table[:0] if isinstance(table, LazyRows) else table
     if isinstance(table, np.ndarray) and not any(categories):
         return (Column(NUMBER),) * table.shape[1]
     return tuple(
@@ -171,10 +180,10 @@ def columns_of(
     )
 
 
-def coded(
-    table: pd.DataFrame | Floats, columns: tuple[Column, ...], names: list[str], marker: float
-) -> CodedTable:
+def coded(table: Any, columns: tuple[Column, ...], names: list[str], marker: float) -> CodedTable:
     """Reads an `opened` table. `names` are for messages, and the number `marker` means a hole."""
+    if isinstance(table, LazyRows):
+        return _lazily_coded(table, columns, names, marker)
     numeric = [column.kind == NUMBER for column in columns]
     frame = table if isinstance(table, pd.DataFrame) else None
     if frame is None and not all(numeric):
@@ -188,6 +197,31 @@ def coded(
         codes = np.asarray(table)
     else:
         codes, warnings = _codes(frame, columns, names)
+    _require_finite(codes, names)
+    if not np.isnan(marker):
+        codes = np.where((codes == marker) & numeric, np.nan, codes)
+    return CodedTable(columns, codes, frame, frame, warnings)
+
+
+def _lazily_coded(
+    table: LazyRows, columns: tuple[Column, ...], names: list[str], marker: float
+) -> CodedTable:
+    _require_finite(table, names)
+    levelled = np.flatnonzero([column.kind != NUMBER for column in columns])
+    if not len(levelled) and np.isnan(marker):
+        return CodedTable(columns, table)
+    own, labels = tuple(columns[j] for j in levelled), [names[j] for j in levelled]
+
+    def codes(rows: Floats) -> Floats:
+        result = np.where(rows == marker, np.nan, rows).astype(float)
+        result[:, levelled] = _codes(pd.DataFrame(rows[:, levelled]), own, labels)[0]
+        return result
+
+    warnings = coded(columns_at(table, levelled), own, labels, marker).warnings if own else []
+    return CodedTable(columns, table.mapped(codes, float if own else table.dtype), warnings=warnings)
+
+
+def _require_finite(codes: Any, names: list[str]) -> None:
     for first, block in blocks(codes):
         if np.isinf(block).any():
             row, j = np.argwhere(np.isinf(block))[0]
@@ -195,9 +229,6 @@ def coded(
                 f"X contains infinity (inf) in row {first + row} of {names[j]}, counting from 0. "
                 "Use NaN for a missing value."
             )
-    if not np.isnan(marker):
-        codes = np.where((codes == marker) & numeric, np.nan, codes)
-    return CodedTable(columns, codes, frame, frame, warnings)
 
 
 def _codes(

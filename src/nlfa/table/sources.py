@@ -33,7 +33,7 @@ class Parts(Protocol):
 
 @dataclass(frozen=True)
 class Whole:
-    """An array in memory or mapped from disk: a single part."""
+    """An array in memory or mapped from disk, or `LazyRows`: a single part."""
 
     columns: tuple[Column, ...]
     codes: Floats
@@ -92,15 +92,23 @@ def random_rows(total: int, most: int, rng: np.random.Generator) -> Indices:
     return np.sort(rng.choice(total, most, replace=False)) if most < total else np.arange(total)
 
 
-def blocks(codes: Floats) -> Iterator[tuple[int, Floats]]:
+def blocks(codes: Any) -> Iterator[tuple[int, Floats]]:
     """Consecutive rows as float64, with the first one's position. A large table is never copied whole."""
     step = max(BLOCK_CELLS // max(codes.shape[1], 1), 1)
     return ((first, np.asarray(codes[first : first + step], float)) for first in range(0, len(codes), step))
 
 
+def columns_at(codes: Any, places: Indices | list[int]) -> Floats:
+    """These columns alone, of an array or of `LazyRows`."""
+    result = np.empty((len(codes), len(places)))
+    for first, block in blocks(codes) if len(places) else ():
+        result[first : first + len(block)] = block[:, places]
+    return result
+
+
 def _taken(positions: Indices, engine: Engine, codes: Floats, first: int) -> Rows:
     own = positions[(first <= positions) & (positions < first + len(codes))]
-    return Rows(own, np.asarray(codes if len(own) == len(codes) else codes[own - first], float))
+    return Rows(own, np.asarray(codes[:] if len(own) == len(codes) else codes[own - first], float))
 
 
 def _joined(parts: list[Rows]) -> Rows:
