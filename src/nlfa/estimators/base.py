@@ -231,7 +231,8 @@ class TableEstimator(BaseEstimator):
         return codes
 
     def _warn_of_extrapolation(self, codes: Floats) -> None:
-        if len(beyond := self._schema_.extrapolated(codes)):
+        parts = blocks(codes) if self._schema_.is_known.any() else ()
+        if beyond := sorted({j for _, block in parts for j in self._schema_.extrapolated(block)}):
             dask.warn(about_columns(extrapolated=[self._names()[j] for j in beyond]))
 
     def _asked_kinds(self) -> list[str]:

@@ -5,11 +5,11 @@ priors are solved as usual, and B takes a natural-gradient step of the same size
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nlfa.inference.rows import Inverter
+from nlfa.inference.rows import Inverter, chunks
 from nlfa.learning.optimiser import Optimiser, step_B_precision, weight_direction
 from nlfa.model import cost, packed
 from nlfa.model.cells import Cells
@@ -101,3 +101,28 @@ def adapt(
     if not np.isfinite(value):
         raise FloatingPointError("the cost stopped being finite during learning")
     return net, RunningStatistics(sums, slopes, memory.seen + count, n_rows), value / n_rows
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A network that can go on learning."""
+
+    inverter: Inverter
+    memory: RunningStatistics
+
+    @classmethod
+    def of(cls, run: Optimiser) -> "Learner":
+        return cls(Inverter.of(run.point), RunningStatistics.of(run))
+
+    def adapted(self, evidence: BatchStatistics, n_rows: float) -> "Learner":
+        net, memory, _ = adapt(self.inverter.net, self.memory, evidence, n_rows)
+        return Learner(replace(self.inverter, net=net), memory)
+
+    def continued(self, engine: Engine, values: Floats) -> "Learner":
+        """After these further standardised rows, none of them blank."""
+        learner = self
+        for rows in chunks(self.inverter.net, len(values)):
+            evidence, factors = observe(engine, learner.inverter, values[rows])
+            learner = replace(learner, inverter=learner.inverter.visiting(factors))
+            learner = learner.adapted(evidence, learner.memory.seen + len(factors))
+        return learner
