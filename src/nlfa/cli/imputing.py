@@ -39,7 +39,7 @@ class Tally:
     left: dict[str, None] = field(default_factory=dict)
 
     def add(self, features: Features, batch: Batch, X: pd.DataFrame, result: pd.DataFrame) -> None:
-        for name in features.names:
+        for name in features.outcomes:
             holes = X[name].isna().to_numpy() & ~batch.withheld(name)
             still = holes & result[name].isna().to_numpy()
             self.filled[name] += int(holes.sum() - still.sum())
@@ -57,7 +57,7 @@ def impute(arguments: Namespace, console: Console) -> None:
     table = tables.read(arguments.file, arguments, console, ignore=arguments.exclude)
     features, aside = choose(table, arguments, console, all_categories=True)
     table, level = features.table, arguments.level or (LEVEL if arguments.intervals else None)
-    added = sum(1 if _has_levels(table, name) else 2 for name in features.names) if level else 0
+    added = sum(1 if _has_levels(table, name) else 2 for name in features.outcomes) if level else 0
     outputs.check_room(arguments.out, table, len(table.columns) + added)
     if arguments.draws:
         _check_room_for_draws(table, arguments)
@@ -98,7 +98,7 @@ def _check_room_for_draws(table: Table, arguments: Namespace) -> None:
 
 def _fit(features: Features, arguments: Namespace, console: Console) -> nlfa.Imputer:
     table = features.table
-    numeric = [name for name in features.names if not _has_levels(table, name)]
+    numeric = [name for name in features.outcomes if not _has_levels(table, name)]
     count = _offered(features)
     # The imputer would take a column for one that is never negative if its sample happened to be so.
     low = {name: -np.inf for name in numeric if table.column(name).low < 0 and count < table.n_rows}
@@ -109,7 +109,7 @@ def _fit(features: Features, arguments: Namespace, console: Console) -> nlfa.Imp
             raise CommandError(f"--min is above --max for column {shown(name)}.")
     imputer = nlfa.Imputer(
         min_value=low, max_value=high, kinds=asked_kinds(features, arguments), n_jobs=arguments.jobs,
-        random_state=arguments.seed, verbose=1, **features.timing,
+        random_state=arguments.seed, verbose=1, **features.roles,
     )  # fmt: skip
     rows = table.take(
         np.sort(np.random.default_rng(arguments.seed).choice(table.n_rows, count, replace=False))
@@ -147,7 +147,7 @@ def _has_levels(table: Table, name: str) -> bool:
 
 def _frame(features: Features, batch: Batch) -> pd.DataFrame:
     X = features.frame(batch)
-    return X.astype({name: "category" for name in features.names if features.table.column(name).yes_no})
+    return X.astype({name: "category" for name in features.outcomes if features.table.column(name).yes_no})
 
 
 def _completed(
@@ -188,7 +188,7 @@ def _with_fills(imputer: nlfa.Imputer, features: Features, batch: Batch, result:
     """Every column of the file, with `result` in its holes."""
     return {
         column.name: batch.filled(column.name, _fills(imputer, column, result))
-        if column.holes and column.name in features.names
+        if column.holes and column.name in features.outcomes
         else batch.original(column.name)
         for column in features.table.columns
     }
@@ -214,7 +214,7 @@ def _doubts(
     """Each number's interval, and the probability of each level that is written."""
     ends = dict(zip(("low", "high"), imputer.interval(X, level), strict=True))
     table, chances, found = features.table, imputer.probabilities(X), {}
-    for name in features.names:
+    for name in features.outcomes:
         if name in chances:
             found[f"{name}_probability"] = chances[name].to_numpy().max(1)
         elif not _has_levels(table, name):

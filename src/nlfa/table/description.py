@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nlfa.learning.axes import effects, record_gains
+from nlfa.learning.axes import effects, find_axes, record_gains
 from nlfa.model.packed import Floats, Indices
 from nlfa.psychometrics import errors
 from nlfa.psychometrics.loadings import Standardised, curvatures
@@ -67,10 +67,18 @@ class Description:
         """1 - E[Var(factor | row)], the squared correlation of a factor with its score."""
         return np.clip(1 - self.result.model.doubts(), 0, 1)
 
-    @property
+    @cached_property
     def large(self) -> np.ndarray:
-        """For each factor, whether it explains enough to be major."""
-        shares = self.result.model.axes.strengths
+        """For each factor, whether it explains enough to be major.
+
+        A rotation spreads the variance evenly, over spare factors too. So the unrotated axes give the count,
+        and that many of the strongest are large.
+        """
+        net, axes = self.result.model.net, self.result.model.axes
+        shares = axes.strengths
+        if axes.rotation:
+            shares = find_axes(net, typical_factors(net), None).strengths
+            shares = shares[np.argsort(np.argsort(-axes.strengths, kind="stable"))]
         return (shares * self._standardised.communalities.sum() >= MAJOR_COLUMNS) | (shares >= MAJOR_SHARE)
 
     @cached_property
@@ -86,6 +94,9 @@ class Description:
         loadings, factors = standardised.loadings @ back, typical_factors(net)
         whitened = (factors - axes.origin) @ np.linalg.inv(back).T
         n, shown = self.result.effective_rows, np.clip(self.result.memory.sums.counts, 1e-9, 1)
+        sampling = errors.Sampling(
+            loadings, standardised.kept, shown, n, None if net.prior.isotropic else whitened
+        )
         if axes.rotation in OBLIQUE:
             rule = errors.oblique_rule(loadings, axes.rotation)
         elif axes.rotation:
@@ -93,12 +104,9 @@ class Description:
         elif net.prior.fixes_axes:
             rule = errors.sources_rule(whitened, self.reliabilities, n)
         else:
-            power = np.diag(axes.strengths) * np.trace(back.T @ effects(net, factors)[1] @ back)
+            powers = axes.strengths * np.trace(back.T @ effects(net, factors)[1] @ back)
             gains = record_gains(net, factors) * standardised.spreads
-            rule = errors.principal_rule(loadings, power, gains[:, None])
-        sampling = errors.Sampling(
-            loadings, standardised.kept, shown, n, None if net.prior.isotropic else whitened
-        )
+            rule = errors.principal_rule(sampling, powers, gains[:, None])
         return self._by_column(errors.standard_errors(sampling, rule, self._pattern))
 
     def residuals(self) -> tuple[Indices, Floats]:
