@@ -49,7 +49,7 @@ def turbine(data, seeds):
     """gas_turbine after its first 2,000 rows: the share that alarms, and of 3-sigma faults that is caught."""
     table, rows = problems.table(data, "gas_turbine"), {}
     normal, later = table[:TRAINING_ROWS], table[TRAINING_ROWS:]
-    sensors, hot = table.columns.difference(AMBIENT), (later.AT > normal.AT.max()).to_numpy()
+    sensors, hot = table.columns.difference(AMBIENT), (normal.AT.max() < later.AT).to_numpy()
     rng, faulty = np.random.default_rng(0), later.copy()
     chosen = np.eye(len(sensors))[rng.integers(len(sensors), size=len(later))]
     faulty[sensors] += chosen * rng.choice([-3, 3], (len(later), 1)) * normal[sensors].std().to_numpy()

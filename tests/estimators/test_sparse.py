@@ -15,7 +15,11 @@ from nlfa.table import sources
 
 ROWS = hide(np.maximum(mixture(0, 200, 2, 6, 6)[0], 0), 0, 0.05)[0]
 MATRIX = sparse.csr_array(ROWS)
-FORMATS = [f"{form}_{sort}" for form in "csr csc coo lil dok bsr dia".split() for sort in ("matrix", "array")]
+FORMATS = [
+    f"{form}_{sort}"
+    for form in ["csr", "csc", "coo", "lil", "dok", "bsr", "dia"]
+    for sort in ("matrix", "array")
+]
 PLAIN = {"n_components": 2, "kinds": "gaussian", "random_state": 0}
 
 

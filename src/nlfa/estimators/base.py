@@ -39,6 +39,7 @@ from nlfa.table.columns import OTHER, Column
 from nlfa.table.frames import CodedTable
 from nlfa.table.kinds import AUTO
 from nlfa.table.matrices import LazyRows
+from nlfa.table.scaling import EMPTY
 from nlfa.table.schema import Schema
 from nlfa.table.sources import Parts, Whole, blocks
 
@@ -391,6 +392,17 @@ class TableEstimator(BaseEstimator):
             count += len(wild)
         where = "" if table.partition is None else f" in partition {table.partition}"
         dask.warn(self._about_wild_cells(first_few, count, False, where))
+
+    def _moved(self, codes: Floats) -> list[str]:
+        """The columns that were set aside as constant or empty, and no longer are."""
+        scaling, names = self._schema_.scaling, self._schema_.value_names(self._names())
+        aside = np.flatnonzero(scaling.source < 0)
+        moved = np.zeros(len(aside), bool)
+        for _, block in blocks(codes):
+            cells = self._schema_.values(block)[:, aside]
+            same = np.isclose(cells, scaling.centre[aside], atol=0) & (scaling.source[aside] != EMPTY)
+            moved |= ~(same | np.isnan(cells)).all(0)
+        return [names[j] for j in aside[moved]]
 
     def _output(self) -> str:
         """The choice of `set_output`, or else scikit-learn's global one."""

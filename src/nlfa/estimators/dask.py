@@ -1,7 +1,7 @@
 """Dask collections: fitting to their partitions where they lie, and lazy answers for their rows."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -115,6 +115,11 @@ class Partitions:
         while len(results) > 1:
             results = [delayed(merge)(results[k : k + FAN_IN]) for k in range(0, len(results), FAN_IN)]
         return results[0].compute()
+
+    def share(self, engine: Engine, job: Callable[[Engine, Any], T], items: Sequence[Any]) -> list[T]:
+        from dask import compute, delayed
+
+        return list(compute(*(delayed(partial(_on_worker, job, item), traverse=False)() for item in items)))
 
 
 def answers(answer: Callable[[Any, int], Any], X: Any, names: Any) -> tuple[Any, ...]:

@@ -19,7 +19,7 @@ from nlfa import messages
 from nlfa.dynamics import training
 from nlfa.dynamics.answers import SeriesModel
 from nlfa.dynamics.model import DynamicModel
-from nlfa.estimators import dask, inputs
+from nlfa.estimators import dask, inputs, streams
 from nlfa.estimators.blame import BlamingEstimator
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.reporting import ReportingEstimator
@@ -47,10 +47,8 @@ from nlfa.persistence.section import Section
 from nlfa.psychometrics.rotations import ROTATIONS
 from nlfa.table import frames
 from nlfa.table.frames import CodedTable
-from nlfa.table.matrices import joined
 from nlfa.table.model import TableModel
-from nlfa.table.scaling import EMPTY
-from nlfa.table.sources import Parts, Whole, blocks
+from nlfa.table.sources import Parts, Whole
 from nlfa.table.training import FitResult, Recipe, continued, settling_rows, train
 
 NOISE_FREE = 0.01  # of a column's standard deviation
@@ -284,20 +282,19 @@ class NonlinearFactorAnalysis(
         >>> model.partial_fit(X[::2]).partial_fit(X[1::2]).n_components_
         2
         """
-        if dask.is_lazy(X):
-            raise ValueError("partial_fit takes rows that are in memory. Give a Dask collection to fit.")
+        streams.require_memory(X)
         started = self.__sklearn_is_fitted__()
         with self._fitting() as (engine, progress):
             table: Any = self._read(X) if started else self._open(X, least_rows=2)
             early = self._early_rows_ if started else table.codes[:0]
-            rows = table.codes if early is None or not len(early) else joined(early, table.codes)
-            settled = len(rows) >= settling_rows(sum(column.width for column in table.columns))
-            if early is not None and (settled or len(rows).bit_length() > len(early).bit_length()):
+            settling = settling_rows(sum(column.width for column in table.columns))
+            rows, early = streams.Step.of(early, table.codes, settling)
+            if rows is not None:
                 with self._names_carried_over():
                     self._adopt(self._train(engine, progress, Whole(table.columns, rows)))
             else:
                 self._adopt(continued(engine, self._result_, table.codes))
-            self._early_rows_ = None if early is None or settled else np.array(rows[:], float)
+            self._early_rows_ = early
         self._note(self._warnings(), known=self.notes_ if started else [])
         if self._early_rows_ is None:
             messages.warn(about_columns(moved=self._moved(table.codes)))
@@ -680,17 +677,6 @@ class NonlinearFactorAnalysis(
 
     def _dynamics(self) -> tuple[DynamicModel, ...]:
         return self._series_.ensemble.members if self._series_ and self._series_.ordered else ()
-
-    def _moved(self, codes: Floats) -> list[str]:
-        """The columns that were set aside as constant or empty, and no longer are."""
-        scaling, names = self._schema_.scaling, self._schema_.value_names(self._names())
-        aside = np.flatnonzero(scaling.source < 0)
-        moved = np.zeros(len(aside), bool)
-        for _, block in blocks(codes):
-            cells = self._schema_.values(block)[:, aside]
-            same = np.isclose(cells, scaling.centre[aside], atol=0) & (scaling.source[aside] != EMPTY)
-            moved |= ~(same | np.isnan(cells)).all(0)
-        return [names[j] for j in aside[moved]]
 
     def _inferred(self, method: Callable[..., tuple], codes: Floats, **options: bool) -> tuple[Any, ...]:
         model = self._result_.model

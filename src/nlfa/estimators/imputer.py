@@ -2,6 +2,8 @@
 
 import numbers
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,21 +11,24 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from nlfa.dynamics import training
 from nlfa.dynamics.answers import SeriesModel
 from nlfa.dynamics.model import DynamicModel
-from nlfa.estimators import dask, inputs
+from nlfa.estimators import dask, inputs, streams
 from nlfa.estimators.base import TableEstimator
+from nlfa.estimators.progress import Progress
 from nlfa.estimators.threads import working
 from nlfa.imputation import filling, members
+from nlfa.imputation.streaming import ImputerStream
 from nlfa.messages import FitWarning, ParameterError, about_columns, listed
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 from nlfa.persistence.container import Tree
 from nlfa.persistence.dynamics import read_dynamics, write_dynamics
-from nlfa.persistence.imputer import read_imputer, write_imputer
+from nlfa.persistence.imputer import read_imputer, read_stream, write_imputer, write_stream
 from nlfa.persistence.section import Section
 from nlfa.table import matrices
 from nlfa.table.columns import OTHER, Column
@@ -32,11 +37,11 @@ from nlfa.table.schema import Schema
 from nlfa.table.sources import RARE_CELLS, Parts, Sample, blocks, columns_at, random_rows
 
 
-class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Fills the holes of a table, with intervals and with draws for multiple imputation.
 
     Yes/no, category and few-valued text columns of a data frame inform the fit and are filled with their
-    levels. Dates and free text pass through. A fitted imputer holds up to 4,000 of its training rows.
+    levels. Dates and free text pass through. It learns from all rows, and keeps about 4,000 of them.
 
     With `time`, a hole is filled from the rows before and after it too, and `noise` and `prior` do not apply.
 
@@ -107,6 +112,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
     _saved_attributes = ("error", "baseline_error", "categories", "wild_cells", "notes")
     _fills_any_column = True
     _filling_: filling.FittedImputer
+    _stream_: ImputerStream | None = None
     _series_: SeriesModel | None = None  # stands in for that where the rows' order in time matters
 
     def __init__(
@@ -173,45 +179,40 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
         >>> bool((imputer.error_ < imputer.baseline_error_).all())
         True
         """
-        for name in ("add_indicator", "keep_empty_features"):
-            value = getattr(self, name)
-            inputs.require(name, value, isinstance(value, bool | np.bool_), "True or False")
-        rng = inputs.generator(self.random_state)
         with self._fitting() as (engine, progress):
-            if issparse(X) and self._marker() == 0:
-                raise ValueError(
-                    "An absent entry of a sparse matrix is a zero, so missing_values cannot be 0."
-                )
-            table = self._open(X, least_rows=1)
-            columns, names = table.columns, self._names()
-            labels = list(getattr(self, "feature_names_in_", getattr(X, "columns", range(len(columns)))))
-            lowest, complete = table.reduce(engine, _lowest, np.fmin.reduce)
-            choices, self._series_ = self._choices(columns), None
-            sample, log = self._log(engine, table, X)
-            if sample and log and log.ordered:
-                bounds = self._bounds(lowest, log.schema, labels)
-                self._series_, errors = training.filler(engine, log, bounds, choices.n_factors, rng, progress)
-            else:
-                rows = random_rows(table.n_rows, filling.MOST_ROWS, rng)
-                sample = Sample.of(engine, table, self._asked_kinds(), rows, RARE_CELLS)
-                bounds = self._bounds(lowest, sample.schema, labels)
-                context = members.context(engine, lambda sweeps: progress(f"Learning: sweep {sweeps:,}"))
-                self._filling_, errors = filling.learn(context, sample, bounds, choices, rng)
-        passed = np.array([column.kind == OTHER for column in columns])
-        self._schema_ = sample.schema
-        self._flagged_ = np.flatnonzero((complete == 0) & ~passed & self.add_indicator)
-        self.error_, self.baseline_error_ = errors
-        self.categories_ = {labels[j]: list(columns[j].levels) for j in sample.schema.categories}
-        self.wild_cells_ = sample.wild
-
-        warnings = sample.schema.warnings(names, "zero_filled" if self.keep_empty_features else "empty")
-        keys = self._timing_.keys if self._timing_ else []
-        warnings += about_columns(
-            unfilled=[names[j] for j in np.flatnonzero(passed) if labels[j] not in keys]
-        )
-        warnings += [FitWarning(training.UNORDERED)] if log and not self._series_ else []
-        self._note(warnings + self._about_wild_cells(sample.wild, len(sample.wild), in_fit=True))
+            warnings = self._learn(engine, progress, self._open(X, least_rows=1), X)
+            self._early_rows_ = None
+        self._note(warnings)
         return self
+
+    @available_if(lambda self: not self.time and not self._timing_)
+    def partial_fit(self, X: Any, y: None = None) -> Self:
+        """Learn from the next rows of a stream, in constant memory. Carries on from `fit` or a saved imputer.
+
+        A new stream's first 4,000 rows are kept, and the imputer is found afresh whenever they have doubled.
+        After that the weights adapt, and `error_` is measured again whenever the rows have doubled.
+        An imputer with `time` has no `partial_fit`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or AnnData of shape (rows, columns)
+            The first call settles each category's levels.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> imputer = nlfa.Imputer(random_state=0).partial_fit(X[::2]).partial_fit(X[1::3])
+        >>> bool(1 < imputer.transform([[5.1, 3.5, float("nan"), 0.2]])[0, 2] < 2)
+        True
+        """
+        return self._next_rows(X, 1, filling.MOST_ROWS)
 
     def transform(self, X: Any) -> Any:
         """X with its holes filled. Observed cells are untouched.
@@ -367,6 +368,56 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         return np.array([*names, *(f"missingindicator_{names[j]}" for j in self._flagged_)], dtype=object)
 
+    def _learn(self, engine: Engine, progress: Progress, table: Any, X: Any) -> list[Warning]:
+        for name in ("add_indicator", "keep_empty_features"):
+            value = getattr(self, name)
+            inputs.require(name, value, isinstance(value, bool | np.bool_), "True or False")
+        rng, columns, names = inputs.generator(self.random_state), table.columns, self._names()
+        labels = list(getattr(self, "feature_names_in_", getattr(X, "columns", range(len(columns)))))
+        lowest, complete = table.reduce(engine, _lowest, np.fmin.reduce)
+        choices, self._series_, self._stream_ = self._choices(columns), None, None
+        sample, log = self._log(engine, table, X)
+        if sample and log and log.ordered:
+            bounds, self.wild_cells_ = self._bounds(lowest, log.schema, labels), sample.wild
+            self._series_, errors = training.filler(engine, log, bounds, choices.n_factors, rng, progress)
+            self.error_, self.baseline_error_ = errors
+        else:
+            rows = random_rows(table.n_rows, filling.MOST_ROWS, rng)
+            sample = Sample.of(engine, table, self._asked_kinds(), rows, RARE_CELLS)
+            bounds = self._bounds(lowest, sample.schema, labels)
+            context = members.context(engine, lambda sweeps: progress(f"Learning: sweep {sweeps:,}"))
+            stream = ImputerStream.of(*filling.learn(context, sample, bounds, choices, rng))
+            on_rows = partial(progress, "Refining on all rows")
+            stream, self.wild_cells_ = stream.over(engine, table, sample, choices, rng, on_rows)
+            self._adopt(stream)
+        passed = np.array([column.kind == OTHER for column in columns])
+        self._schema_ = sample.schema
+        self._flagged_ = np.flatnonzero((complete == 0) & ~passed & self.add_indicator)
+        self.categories_ = {labels[j]: list(columns[j].levels) for j in sample.schema.categories}
+
+        warnings = sample.schema.warnings(names, "zero_filled" if self.keep_empty_features else "empty")
+        keys = self._timing_.keys if self._timing_ else []
+        warnings += about_columns(
+            unfilled=[names[j] for j in np.flatnonzero(passed) if labels[j] not in keys]
+        )
+        warnings += [FitWarning(training.UNORDERED)] if log and not self._series_ else []
+        return warnings + self._about_wild_cells(self.wild_cells_, len(self.wild_cells_), in_fit=True)
+
+    def _continue(self, engine: Engine, codes: Floats) -> None:
+        if not self._stream_:
+            raise ValueError(streams.NO_MEMORY)
+        stream = self._stream_.continued(engine, codes)
+        low = stream.imputer.low  # a column that has never been negative may be so now
+        bound = self.min_value
+        bound = {str(key): each for key, each in bound.items()} if isinstance(bound, Mapping) else bound
+        asked = ~np.isnan(_per_column("min_value", bound, self._key_labels()))
+        low = np.where(~asked & (np.fmin.reduce(codes) < low), -np.inf, low)
+        self._adopt(replace(stream, imputer=replace(stream.imputer, low=low)))
+
+    def _adopt(self, stream: ImputerStream) -> None:
+        self._stream_, self._filling_ = stream, stream.imputer
+        self.error_, self.baseline_error_ = stream.errors
+
     def _log(self, engine: Engine, table: Parts, X: Any) -> tuple[Sample, training.Log] | tuple[None, None]:
         """With `time`, all rows of the table, and the same with their times."""
         if not self._timing_:
@@ -452,6 +503,11 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
             tables.append(pd.DataFrame(chances, getattr(table.frame, "index", None), levels))
         return tables
 
+    def _checked(self, X: Any, reset: bool) -> Any:
+        if issparse(X) and self._marker() == 0:
+            raise ValueError("An absent entry of a sparse matrix is a zero, so missing_values cannot be 0.")
+        return super()._checked(X, reset)
+
     def _marker(self) -> float:
         marker = (
             np.nan if self.missing_values is None or self.missing_values is pd.NA else self.missing_values
@@ -484,7 +540,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
 
     def _sections(self) -> Tree:
         own = {"dynamics": write_dynamics(self._series_)} if self._series_ else write_imputer(self._filling_)
-        return own | {"flagged_columns": self._flagged_}
+        return own | {"flagged_columns": self._flagged_} | write_stream(self._stream_, self._early_rows_)
 
     def _restore(self, root: Section) -> None:
         super()._restore(root)
@@ -492,6 +548,10 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
             self._series_ = read_dynamics(root.section("dynamics"), self._schema_)
         else:
             self._series_, self._filling_ = None, read_imputer(root, self._schema_)
+            if "learning" in root:
+                errors = np.array([self.error_, self.baseline_error_])
+                stream, self._early_rows_ = read_stream(root.section("learning"), self._filling_, errors)
+                self._adopt(stream)
         self._flagged_ = root.array("flagged_columns", None, dtype=int)
 
 

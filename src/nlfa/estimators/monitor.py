@@ -14,7 +14,7 @@ from nlfa.dynamics import episodes
 from nlfa.dynamics.model import DynamicModel
 from nlfa.dynamics.monitor import SeriesMonitor
 from nlfa.dynamics.training import Log
-from nlfa.estimators import inputs
+from nlfa.estimators import inputs, streams
 from nlfa.estimators.blame import BlamingEstimator
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.threads import working
@@ -25,16 +25,16 @@ from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 from nlfa.monitoring import tail
 from nlfa.monitoring.blame import Surprise
-from nlfa.monitoring.calibration import BLOCKS, calibrate
+from nlfa.monitoring.calibration import BLOCKS, FITTED_ROWS, MOST_ROWS, calibrate
+from nlfa.monitoring.streaming import MonitorStream
 from nlfa.persistence.container import Tree
 from nlfa.persistence.dynamics import read_watch, write_watch
-from nlfa.persistence.monitor import read_monitor, write_monitor
+from nlfa.persistence.monitor import read_monitor, read_stream, write_monitor, write_stream
 from nlfa.persistence.section import Section
 from nlfa.table.frames import CodedTable
 from nlfa.table.sources import Sample
+from nlfa.table.training import affordable
 
-# A longer table is sampled. So many rows place a limit of 0.1% to within about a seventh of that rate.
-MOST_ROWS = 50_000
 TOL, MAX_ITER = 1e-4, 2000
 DRIFTING = 5  # times the false alarm rate: so many rows must raise alarms that crept up, for a warning
 
@@ -43,7 +43,7 @@ def _has_time(monitor: "Monitor") -> bool:
     return bool(monitor.time or monitor._timing_)
 
 
-class Monitor(OutlierMixin, BlamingEstimator):
+class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
     """Learns from normal rows, raises an alarm on a new row that is unlike them, and names the column.
 
     Rows may have holes. Give `fit` the rows in their order in time: the limit comes from contiguous blocks
@@ -113,6 +113,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
     _surprise_: Surprise
     _series_: SeriesMonitor | None = None  # stands in for that with `time`
     _held_out_: Floats
+    _stream_: MonitorStream | None = None
 
     def __init__(
         self,
@@ -163,44 +164,26 @@ class Monitor(OutlierMixin, BlamingEstimator):
         >>> monitor.offset_ < 0
         True
         """
-        rate, rng = self._rate(), inputs.generator(self.random_state)
-        inputs.require_option("noise", self.noise, "gaussian", "student", "auto")
-        inputs.require_option("prior", self.prior, "gaussian", "mixture", "auto")
         with self._fitting() as (engine, progress):
-            table: Any = self._open(X, least_rows=BLOCKS)
-            count = inputs.factor_count(self.n_components, table.columns)
-            rows = rng.choice(table.n_rows, min(table.n_rows, MOST_ROWS), replace=False)
-            sample = Sample.of(engine, table, self._asked_kinds(), np.sort(rows))
-            if len(sample.z) < BLOCKS:
-                raise ValueError(
-                    f"A monitor needs at least {BLOCKS} rows with a value in a column that varies."
-                )
-
-            self._schema_, self.wild_cells_, self._series_ = sample.schema, sample.wild, None
-            if self._timing_:
-                log = Log(sample.schema, table.codes, self._timing_.timeline(X), self._timing_.clock)
-                self._adopt(SeriesMonitor.fit(engine, log, count, rng, progress))
-            else:
-                self._fit_rows(engine, progress, sample, count, rng)
-
-        warnings = sample.schema.warnings(self._names())
-        warnings += self._about_wild_cells(self.wild_cells_, len(self.wild_cells_), in_fit=True)
-        if rate * (len(sample.z) + 1) < 1:
-            few = f"{len(sample.z):,} rows are too few to measure a false alarm rate of {rate:g}"
-            warnings.append(FitWarning(f"{few}, so the limit is extrapolated."))
+            warnings = self._learn(engine, progress, self._open(X, least_rows=BLOCKS), X)
+            self._early_rows_ = None
         self._note(warnings)
         return self
 
-    @available_if(_has_time)
     def partial_fit(self, X: Any, y: None = None) -> Self:
-        """Move a monitor with `time` on: learn afresh from its latest normal rows, with these added.
+        """Learn from the next normal rows, in constant memory. Carries on from `fit` or a saved monitor.
 
-        It keeps as many rows as `fit` was given, but from 2,000 to 10,000, so older ways are forgotten.
+        A new stream's first 5,000 rows are kept, and the monitor is found afresh whenever they have doubled.
+        After that each row is scored, and then the weights adapt to it. The latest 50,000 scores place the
+        limit.
+
+        With `time`, it learns afresh from its latest rows, with these added. It keeps as many as `fit` was
+        given, but from 2,000 to 10,000, so older ways are forgotten.
 
         Parameters
         ----------
-        X : array or data frame of shape (rows, columns)
-            Normal rows that follow those it has learned from. The first call is a `fit`.
+        X : array, sparse matrix, data frame or AnnData of shape (rows, columns)
+            Normal rows that follow those it has learned from. The first call settles each category's levels.
         y : None
             Ignored.
 
@@ -216,6 +199,8 @@ class Monitor(OutlierMixin, BlamingEstimator):
         >>> monitor.partial_fit(X[200:]).offset_ < 0
         True
         """
+        if not _has_time(self):
+            return self._next_rows(X, BLOCKS, FITTED_ROWS)
         if not self.__sklearn_is_fitted__():
             return self.fit(X)
         series, (table, timeline) = self._watching(), self._read_in_time(X)
@@ -374,20 +359,48 @@ class Monitor(OutlierMixin, BlamingEstimator):
         inputs.require_share("false_alarm_rate", self.false_alarm_rate)
         return float(self.false_alarm_rate)
 
-    def _fit_rows(
-        self, engine: Engine, progress: Progress, sample: Sample, count: int | None, rng: np.random.Generator
-    ) -> None:
-        def show(sweep: Sweep) -> None:
-            progress(f"Learning: {sweep.n_components} factors, cost {sweep.cost:.3f}")
+    def _learn(self, engine: Engine, progress: Progress, table: Any, X: Any) -> list[Warning]:
+        rate, rng = self._rate(), inputs.generator(self.random_state)
+        inputs.require_option("noise", self.noise, "gaussian", "student", "auto")
+        inputs.require_option("prior", self.prior, "gaussian", "mixture", "auto")
+        count = inputs.factor_count(self.n_components, table.columns)
+        most = MOST_ROWS if self._timing_ else max(affordable(MOST_ROWS, len(table.columns)), FITTED_ROWS)
+        rows = rng.choice(table.n_rows, min(table.n_rows, most), replace=False)
+        sample = Sample.of(engine, table, self._asked_kinds(), np.sort(rows))
+        if len(sample.z) < BLOCKS:
+            raise ValueError(f"A monitor needs at least {BLOCKS} rows with a value in a column that varies.")
 
-        context = FitSettings(engine, TOL, MAX_ITER, count or 0, show)
-        options = Options(count, self.noise, self.prior, sample.schema.model_kinds)
-        found = calibrate(context, sample.z, options, rng, progress)
-        self._surprise_ = Surprise(sample.schema, found.detector, found.tail)
-        self._held_out_ = found.held_out
-        self.n_components_ = found.detector.inverter.net.n_factors
-        faults = sample.positions[found.faults[:, 0]], sample.schema.model_owners[found.faults[:, 1]]
-        self.wild_cells_ = np.unique(np.vstack([sample.wild, np.column_stack(faults)]), axis=0)
+        self._schema_, self.wild_cells_, self._series_, self._stream_ = sample.schema, sample.wild, None, None
+        if self._timing_:
+            log = Log(sample.schema, table.codes, self._timing_.timeline(X), self._timing_.clock)
+            self._adopt(SeriesMonitor.fit(engine, log, count, rng, progress))
+        else:
+
+            def show(sweep: Sweep) -> None:
+                progress(f"Learning: {sweep.n_components} factors, cost {sweep.cost:.3f}")
+
+            context = FitSettings(engine, TOL, MAX_ITER, count or 0, show)
+            options = Options(count, self.noise, self.prior, sample.schema.model_kinds)
+            found = calibrate(context, table, sample, options, rng, progress)
+            self._surprise_ = Surprise(sample.schema, found.detector, found.tail)
+            self._stream_ = MonitorStream(found.memory, found.sentry, sample.z[:0].copy())
+            self._held_out_, self.wild_cells_ = found.held_out, found.wild
+            self.n_components_ = found.detector.inverter.net.n_factors
+
+        warnings = sample.schema.warnings(self._names())
+        warnings += self._about_wild_cells(self.wild_cells_, len(self.wild_cells_), in_fit=True)
+        if rate * (len(sample.z) + 1) < 1:
+            few = f"{len(sample.z):,} rows are too few to measure a false alarm rate of {rate:g}"
+            warnings.append(FitWarning(f"{few}, so the limit is extrapolated."))
+        return warnings
+
+    def _continue(self, engine: Engine, codes: Floats) -> None:
+        if not self._stream_:
+            raise ValueError(streams.NO_MEMORY)
+        z = self._schema_.standardise(codes)
+        if len(z := z[self._schema_.shown(z)]):
+            found = self._stream_.continued(engine, self._surprise_, self._held_out_, z)
+            self._stream_, self._surprise_, self._held_out_ = found
 
     def _adopt(self, series: SeriesMonitor) -> None:
         self._series_, self._schema_, self._held_out_ = series, series.schema, series.watch.held_out
@@ -416,7 +429,7 @@ class Monitor(OutlierMixin, BlamingEstimator):
 
     def _sections(self) -> Tree:
         own = {"watch": write_watch(self._series_)} if self._series_ else write_monitor(self._surprise_)
-        return own | {"held_out_scores": self._held_out_}
+        return own | {"held_out_scores": self._held_out_} | write_stream(self._stream_, self._early_rows_)
 
     def _restore(self, root: Section) -> None:
         super()._restore(root)
@@ -425,3 +438,4 @@ class Monitor(OutlierMixin, BlamingEstimator):
             self._series_ = read_watch(root.section("watch"), self._schema_, self._held_out_)
         else:
             self._series_, self._surprise_ = None, read_monitor(root, self._schema_)
+            self._stream_, self._early_rows_ = read_stream(root, self._surprise_)

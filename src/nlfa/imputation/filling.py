@@ -17,7 +17,7 @@ from nlfa.table.columns import NUMBER
 from nlfa.table.schema import Schema
 from nlfa.table.sources import Sample
 
-MOST_ROWS = 4000  # bounds the time of a fit and the size of the model
+MOST_ROWS = 4000  # that the members are found on, and that the second opinions keep
 MOST_WORLDS = 100  # that have equations, which take time to learn; further tables share them
 
 
@@ -174,20 +174,26 @@ def learn(
     """Also returns the held-out errors of the imputer and of the baseline, as (2, user's columns)."""
     schema = sample.schema
     imputer = FittedImputer(schema, None, np.ones(len(schema.columns)), *bounds)
-    codes = sample.codes.copy()
-    codes[*schema.wild_cells(codes, np.arange(len(codes))).T] = np.nan
+    codes = tamed(schema, sample.codes)
     errors = np.full((2, len(schema.columns)), np.nan)
     if len(sample.z):
         rows = holdout.without_copies(sample.z)
         predictor, answers = fitting.fit(context, sample.z[rows], schema, choices, rng)
-        sharpness, errors = _judged(imputer, answers, codes[sample.shown][rows])
+        sharpness, errors = judged(imputer, answers, codes[sample.shown][rows])
         imputer = replace(imputer, predictor=predictor, sharpness=sharpness)
     return imputer, np.where(np.fmin.reduce(codes) == np.fmax.reduce(codes), 0, errors) + np.where(
         schema.is_known, np.nan, 0
     )
 
 
-def _judged(imputer: FittedImputer, answers: fitting.Answers, codes: Floats) -> tuple[Floats, Floats]:
+def tamed(schema: Schema, codes: Floats) -> Floats:
+    """With holes for the wild cells."""
+    codes = codes.copy()
+    codes[*schema.wild_cells(codes, np.arange(len(codes))).T] = np.nan
+    return codes
+
+
+def judged(imputer: FittedImputer, answers: fitting.Answers, codes: Floats) -> tuple[Floats, Floats]:
     """The sharpness that calibrates each column's probabilities on held-out cells, and its errors."""
     schema, scaling = imputer.schema, imputer.schema.scaling
     sharpness, errors = imputer.sharpness.copy(), np.full((2, len(schema.columns)), np.nan)

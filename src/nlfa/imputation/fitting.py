@@ -15,6 +15,7 @@ from nlfa.inference.cells import MIXED_STARTS, CellPrediction, pooled
 from nlfa.inference.rows import Inverter
 from nlfa.learning.kinds import Candidates, marginals
 from nlfa.learning.optimiser import FitSettings, Optimiser
+from nlfa.learning.streaming import RunningStatistics
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 from nlfa.table.schema import Schema
@@ -105,7 +106,11 @@ def fit(
     team = engine.map(lambda run: members.completed(run, values), kept)
     weights = np.tile(weights[weights > 0], len(folds)) / len(folds)
     refiner = Refiner.of(engine, _examples(team, weights), groups, (blend > 0) & exact)
-    predictor = Predictor(tuple(Inverter.of(run.point) for run in team), weights, refiner, blend, calibration)
+    inverters, memories = (
+        tuple(Inverter.of(run.point) for run in team),
+        tuple(map(RunningStatistics.of, team)),
+    )
+    predictor = Predictor(inverters, weights, refiner, blend, calibration, memories)
     return predictor, Answers(rows, mean, calibration.std(mean, variance))
 
 

@@ -8,6 +8,7 @@ from nlfa.imputation.calibration import Calibration
 from nlfa.imputation.refinement import Refiner
 from nlfa.inference.cells import MIXED_STARTS, CellPrediction, pooled
 from nlfa.inference.rows import Inverter
+from nlfa.learning.streaming import RunningStatistics
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 
@@ -37,6 +38,7 @@ class Predictor:
     refiner: Refiner
     blend: Floats  # (3, columns): the weights of the members, the regression and the neighbours
     calibration: Calibration
+    memories: tuple[RunningStatistics, ...] = ()  # of the members; none in a file that was saved without
 
     def predict(self, engine: Engine, z: Floats) -> PooledPrediction:
         by_member = [CellPrediction.of(engine, member, z, MIXED_STARTS) for member in self.members]

@@ -6,6 +6,7 @@ import numpy as np
 
 from nlfa.inference.rows import Inverter, chunks
 from nlfa.kernels.functions import UNIT_FIELDS
+from nlfa.learning.faint import with_faint_factors
 from nlfa.learning.kinds import Candidates
 from nlfa.learning.optimiser import FitSettings, Optimiser
 from nlfa.learning.search import moves
@@ -38,6 +39,8 @@ def fit(
     data = Cells(values if room >= len(values) else values[order[:room]], U=candidates.U)
     tol = context.tol * float(np.clip(share, FINEST, 1))
     best = _widened(context, found.best, data).advance(context.max_iter, tol)
+    if best.net.Q and not options.n_factors:
+        best = with_faint_factors(best, rng).advance(context.max_iter, tol)
     if not racing:
         return replace(found, best=best)
     linear = best if found.best is found.linear else _widened(context, found.linear, data).advance(1)

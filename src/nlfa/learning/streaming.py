@@ -114,6 +114,18 @@ class Learner:
     def of(cls, run: Optimiser) -> "Learner":
         return cls(Inverter.of(run.point), RunningStatistics.of(run))
 
+    @classmethod
+    def after(cls, engine: Engine, inverter: Inverter, values: Floats) -> "Learner":
+        """As if the network had been fitted to these standardised rows."""
+        total = pooled(
+            [observe(engine, inverter, values[rows])[0] for rows in chunks(inverter.net, len(values))]
+        )
+        assert total
+        n = len(values)
+        return cls(
+            inverter, RunningStatistics(weighted_sum(total.sums, 1 / n), total.gradients.slopes / n, n, n)
+        )
+
     def adapted(self, evidence: BatchStatistics, n_rows: float) -> "Learner":
         net, memory, _ = adapt(self.inverter.net, self.memory, evidence, n_rows)
         return Learner(replace(self.inverter, net=net), memory)

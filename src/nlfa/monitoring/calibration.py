@@ -5,6 +5,7 @@ Neighbouring rows of a process are alike, so rows held out at random would look 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,15 +16,19 @@ from nlfa.inference.surprise import Detector
 from nlfa.learning import fitting
 from nlfa.learning.optimiser import FitSettings, Optimiser
 from nlfa.learning.search.driver import Options
+from nlfa.learning.streaming import Learner, RunningStatistics
 from nlfa.learning.structure import VariationalState
 from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 from nlfa.model.rows import Latents
 from nlfa.monitoring.tail import Tail
+from nlfa.table import passes
+from nlfa.table.sources import Parts, Sample
 
 BLOCKS = 5
-FITTED_ROWS = 5000  # more rows sharpen the detector little; they still help to place the limit
+FITTED_ROWS = 5000  # settle the structure; further rows adapt the weights
+MOST_ROWS = 50_000  # scored for the limit; so many place one of 0.1% to within a seventh of that rate
 REFIT_SWEEPS = 80  # for the network to forget a block; the output layer forgets it in the first
 LINEAR_SWEEPS = 100  # the search leaves the linear model unfinished when it is far behind
 # A refit's noise variance is at least this share of the whole fit's. Else a column that moves in only
@@ -41,26 +46,45 @@ KEPT_SHARES = 0.7, 0.35  # of the cells, when held-out rows are scored again wit
 
 
 @dataclass(frozen=True)
+class Sentry:
+    """A network that allows for stray cells, and so can tell faults in rows that should be normal."""
+
+    inverter: Inverter
+    spreads: Floats  # (D,): of the columns, without their tails
+
+    @classmethod
+    def of(cls, run: Optimiser, z: Floats) -> "Sentry | None":
+        """None if the run found no strays in its rows."""
+        if run.net.likelihoods == run.net.without_strays().likelihoods:
+            return None
+        spreads = np.ptp(np.nanquantile(z[:, : run.net.D], [0.05, 0.95], axis=0), axis=0) / 3.3
+        return cls(Inverter.of(run.point), spreads)
+
+
+@dataclass(frozen=True)
 class Calibrated:
     detector: Detector
     tail: Tail
     held_out: Floats  # each row's score under a model that was fitted without its block
-    faults: Indices  # (cells, 2): the row and column of z of each cell that was left out as a fault
+    wild: Indices  # (cells, 2): the table's row and column of each cell that was left out
+    memory: RunningStatistics
+    sentry: Sentry | None
 
 
 class _Candidate:
     """A fit, with a refit for each block. `cost` is minus the mean log density of the held-out rows."""
 
     def __init__(self, context: FitSettings, run: Optimiser, z: Floats, blocks: Indices) -> None:
-        self.engine = context.engine
+        self.engine, self.run = context.engine, run
         self.whole = replace(Inverter.of(run.point), net=run.net.without_strays())
         self.least_noise = LEAST_NOISE_SHARE / run.net.noise.precision
 
-        def without(block: int) -> Detector:
+        def without(block: int) -> tuple[Learner, Detector]:
             rest = z[blocks != block]
-            return Detector.of(self.engine, _refitted(context, self.whole, rest), rest, self.least_noise)
+            learner = _refitted(context, self.whole, rest)
+            return learner, Detector.of(self.engine, learner.inverter, rest, self.least_noise)
 
-        self.refits = self.engine.map(without, range(BLOCKS))
+        self.learners, self.refits = zip(*self.engine.map(without, range(BLOCKS)), strict=True)
         distances, counts, volumes = self.measure(z, blocks)
         self.sample = distances, counts
         self.cost = Tail.of(distances, counts).cost(distances, counts) + volumes.mean() / 2
@@ -70,15 +94,51 @@ class _Candidate:
         parts = self.engine.map(lambda k: self.refits[k].measure(self.engine, z[blocks == k]), range(BLOCKS))
         return np.concatenate(parts, axis=1)
 
+    def learner(self, z: Floats) -> Learner:
+        """The whole fit, ready to go on from its rows z."""
+        if self.whole.net.likelihoods == self.run.net.likelihoods:
+            return Learner(self.whole, RunningStatistics.of(self.run))
+        return Learner.after(self.engine, self.whole, z)
+
+    def catch_up(self, table: Parts, z: Floats, blocks: Indices, further: Indices) -> None:
+        """Teaches each refit the `further` rows outside its block, and measures all rows of z."""
+        jobs = [
+            (learner, z[further[blocks[further] != k]], z[blocks != k], z[blocks == k])
+            for k, learner in enumerate(self.learners)
+        ]
+        self.refits, parts = zip(
+            *table.share(self.engine, partial(_caught_up, self.least_noise), jobs), strict=True
+        )
+        self.sample = tuple(np.concatenate(parts, axis=1)[:2])
+
+
+def _caught_up(least_noise: Floats, engine: Engine, job: tuple) -> tuple[Detector, Floats]:
+    learner, further, rest, own = job
+    detector = Detector.of(
+        engine, learner.continued(engine, further).inverter, _noise_rows(rest), least_noise
+    )
+    return detector, detector.measure(engine, own)
+
+
+def _noise_rows(z: Floats) -> Floats:
+    """The noise covariance rests on few rows, and must not be trusted as if it rested on all of z."""
+    return z[:: -(-len(z) // FITTED_ROWS)]
+
 
 def calibrate(
-    context: FitSettings, z: Floats, options: Options, rng: np.random.Generator, say: Callable[[str], None]
+    context: FitSettings,
+    table: Parts,
+    sample: Sample,
+    options: Options,
+    rng: np.random.Generator,
+    say: Callable[..., None],
 ) -> Calibrated:
-    """`z` are standardised rows in their order in time, none of them empty."""
-    options = replace(options, slight_gain=CLEAR_GAIN)
+    """Learns from the whole table, and places the limit by its `sample`. Rows are in their order in time."""
+    options, z, schema = replace(options, slight_gain=CLEAR_GAIN), sample.z, sample.schema
     chosen = np.sort(rng.permutation(len(z))[:FITTED_ROWS])
     found = fitting.fit(context, z[chosen], options, rng)
-    faults = _faults(context.engine, Inverter.of(found.best.point), z)
+    sentry = Sentry.of(found.best, z)
+    faults = _faults(context.engine, sentry, z)
     if len(faults):
         z = z.copy()
         z[*faults.T] = np.nan
@@ -92,7 +152,16 @@ def calibrate(
         network = _Candidate(context, found.best, rows, blocks)
         best = network if network.cost < best.cost - CLEAR_GAIN * best.sample[1].mean() else best
 
-    samples = [best.sample if len(rows) == len(z) else tuple(best.measure(z, all_blocks)[:2])]
+    whole, wild = best.learner(rows), sample.wild
+    if len(rows) < len(z) or len(sample.codes) < table.n_rows:
+        seed, screen = int(rng.integers(2**63)), partial(without_faults, sentry)
+        on_rows = partial(say, "Refining on all rows")
+        (whole,), wild = passes.taught(context.engine, table, schema, [whole], seed, screen, on_rows)
+        say("Setting the limit")
+        best.least_noise = LEAST_NOISE_SHARE / whole.inverter.net.noise.precision
+        best.catch_up(table, z, all_blocks, rng.permutation(np.setdiff1d(np.arange(len(z)), chosen)))
+
+    samples = [best.sample]
     cells = rows[:, : linear.net.D]
     for share in KEPT_SHARES:
         holey, draws = rows.copy(), np.where(np.isnan(cells), np.inf, rng.random(cells.shape))
@@ -100,22 +169,32 @@ def calibrate(
         samples.append(tuple(best.measure(holey, blocks)[:2]))
     tail = replace(Tail.of(*samples[0]), most_cells=float(np.quantile(samples[0][1], FULLEST)))
     tail = tail.stretched(samples)
-    detector = Detector.of(context.engine, best.whole, rows, best.least_noise)
-    return Calibrated(detector, tail, tail.scores(*samples[0]), faults)
+    detector = Detector.of(context.engine, whole.inverter, rows, best.least_noise)
+    places = np.column_stack([sample.positions[faults[:, 0]], schema.model_owners[faults[:, 1]]])
+    wild = np.unique(np.vstack([wild, places]), axis=0)
+    return Calibrated(detector, tail, tail.scores(*samples[0]), wild, whole.memory, sentry)
 
 
-def _faults(engine: Engine, inverter: Inverter, z: Floats) -> Indices:
+def without_faults(sentry: Sentry | None, engine: Engine, z: Floats, *_: object) -> Floats:
+    z = z.copy()
+    z[*_faults(engine, sentry, z).T] = np.nan
+    return z
+
+
+def _faults(engine: Engine, sentry: Sentry | None, z: Floats) -> Indices:
     """Gross stray cells. Left in, a few would raise the limit until no real fault reached it."""
-    net, found = inverter.net, [np.empty((0, 2), np.intp)]
-    if net.likelihoods == net.without_strays().likelihoods:
+    found = [np.empty((0, 2), np.intp)]
+    if sentry is None:
         return found[0]
-    spreads = np.ptp(np.nanquantile(z[:, : net.D], [0.05, 0.95], axis=0), axis=0) / 3.3
+    inverter, net = sentry.inverter, sentry.inverter.net
     for rows in inference.chunks(net, len(z)):
         latents = inverter.infer(engine, z[rows])[0]
         outputs, x = engine.outputs(net, latents), z[rows, : net.D]
         weights = Cells(x, net.likelihoods).refreshed(net, outputs).weights
         mean, variance = recorded_moments(net, x, outputs, holes_only=False)
-        gross = np.abs(x - mean) > np.maximum(FAULT_NOISES * np.sqrt(variance), FAULT_SPREADS * spreads)
+        gross = np.abs(x - mean) > np.maximum(
+            FAULT_NOISES * np.sqrt(variance), FAULT_SPREADS * sentry.spreads
+        )
         for likelihood in net.likelihoods:
             gross[:, likelihood.columns] &= likelihood.continuous(x[:, likelihood.columns])
         gross &= weights < 0.5
@@ -124,10 +203,10 @@ def _faults(engine: Engine, inverter: Inverter, z: Floats) -> Indices:
     return np.vstack(found)
 
 
-def _refitted(context: FitSettings, whole: Inverter, z: Floats) -> Inverter:
+def _refitted(context: FitSettings, whole: Inverter, z: Floats) -> Learner:
     """The same structure, carried on from the whole fit with only these rows."""
     parts = [whole.infer(context.engine, z[rows])[0] for rows in inference.chunks(whole.net, len(z))]
     latents = Latents.joined(parts)
     cells = context.engine.refreshed(whole.net, Cells.of(whole.net, z), latents)
     run = Optimiser(context, cells, VariationalState.at_rest(whole.net, latents))
-    return Inverter.of(run.advance(REFIT_SWEEPS, 0.0 if whole.net.Q else None).point)
+    return Learner.of(run.advance(REFIT_SWEEPS, 0.0 if whole.net.Q else None))

@@ -6,11 +6,10 @@ import numpy as np
 
 from nlfa.inference.correlation import NoiseCorrelation
 from nlfa.learning.axes import Axes
-from nlfa.learning.streaming import RunningStatistics
 from nlfa.model import packed
-from nlfa.model.cost import SufficientStatistics
 from nlfa.model.packed import Indices
 from nlfa.persistence.container import Tree
+from nlfa.persistence.memory import read_memory, write_memory
 from nlfa.persistence.section import Section
 from nlfa.persistence.table import read_inverter, write_inverter
 from nlfa.psychometrics.residuals import Residuals
@@ -34,18 +33,7 @@ def write_factor_model(result: FitResult) -> Tree:
         },
         "noise_correlation": correlation and {"columns": correlation.columns, "matrix": correlation.matrix},
         "score": {"kind": "bound" if result.model.scores_are_bounds else "sampled"},
-        "stream": {
-            "weight": memory.sums.n_rows,
-            "observed": memory.sums.counts,
-            "cell_squares": memory.sums.xx,
-            "hidden_by_cell": memory.sums.hx,
-            "hidden_by_hidden": memory.sums.hh,
-            "factor_moments": memory.sums.moments,
-            "row_cost": memory.sums.row_cost,
-            "slope_by_slope": memory.slopes,
-            "rows_seen": memory.seen,
-            "rows_represented": memory.stands_for,
-        },
+        "stream": write_memory(memory),
         "fit": {
             "history": result.history,
             "gain_over_linear": result.advantage,
@@ -72,9 +60,7 @@ def write_factor_model(result: FitResult) -> Tree:
 def read_factor_model(root: Section, schema: Schema, wild: Indices, rotation: str | None) -> FitResult:
     """`rotation` is the estimator's, and counts for a file without `reporting`."""
     inverter, fit = read_inverter(root, schema), root.section("fit")
-    memory, history = _read_stream(root.section("stream")), fit.section("history")
-    if not memory.fits(inverter.net):
-        raise ValueError("the running sums do not fit the network")
+    memory, history = read_memory(root.section("stream"), inverter.net), fit.section("history")
     axes = _read_axes(root.section("axes"), inverter.net.n_factors, inverter.net.D)
     axes, rows, residuals = replace(axes, rotation=rotation), memory.seen, None
     if "reporting" in root:
@@ -137,17 +123,3 @@ def read_factor_names(root: Section, count: int) -> tuple[str, ...] | None:
     if len(names) != count or len({name for name in names if isinstance(name, str)}) != count:
         raise ValueError("the factors' names do not fit the network")
     return tuple(names)
-
-
-def _read_stream(section: Section) -> RunningStatistics:
-    sums = SufficientStatistics(
-        n_rows=section.number("weight"),
-        counts=section.array("observed"),
-        xx=section.array("cell_squares"),
-        hx=section.array("hidden_by_cell"),
-        hh=section.array("hidden_by_hidden"),
-        moments=section.array("factor_moments"),
-        row_cost=section.number("row_cost"),
-    )
-    slopes = section.array("slope_by_slope")
-    return RunningStatistics(sums, slopes, section.number("rows_seen"), section.number("rows_represented"))

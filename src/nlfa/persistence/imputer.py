@@ -1,4 +1,6 @@
-"""An imputer's own sections: `filling` and, unless no column varies, `ensemble`."""
+"""An imputer's own sections: `filling`, `learning` and, unless no column varies, `ensemble`."""
+
+from dataclasses import replace
 
 from nlfa.imputation.calibration import Calibration
 from nlfa.imputation.filling import FittedImputer
@@ -7,8 +9,11 @@ from nlfa.imputation.predictor import Predictor
 from nlfa.imputation.refinement import Refiner
 from nlfa.imputation.regression import Regression
 from nlfa.imputation.shapes import Shape
+from nlfa.imputation.streaming import CHECK_ROWS, ImputerStream
 from nlfa.model.likelihoods import Ordinal, Real
+from nlfa.model.packed import Floats
 from nlfa.persistence.container import Tree
+from nlfa.persistence.memory import read_memory, write_memory
 from nlfa.persistence.network import check_likelihoods, read_variant, write_variant
 from nlfa.persistence.section import Section
 from nlfa.persistence.table import read_inverter, write_inverter
@@ -27,6 +32,34 @@ def read_imputer(root: Section, schema: Schema) -> FittedImputer:
     predictor = _read_ensemble(root.section("ensemble"), schema) if len(schema.scaling.used) else None
     low, high = filling.array("low", n), filling.array("high", n)
     return FittedImputer(schema, predictor, filling.array("sharpness", n), low, high)
+
+
+def write_stream(stream: ImputerStream | None, early_rows: Floats | None) -> Tree:
+    if not stream:
+        return {}
+    memories = stream.imputer.predictor.memories if stream.imputer.predictor else ()
+    section = {
+        "memories": {str(k): write_memory(memory) for k, memory in enumerate(memories)},
+        "held_back_rows": stream.waiting,
+        "next_check": stream.due,
+    }
+    return {"learning": {"optional": True, "early_rows": early_rows, **section}}
+
+
+def read_stream(
+    section: Section, imputer: FittedImputer, errors: Floats
+) -> tuple[ImputerStream, Floats | None]:
+    """Also returns a young stream's rows."""
+    n, predictor, parts = len(imputer.schema.columns), imputer.predictor, section.numbered("memories")
+    if predictor:
+        pairs = zip(parts.values(), predictor.members, strict=True)
+        memories = tuple(read_memory(part, member.net) for part, member in pairs)
+        imputer = replace(imputer, predictor=replace(predictor, memories=memories))
+    waiting, due = section.array("held_back_rows", None, n), section.number("next_check")
+    if len(waiting) >= CHECK_ROWS or not 0 <= due < 2**63:
+        raise ValueError("the stream's next check is impossible")
+    early = section.array("early_rows", None, n) if "early_rows" in section else None
+    return ImputerStream(imputer, errors, waiting, due), early
 
 
 def _write_ensemble(predictor: Predictor) -> Tree:

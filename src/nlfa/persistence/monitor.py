@@ -1,9 +1,13 @@
-"""A monitor's own section: `surprise`."""
+"""A monitor's own sections: `surprise` and `learning`."""
 
 from nlfa.inference.surprise import Detector
+from nlfa.model.packed import Floats
 from nlfa.monitoring.blame import Surprise
+from nlfa.monitoring.calibration import Sentry
+from nlfa.monitoring.streaming import MonitorStream
 from nlfa.monitoring.tail import Tail
 from nlfa.persistence.container import Tree
+from nlfa.persistence.memory import read_memory, write_memory
 from nlfa.persistence.section import Section
 from nlfa.persistence.table import read_inverter, write_inverter
 from nlfa.table.schema import Schema
@@ -36,3 +40,24 @@ def read_monitor(root: Section, schema: Schema) -> Surprise:
         section.number("most_cells"),
     )
     return Surprise(schema, Detector(inverter, noise), tail)
+
+
+def write_stream(stream: MonitorStream | None, early_rows: Floats | None) -> Tree:
+    if not stream:
+        return {}
+    sentry = stream.sentry and write_inverter(stream.sentry.inverter) | {"spreads": stream.sentry.spreads}
+    section = {"memory": write_memory(stream.memory), "sentry": sentry, "recent_rows": stream.recent}
+    return {"learning": {"optional": True, "early_rows": early_rows, **section}}
+
+
+def read_stream(root: Section, surprise: Surprise) -> tuple[MonitorStream | None, Floats | None]:
+    """Also returns a young stream's rows."""
+    if "learning" not in root:
+        return None, None
+    section, schema, sentry = root.section("learning"), surprise.schema, None
+    if "sentry" in section:
+        part = section.section("sentry")
+        sentry = Sentry(read_inverter(part, schema), part.array("spreads", schema.D))
+    memory = read_memory(section.section("memory"), surprise.detector.inverter.net)
+    stream = MonitorStream(memory, sentry, section.array("recent_rows", None, schema.D + schema.U))
+    return stream, section.array("early_rows", None, len(schema.columns)) if "early_rows" in section else None

@@ -1,6 +1,6 @@
 """A table as parts that are visited where they lie, and the sample of its rows that a fit starts from."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -30,6 +30,9 @@ class Parts(Protocol):
     def reduce(self, engine: Engine, visit: Callable[[Engine, Floats, int], T], merge: Callable[..., T]) -> T:
         """`merge` of the list of visits. Each part is visited with the position of its first row."""
 
+    def share(self, engine: Engine, job: Callable[[Engine, Any], T], items: Sequence[Any]) -> list[T]:
+        """`job(engine, item)` for each item, side by side on whatever visits the parts."""
+
 
 @dataclass(frozen=True)
 class Whole:
@@ -44,6 +47,9 @@ class Whole:
 
     def reduce(self, engine: Engine, visit: Callable[..., T], merge: Any) -> T:
         return visit(engine, self.codes, 0)
+
+    def share(self, engine: Engine, job: Callable[[Engine, Any], T], items: Sequence[Any]) -> list[T]:
+        return engine.map(partial(job, engine), items)
 
 
 class Rows(NamedTuple):
@@ -90,6 +96,11 @@ class Sample:
 def random_rows(total: int, most: int, rng: np.random.Generator) -> Indices:
     """Up to `most` increasing positions."""
     return np.sort(rng.choice(total, most, replace=False)) if most < total else np.arange(total)
+
+
+def rows_at(engine: Engine, table: Parts, positions: Indices) -> Floats:
+    """The codes at these increasing positions."""
+    return table.reduce(engine, partial(_taken, positions), _joined).codes
 
 
 def blocks(codes: Any) -> Iterator[tuple[int, Floats]]:

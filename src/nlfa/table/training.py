@@ -1,10 +1,8 @@
 """From a table in the user's units to a fitted model, with what there is to say about the fit."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,16 +16,15 @@ from nlfa.learning.optimiser import FitSettings, Sweep
 from nlfa.learning.search.driver import Options, SearchResult
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.streaming import BatchStatistics, RunningStatistics
-from nlfa.model.engine import MOST_SHARDS, Engine
+from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 from nlfa.psychometrics.residuals import Residuals
+from nlfa.table import passes
 from nlfa.table.model import TableModel, typical_factors
 from nlfa.table.sources import Parts, Sample, random_rows
 
 SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 1 << 23  # a table beyond either is sampled, and then streamed
 SETTLING_ROWS = 4000
-GROWTH = 1.3  # each round of a pass brings the rows seen up by this factor
-RUN = 32  # rows that are read together: long enough for a disk, short enough to mix a sorted table
 
 
 @dataclass(frozen=True)
@@ -64,21 +61,19 @@ class FitResult:
         return self.shown * (cost + counts @ np.log(scaling.scale[scaling.used[: len(counts)]]))
 
 
-Evidence = tuple[BatchStatistics | None, Indices]  # of some rows, or None if all are blank; their wild cells
-
-
-def _affordable(rows: int, n_columns: int) -> int:
+def affordable(rows: int, n_columns: int) -> int:
+    """So many rows, or fewer if they would hold too many cells."""
     return max(min(rows, SAMPLE_CELLS // n_columns), fitting.SEARCH_ROWS)
 
 
 def settling_rows(n_columns: int) -> int:
     """How many rows of a stream decide its structure."""
-    return _affordable(SETTLING_ROWS, n_columns)
+    return affordable(SETTLING_ROWS, n_columns)
 
 
 def train(context: FitSettings, table: Parts, recipe: Recipe, on_rows: Callable[[float], None]) -> FitResult:
     """Fits a sample of the rows and then, unless that was all of them, streams all."""
-    count = _affordable(SAMPLE_ROWS, sum(column.width for column in table.columns))
+    count = affordable(SAMPLE_ROWS, sum(column.width for column in table.columns))
     share = count / table.n_rows
     rows = random_rows(table.n_rows, count, np.random.default_rng([recipe.seed, 0]))
     sample = Sample.of(context.engine, table, recipe.kinds, rows)
@@ -113,16 +108,14 @@ def _streamed(
 ) -> FitResult:
     """One pass over all rows, in rounds of growing size. It counts as the last sweep."""
     n, start = table.n_rows, result.memory.seen
-    marks = np.geomspace(start, start + n, 2 + int(math.log(1 + n / start, GROWTH)))
     history = {
         name: np.append(past[: context.max_iter - 1], past[-1]) for name, past in result.history.items()
     }
     result, wild = replace(result, history=history), []
-    for span in pairwise([0.0, *((marks[1:-1] - start) / n), 1.0]):
+    for span in passes.spans(start, n):
         on_rows(span[0])
-        statistics, cells = table.reduce(
-            context.engine, partial(_visit, result.model, span, recipe.seed), _merged
-        )
+        asked = passes.Round(result.model.schema, [result.model.inverter], span, recipe.seed)
+        (statistics,), cells = asked.over(context.engine, table)
         wild.append(cells)
         if statistics:
             result = _adapted(result, result.model.inverter, statistics, result.shown * n)
@@ -142,11 +135,11 @@ def continued(engine: Engine, result: FitResult, codes: Floats) -> FitResult:
         residuals.append(partial(Residuals.of, earlier=result.memory.seen)(*inferred))
 
     for rows in chunks(result.model.net, len(codes)):
-        (statistics, cells), factors = _observed(
-            result.model, engine, codes[rows], np.arange(rows.start, rows.stop), watch
-        )
-        wild.append(cells)
-        if statistics:
+        schema, own = result.model.schema, np.asarray(codes[rows], float)
+        wild.append(schema.wild_cells(own, np.arange(rows.start, rows.stop)))
+        z = schema.standardise(own)
+        if len(z := z[schema.shown(z)]):
+            statistics, factors = streaming.observe(engine, result.model.inverter, z, watch)
             fading = (1 + len(factors) / result.memory.seen) ** (1 - streaming.FORGETTING)
             result = replace(result, residuals=residuals.pop().after(result.residuals, fading))
             inverter = result.model.inverter.visiting(factors)
@@ -156,42 +149,6 @@ def continued(engine: Engine, result: FitResult, codes: Floats) -> FitResult:
     return replace(
         result, model=model, n_rows=n_rows, shown=result.memory.seen / n_rows, wild=np.vstack(wild)
     )
-
-
-def _visit(
-    model: TableModel, span: tuple[float, float], seed: int, engine: Engine, codes: Floats, first: int
-) -> Evidence:
-    """Visits the rows within `span`, a range of shares of the part in an order that `seed` shuffles."""
-    rng = np.random.default_rng([seed, first])
-    count = -(-len(codes) // RUN)
-    start, stop = (np.array(span) * count + rng.random()).astype(int)
-    rows = (RUN * np.sort(rng.permutation(count)[start:stop])[:, None] + np.arange(RUN)).ravel()
-    rows = rows[rows < len(codes)]
-    pieces = [rows[chunk] for chunk in chunks(model.net, len(rows))]
-
-    def shard(k: int) -> Evidence:
-        total = _merged([])
-        for piece in pieces[k::MOST_SHARDS]:
-            total = _merged([total, _observed(model, engine, codes[piece], first + piece)[0]])
-        return total
-
-    return _merged(engine.map(shard, range(min(len(pieces), MOST_SHARDS))))
-
-
-def _observed(
-    model: TableModel, engine: Engine, codes: Floats, positions: Indices, watch: streaming.Watch | None = None
-) -> tuple[Evidence, Floats]:
-    """For one chunk of rows, which stand at `positions` in their table. Also returns their factors."""
-    codes = np.asarray(codes, float)
-    z = model.schema.standardise(codes)
-    z = z[model.schema.shown(z)]
-    statistics, factors = streaming.observe(engine, model.inverter, z, watch) if len(z) else (None, z)
-    return (statistics, model.schema.wild_cells(codes, positions)), factors
-
-
-def _merged(parts: list[Evidence]) -> Evidence:
-    wild = np.vstack([np.empty((0, 2), np.intp), *(cells for _, cells in parts)])
-    return streaming.pooled([statistics for statistics, _ in parts]), wild
 
 
 def _adapted(result: FitResult, inverter: Inverter, statistics: BatchStatistics, n_rows: float) -> FitResult:
