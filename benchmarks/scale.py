@@ -1,6 +1,7 @@
 """Long tables, wide tables, streams and clusters, on one thread. Run it with nothing else running."""
 
 import multiprocessing
+import os
 import re
 import resource
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -17,13 +19,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from distributed import Client, LocalCluster
-from sklearn.decomposition import FactorAnalysis
+from scipy import sparse
+from sklearn.decomposition import PCA, FactorAnalysis
+from sklearn.linear_model import LinearRegression
 
 from benchmarks import harness, problems
 from benchmarks.harness import timed
-from nlfa import NonlinearFactorAnalysis
+from nlfa import Imputer, Monitor, NonlinearFactorAnalysis
 
 NEW_ROWS = 5000
+LOCAL = dict(threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
 
 
 class Problem:
@@ -58,15 +63,25 @@ def million(_, seeds):
         return pool.submit(_million, seeds[0]).result()
 
 
-def _own_memory(command):
-    """The peak GiB of a process, without the pages of files, which the system can drop. Linux only."""
-    peak, process = 0, subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+def _watched(*arguments):
+    """The peak GiB of a command, with and without the pages of files, which can be dropped. Linux only."""
+    command, before = [sys.executable, "-m", "nlfa", *map(str, arguments)], os.times()
+    process, peaks = (
+        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL),
+        Counter(),
+    )
     while process.poll() is None:
-        found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-        peak = max(peak, int(found[1]) if found else 0)
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        peaks |= {name: int(size) for name, size in re.findall(r"(RssAnon|VmHWM):\s*(\d+)", status)}
         time.sleep(0.05)
     assert process.returncode == 0
-    return peak / 2**20
+    after = os.times()
+    return {
+        "GiB": peaks["VmHWM"] / 2**20,
+        "own GiB": peaks["RssAnon"] / 2**20,
+        "seconds": after.elapsed - before.elapsed,
+        "CPU seconds": sum(after[2:4]) - sum(before[2:4]),
+    }
 
 
 def parquet(_, seeds):
@@ -77,9 +92,9 @@ def parquet(_, seeds):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "table.parquet")
             pq.write_table(pa.concat_tables([block] * copies), path)
-            peak, seconds = timed(_own_memory, [sys.executable, "-m", "nlfa", "fit", path, "--out", folder])
+            found = _watched("fit", path, "--out", folder)
             size = path.stat().st_size / 2**30
-        results[f"{copies * len(block):,} rows"] = {"file GiB": size, "own GiB": peak, "seconds": seconds}
+        results[f"{copies * len(block):,} rows"] = {"file GiB": size} | found
     return results
 
 
@@ -113,7 +128,6 @@ def _streamed(rows):
 
 def stream(_, seeds):
     """40,000 x 50 with 10% holes: in memory, by partial_fit in batches of 500, and on two Dask workers."""
-    options = dict(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
     results = {}
     for seed in seeds:
         problem = Problem(seed, 40_000)
@@ -121,12 +135,110 @@ def stream(_, seeds):
             "fit": problem.fitted(problem.holey),
             "partial_fit": problem.judged(*timed(_streamed, problem.holey)),
         }
-        with LocalCluster(**options) as cluster, Client(cluster):
+        with LocalCluster(n_workers=2, **LOCAL) as cluster, Client(cluster):
             found["Dask"] = problem.fitted(da.from_array(problem.holey, chunks=(5000, -1)))
         for name, row in found.items():
             results[f"seed {seed}, {name}"] = row | {"over fit": row["RMSE"] / found["fit"]["RMSE"]}
     return results
 
 
+def imputed(_, seeds, rows=1_000_000, judged=20_000):
+    """`nlfa impute` on a Parquet file of 50 columns with 10% holes. The RMSE is in the last rows' holes."""
+    problem = Problem(seeds[0], rows)
+    frame, truth = pd.DataFrame(problem.holey).add_prefix("x"), problem.complete[-judged:]
+    holes = np.isnan(problem.holey[-judged:])
+    with tempfile.TemporaryDirectory() as folder:
+        path, out = Path(folder, "table.parquet"), Path(folder, "filled.parquet")
+        frame.to_parquet(path, row_group_size=100_000)
+        found = _watched("impute", path, "--out", out, "--jobs", 1)
+        fills = {f"{rows:,} rows": pd.read_parquet(out).to_numpy()[-judged:]}
+    fills["4,000 of them"] = (
+        Imputer(random_state=0).fit(problem.holey[:4000]).transform(problem.holey[-judged:])
+    )
+    results = {name: {"RMSE": problems.rmse(truth[holes], filled[holes])} for name, filled in fills.items()}
+    results[f"{rows:,} rows"] |= found
+    return results
+
+
+def _sparse_counts(seed, rows=20_000, columns=2000, factors=8):
+    """Single-cell counts: Poisson, with bent log rates and a size for each row. About 9 in 10 are zero."""
+    rng = np.random.default_rng(seed)
+    causes, inner = rng.normal(size=(rows, factors)), rng.normal(size=(factors, 30))
+    outer, levels = rng.normal(scale=0.08, size=(30, columns)), rng.normal(-3.2, 1.2, columns)
+    parts = (
+        rng.poisson(np.exp(np.arcsinh(own @ inner) @ outer + levels + rng.normal(0, 0.4, (len(own), 1))))
+        for own in np.array_split(causes, -(-rows // 500))
+    )
+    return sparse.vstack([sparse.csr_array(part, dtype=np.float32) for part in parts]), causes
+
+
+def _counts(seed, rows, columns):
+    matrix, causes = _sparse_counts(seed, rows, columns)
+    NonlinearFactorAnalysis().fit_transform(problems.helix(0, 100))  # loads the kernels
+    results, logs = {}, matrix.log1p()
+    for name, model, table in (
+        ("nlfa", NonlinearFactorAnalysis(random_state=0), matrix),
+        ("randomised PCA of log(1 + x)", PCA(30, svd_solver="randomized", random_state=0), logs),
+    ):
+        table, start = table if name == "nlfa" else table.toarray(), time.process_time()  # PCA takes no other
+        seconds = timed(model.fit, table)[1]
+        results[name] = {"seconds": seconds, "CPU seconds": time.process_time() - start}
+        results[name]["GiB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        found, own = model.transform(table[:2000]), causes[:2000]
+        results[name] |= {
+            "factors": found.shape[1],
+            "R2": LinearRegression().fit(found, own).score(found, own),
+        }
+    return results
+
+
+def counts(_, seeds, rows=20_000, columns=2000):
+    """Sparse counts of 8 factors. R2 is of those found on the true ones; GiB is the process's peak."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_counts, seeds[0], rows, columns).result()
+
+
+def _load_kernels():
+    NonlinearFactorAnalysis().fit_transform(problems.hide(problems.helix(0, 100), 0, 0.1)[0])
+
+
+def workers(_, seeds, rows=1_000_000, numbers=(1, 2)):
+    """50 columns with 10% holes, on local Dask workers of one thread. CPU seconds are serial or shared."""
+    problem, results = Problem(seeds[0], rows), {}
+    jobs = {
+        "factor model, fit": lambda X: NonlinearFactorAnalysis(random_state=0).fit(X),
+        "monitor, fit": lambda X: Monitor(random_state=0).fit(X),
+        "imputer, fit and fill": lambda X: Imputer(random_state=0).fit_transform(X).sum().compute(),
+    }
+    for number in numbers:
+        with LocalCluster(n_workers=number, **LOCAL) as cluster, Client(cluster) as client:
+            client.run(_load_kernels)
+            blocks = client.scatter(np.array_split(problem.holey, 8))
+            shapes = [part.shape for part in np.array_split(problem.holey, 8)]
+            X = da.concatenate([da.from_delayed(*pair, float) for pair in zip(blocks, shapes, strict=True)])
+            for name, job in jobs.items():
+                own, theirs = time.process_time(), sum(client.run(time.process_time).values())
+                row = results[f"{name}, {number}"] = {"seconds": timed(job, X)[1]}
+                row["serial CPU"] = time.process_time() - own
+                row["shared CPU"] = sum(client.run(time.process_time).values()) - theirs
+                row["times quicker"] = results[f"{name}, {numbers[0]}"]["seconds"] / row["seconds"]
+    return results
+
+
+def faint(_, seeds):
+    """A seventh factor, spread evenly over the 50 columns, of so many times the noise's variance in all."""
+    results = {}
+    for ratio in (0, 0.25, 0.5):
+        rng, problem = np.random.default_rng(seeds[0]), Problem(seeds[0], 20_000)
+        factor = rng.normal(size=20_000)
+        table = problem.holey + 0.1 * np.sqrt(ratio / 50) * np.outer(factor, rng.choice([-1, 1], 50))
+        for rows in (2000, 20_000):
+            model, seconds = timed(NonlinearFactorAnalysis(random_state=0).fit, table[:rows])
+            link = abs(np.corrcoef(model.transform(table[:2000])[:, -1], factor[:2000])[0, 1])
+            found = {"factors": model.n_components_, "correlation of the last": link, "seconds": seconds}
+            results[f"{ratio}, {rows:,} rows"] = found
+    return results
+
+
 if __name__ == "__main__":
-    harness.main(__doc__, (million, parquet, columns, stream), [0, 101, 102])
+    harness.main(__doc__, (million, parquet, columns, stream, imputed, counts, workers, faint), [0, 101, 102])

@@ -51,7 +51,7 @@ def test_draws_are_one_long_table_in_every_format(tmp_path, ending):
 
 def test_draws_heed_bounds_and_differ_when_they_are_made_in_turns(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "BATCH_CELLS", 480)
-    monkeypatch.setattr(imputing, "OFFERED_CELLS", 1200)
+    monkeypatch.setattr(imputing, "DRAWN_AT_ONCE", 1200)
     holey, out = holey_survey(), tmp_path / "out.parquet"
     holey.set_index("id").to_parquet(tmp_path / "in.parquet")
     succeeds("impute", tmp_path / "in.parquet", "--draws", 5, "--min=b=-0.2", "--max", "b=0.3", "--out", out)

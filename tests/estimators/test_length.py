@@ -98,7 +98,9 @@ def test_a_stream_lifts_the_bound_of_a_column_that_turns_out_to_be_negative():
 
 def detection(monitor):
     """The share of small faults that are caught when 1% of normal rows raise an alarm."""
-    return np.mean(monitor.score_samples(NEW + 0.6 * np.eye(8)[3]) < np.quantile(monitor.score_samples(NEW), 0.01))
+    return np.mean(
+        monitor.score_samples(NEW + 0.6 * np.eye(8)[3]) < np.quantile(monitor.score_samples(NEW), 0.01)
+    )
 
 
 @pytest.mark.parametrize("lazy", [False, True], ids=["array", "dask"])
@@ -119,13 +121,14 @@ def test_a_monitor_gains_from_a_stream_however_it_is_interrupted(short_monitor, 
     assert detection(straight) > detection(short_monitor) + 0.05
 
 
-def test_faults_among_the_further_rows_do_not_blunt_a_monitor():
+@pytest.mark.parametrize("share, fitted", [(0.01, 1000), (0.0005, SAMPLE)], ids=["common", "rare"])
+def test_faults_among_the_further_rows_do_not_blunt_a_monitor(share, fitted, monkeypatch):
+    for module in calibration, nlfa.estimators.monitor:
+        monkeypatch.setattr(module, "FITTED_ROWS", fitted)
     rng = np.random.default_rng(0)
-    rows = np.where(rng.random(ROWS.shape) < 0.01, rng.choice([-8, 8], ROWS.shape), ROWS)
-    with pytest.warns(UserWarning):
-        monitors = Monitor(random_state=0).fit(rows), streamed(Monitor(random_state=0), rows[:4000], 500)
-    for monitor in monitors:
-        assert alarms(monitor, NEW + 2 * np.eye(8)[3]) > 0.8
+    rows = np.where(rng.random(ROWS.shape) < share, rng.choice([-8, 8], ROWS.shape), ROWS)[:4000]
+    for monitor in Monitor(random_state=0).fit(rows), streamed(Monitor(random_state=0), rows, 1000):
+        assert alarms(monitor, NEW + np.eye(8)[3]) > 0.9
 
 
 @pytest.mark.parametrize("kind", [Imputer, Monitor])
@@ -134,7 +137,10 @@ def test_covariates_with_holes_are_learned_from_all_rows(kind):
     known = rng.normal(size=(12_000, 1))
     full = np.hstack([known, VALUES + known * np.linspace(-1, 1, 8)])
     rows = hide(full[:3000], 0, 0.05)[0]
-    for model in kind(covariates=[0], random_state=0).fit(rows), streamed(kind(covariates=[0], random_state=0), rows):
+    for model in (
+        kind(covariates=[0], random_state=0).fit(rows),
+        streamed(kind(covariates=[0], random_state=0), rows),
+    ):
         posed = np.where(np.arange(9) == 8, np.nan, full[-500:])
         found = model.transform(posed) if kind is Imputer else model.expected(posed)
         assert rmse(full[-500:, 8], found[:, 8]) < 0.25

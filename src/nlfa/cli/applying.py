@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 import nlfa
-from nlfa.cli import covariates, outputs, tables
+from nlfa.cli import annotated, covariates, outputs, tables
 from nlfa.cli.console import CommandError, Console, some
 from nlfa.cli.features import Features, levels_of
 from nlfa.cli.outputs import Columns
 from nlfa.io import limits
+from nlfa.io.h5ad import is_h5ad
 from nlfa.io.names import name_key
 from nlfa.io.options import shown
 from nlfa.io.table import Batch, Table
@@ -37,7 +38,15 @@ def transform(arguments: Namespace, console: Console) -> None:
         with console.placing(batch.where):
             return factor_columns(model, rows_of(batch))
 
-    _write(table, outputs.beside_labels(table, names, results, console), arguments, console)
+    if not is_h5ad(arguments.out):
+        _write(table, outputs.beside_labels(table, names, results, console), arguments, console)
+        return
+    factors = annotated.Factors(model, table.n_rows)
+    for batch in tables.following(table, console):
+        factors.add(batch, results(batch))
+    with outputs.publishing(arguments.out.parent, [arguments.out.name]) as paths:
+        factors.write(arguments.file, paths[arguments.out.name], console)
+    console.say(f"Wrote {arguments.out}, with the factors of {counted(table.n_rows, 'row')} in its obsm.")
 
 
 def factor_columns(model: Any, X: Any) -> Columns:

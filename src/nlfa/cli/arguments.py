@@ -9,7 +9,7 @@ from typing import NoReturn
 from nlfa import __version__
 from nlfa.cli.console import plain
 
-_TABLE = "a table: CSV, TSV, gzip, Parquet, Excel, SPSS, Stata or SAS"
+_TABLE = "a table: CSV, TSV, gzip, Parquet, Excel, SPSS, Stata, SAS or AnnData"
 _COLOR = "groups to colour on the report's map and to compare on each factor"
 _KINDS = ("auto", "gaussian", "real", "ordinal", "count", "category")
 

@@ -61,7 +61,7 @@ class Features:
         return X.join(self.keys if rows is None else self.keys.iloc[rows.rows].reset_index(drop=True))
 
     def _values(self, rows: Batch | None) -> pd.DataFrame:
-        """A large table of plain numbers is mapped from disk, and is not copied."""
+        """A large table's plain numbers are mapped from disk, and are not copied."""
         batches = self.table.batches if rows is None else lambda: [rows]
         numeric = [name for name in self.names if name not in self.levels]
         numbers = pd.DataFrame((rows or self.table).numbers(numeric), columns=numeric, copy=False)
@@ -78,9 +78,8 @@ class Features:
                 special[name] = _with_limits(numbers[name].to_numpy(), sides)
         if not special:
             return numbers
-        return pd.DataFrame(
-            {name: special[name] if name in special else numbers[name] for name in self.names}
-        )
+        cells = {name: special[name] if name in special else numbers[name] for name in self.names}
+        return pd.DataFrame(cells, copy=False)
 
 
 def _with_limits(values: np.ndarray, sides: np.ndarray) -> pd.Series:
@@ -134,6 +133,8 @@ def choose(
         )
     _warn_of_codes(table, [name for name in known if name not in named], console)
     named.update(known)
+    asked = {*named, *table.match(getattr(arguments, "numeric", ()))} if table.annotations else named
+    left_out = {name: "annotation" for name in table.annotations if name not in asked} | left_out
     if all_categories:
         named.update(table.names("category", "constant"))
     used = {c.name: c for c in table.columns if c.measured or c.order or c.name in named}

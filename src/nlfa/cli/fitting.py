@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 import nlfa
-from nlfa.cli import naming, outputs, tables
+from nlfa.cli import annotated, naming, outputs, tables
 from nlfa.cli.applying import factor_columns, loaded, opened
 from nlfa.cli.console import CommandError, Console, plain
 from nlfa.cli.describing import count_facts, count_lines, factor_facts, factor_lines, time_facts, time_lines
 from nlfa.cli.features import Features, asked_kinds, choose, column_lines, naming_options, used_kinds
 from nlfa.cli.loadings import evidence_columns, loading_columns
-from nlfa.io.table import Table
+from nlfa.io.h5ad import is_h5ad
+from nlfa.io.table import Batch, Table
 from nlfa.io.writing import write_table
 
 FILES = (
@@ -27,19 +28,20 @@ FILES = (
     "summary.json",
     "report.html",
 )
+ANNOTATED = "factors.h5ad"
 GROUPS = "colours the report"  # why the column of --color is set aside
 
 
 def fit(arguments: Namespace, console: Console) -> None:
     model = unfitted(arguments)
-    outputs.check_outputs(arguments, [arguments.out / name for name in FILES])
+    outputs.check_outputs(arguments, [arguments.out / name for name in _files(arguments)])
     ignored = [name for name in arguments.exclude if name != arguments.color]
     table = tables.read(arguments.file, arguments, console, ignore=ignored)
     fit_and_publish(model, table, arguments, console, {})
 
 
 def report(arguments: Namespace, console: Console) -> None:
-    outputs.check_outputs(arguments, [arguments.out / name for name in FILES])
+    outputs.check_outputs(arguments, [arguments.out / name for name in _files(arguments)])
     model = loaded(arguments)
     if not hasattr(model, "feature_names_in_"):
         raise CommandError(
@@ -58,6 +60,10 @@ def report(arguments: Namespace, console: Console) -> None:
         aside[name] = GROUPS
     arguments.seed = model.random_state if isinstance(model.random_state, int) else None
     _publish(model, features, features.frame(), aside, arguments, console, {})
+
+
+def _files(arguments: Namespace) -> list[str]:
+    return [*FILES, ANNOTATED] if is_h5ad(arguments.file) else list(FILES)
 
 
 def unfitted(arguments: Namespace) -> nlfa.NonlinearFactorAnalysis:
@@ -103,14 +109,17 @@ def _publish(
         if not scale > 0:
             aside[name] = "constant" if scale == 0 else "empty"  # also one that varies by rounding alone
 
-    with outputs.publishing(arguments.out, [*FILES, *copies]) as paths:
-        factors = outputs.beside_labels(
-            table,
-            table.match(features.outcomes),
-            lambda batch: factor_columns(model, features.frame(batch)),
-            console,
-        )
+    with outputs.publishing(arguments.out, [*_files(arguments), *copies]) as paths:
+        kept = annotated.Factors(model, table.n_rows) if ANNOTATED in paths else None
+
+        def results(batch: Batch) -> outputs.Columns:
+            columns = factor_columns(model, features.frame(batch))
+            return kept.add(batch, columns) if kept else columns
+
+        factors = outputs.beside_labels(table, table.match(features.outcomes), results, console)
         console.warn(*write_table(paths["factors.csv"], factors))
+        if kept:
+            kept.write(arguments.file, paths[ANNOTATED], console)
         console.warn(*write_table(paths["loadings.csv"], [loading_columns(model)]))
         write_table(paths["evidence.csv"], [evidence_columns(evidence)])
         text = "".join(f"{plain(line)}\n" for line in model.summary().split("\n"))

@@ -3,7 +3,6 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,9 +23,7 @@ from nlfa.io.writing import output_format
 from nlfa.wording import counted
 
 LEVEL = 0.9
-# The imputer copies what it is given, and learns from a few thousand rows. It picks them from so many cells,
-# which leaves it room to look for rare levels and sparse columns.
-OFFERED_CELLS, LEAST_ROWS = 2**24, 4000
+DRAWN_AT_ONCE = 2**24  # cells
 DRAW = "draw"
 DRAWN_CELL_BYTES = 64  # of memory: the cell, its code, and a draw of it as a code and in a frame
 
@@ -99,11 +96,8 @@ def _check_room_for_draws(table: Table, arguments: Namespace) -> None:
 def _fit(features: Features, arguments: Namespace, console: Console) -> nlfa.Imputer:
     table = features.table
     numeric = [name for name in features.outcomes if not _has_levels(table, name)]
-    count = _offered(features)
-    # The imputer would take a column for one that is never negative if its sample happened to be so.
-    low = {name: -np.inf for name in numeric if table.column(name).low < 0 and count < table.n_rows}
     high = _bounds(table, numeric, arguments.max, "--max")
-    low |= _bounds(table, numeric, arguments.min, "--min")
+    low = _bounds(table, numeric, arguments.min, "--min")
     for name in high:
         if high[name] < low.get(name, -np.inf):
             raise CommandError(f"--min is above --max for column {shown(name)}.")
@@ -111,19 +105,9 @@ def _fit(features: Features, arguments: Namespace, console: Console) -> nlfa.Imp
         min_value=low, max_value=high, kinds=asked_kinds(features, arguments), n_jobs=arguments.jobs,
         random_state=arguments.seed, verbose=1, **features.roles,
     )  # fmt: skip
-    rows = table.take(
-        np.sort(np.random.default_rng(arguments.seed).choice(table.n_rows, count, replace=False))
-    )
-    with naming_options(), console.placing(rows.where):
-        imputer.fit(_frame(features, rows))
+    with naming_options(), console.placing(table.where):
+        imputer.fit(_frame(features))
     return imputer.set_params(verbose=0).set_output(transform="pandas")
-
-
-def _offered(features: Features) -> int:
-    """A series in time is offered whole."""
-    table = features.table
-    most = table.n_rows if features.timing else max(OFFERED_CELLS // len(table.columns), LEAST_ROWS)
-    return min(table.n_rows, most)
 
 
 def _bounds(
@@ -145,9 +129,12 @@ def _has_levels(table: Table, name: str) -> bool:
     return column.yes_no or not column.numeric
 
 
-def _frame(features: Features, batch: Batch) -> pd.DataFrame:
+def _frame(features: Features, batch: Batch | None = None) -> pd.DataFrame:
     X = features.frame(batch)
-    return X.astype({name: "category" for name in features.outcomes if features.table.column(name).yes_no})
+    if not (answers := {name for name in features.outcomes if features.table.column(name).yes_no}):
+        return X
+    cells = {name: X[name].astype("category") if name in answers else X[name] for name in X}
+    return pd.DataFrame(cells, copy=False)  # a large table's other columns stay on disk
 
 
 def _completed(
@@ -157,8 +144,7 @@ def _completed(
     table = features.table
     for batch in tables.following(table, console):
         X = _frame(features, batch)
-        with console.placing(batch.where) if _offered(features) < table.n_rows else nullcontext():
-            result = imputer.transform(X)
+        result = imputer.transform(X)
         tally.add(features, batch, X, result)
         cells = _with_fills(imputer, features, batch, result)
         columns = {table.heading(name): cells[name] for name in table.names()}
@@ -172,10 +158,9 @@ def _drawn(
     table, rng = features.table, np.random.default_rng([arguments.seed, 1])
     rows = next(table.whole().batches())
     X, names = _frame(features, rows), outputs.carried_names(table.names(), [DRAW], console)
-    at_once = max(OFFERED_CELLS // X.size, 1)
+    at_once = max(DRAWN_AT_ONCE // X.size, 1)
     for done in range(0, arguments.draws, at_once):
-        with console.placing(rows.where) if _offered(features) < table.n_rows else nullcontext():
-            results = imputer.draw(X, min(at_once, arguments.draws - done), rng)
+        results = imputer.draw(X, min(at_once, arguments.draws - done), rng)
         for draw, result in enumerate(results, done + 1):
             console.progress(f"Writing: draw {draw:,} of {arguments.draws:,}")
             if draw == 1:

@@ -15,6 +15,7 @@ from nlfa.cli.console import CommandError, Console
 from nlfa.cli.tables import following
 from nlfa.io.atomic import replacing_all, target_of
 from nlfa.io.cells import as_text
+from nlfa.io.h5ad import is_h5ad
 from nlfa.io.names import name_key
 from nlfa.io.options import shown
 from nlfa.io.sheet_writing import check_text
@@ -42,7 +43,12 @@ def check_outputs(arguments: Namespace, paths: Sequence[Path], option: str = "--
 
 def check_table_output(arguments: Namespace) -> None:
     check_outputs(arguments, [arguments.out])
-    output_format(arguments.out)
+    if arguments.run[1] != "transform" or not is_h5ad(arguments.out):
+        output_format(arguments.out)
+    elif not is_h5ad(arguments.file):
+        raise CommandError(
+            f"{arguments.out} would be a copy of an AnnData file, and {arguments.file} is none."
+        )
 
 
 def check_report(arguments: Namespace) -> None:

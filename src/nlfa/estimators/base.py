@@ -43,6 +43,8 @@ from nlfa.table.scaling import EMPTY
 from nlfa.table.schema import Schema
 from nlfa.table.sources import Parts, Whole, blocks
 
+MOST_COPIED_CELLS = 1 << 24
+
 
 class TableEstimator(BaseEstimator):
     """A subclass learns from the `Parts` that `_open` gives, and answers through `_apply`."""
@@ -280,7 +282,13 @@ class TableEstimator(BaseEstimator):
         return replace(coded, partition=partition)
 
     def _codes(self, columns: tuple[Column, ...], table: Any, partition: int | None) -> Floats:
-        return self._coded(columns, table, partition).codes
+        """For a fit, which reads a large frame a few rows at a time, and needs no second copy of it."""
+        large = isinstance(table, pd.DataFrame) and table.size > MOST_COPIED_CELLS and partition is None
+        if not large or self._timing_:
+            return self._coded(columns, table, partition).codes
+        coded = frames.lazily_coded(table, columns, self._names(), self._marker())
+        dask.warn(coded.warnings)
+        return coded.codes
 
     def _read(self, X: Any) -> CodedTable:
         """Further rows in memory, with the columns of the fit."""

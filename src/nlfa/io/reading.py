@@ -39,8 +39,8 @@ def read_table(
         wanted = {found for name, found in matched if name not in as_text}
         needed = {*wanted, *match_each(options.numeric, source.names)}
         ignored = set(source.names) - wanted if expect else set(match_each(ignore, source.names))
-        table = _classify(source, options, needed, ignored)
-        if not needed and not expect:
+        table = _classify(source, options, needed, ignored | (set(source.annotations) - needed))
+        if not needed and not expect and not source.annotations:
             refuse_matrix(table)
         return table
     except TableError as error:
@@ -58,6 +58,10 @@ def _open(
         from nlfa.io.parquet import read_parquet
 
         return read_parquet(path)
+    if path.suffix.lower() == ".h5ad":
+        from nlfa.io.h5ad import read_h5ad
+
+        return read_h5ad(path)
     if path.suffix.lower() in (".xlsx", ".xlsm", ".xls"):
         from nlfa.io.workbook import read_workbook
 
@@ -115,7 +119,8 @@ def _classify(source: Source, options: ReadOptions, needed: set[str], ignored: s
         elif doubt or (column.measured and (profile.words or column.unit or profile.infinite is not None)):
             column = Column(column.name, "text")
         columns.append(column)
-    warnings = code_warnings(codes) + warnings
+    if not source.annotations:  # a matrix of counts has its 99s, and no codes
+        warnings = code_warnings(codes) + warnings
     if found := [f"{shown(c.name)} ({c.unit})" for c in columns if c.measured and c.unit]:
         warnings.append(f"Numbers were read without their units, and not converted: {listed(found)}.")
     warnings += _unmatched(markers, profiles)

@@ -36,11 +36,12 @@ class Source:
     variables: dict[str, Variable] = field(default_factory=dict)  # empty unless it is from SPSS, Stata or SAS
     title: str | None = None  # the label of such a file
     matched: set[tuple[str, str]] = field(default_factory=set)  # each column and marker that met by a label
+    annotations: tuple[str, ...] = ()  # columns that only describe the rows of a matrix, as AnnData's obs
 
     @property
     def typed(self) -> bool:
         """Whether the file tells numbers, text and holes apart."""
-        return self.schema is not None or bool(self.variables)
+        return self.schema is not None or bool(self.variables or self.annotations)
 
     def line(self, row: int) -> int:
         return int(row + 1 if self.lines is None else self.lines[row])

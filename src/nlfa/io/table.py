@@ -43,6 +43,7 @@ class Table:
         self.schema = source.schema
         self.stored = source.stored
         self.title = source.title
+        self.annotations = source.annotations
         self._source = source
         self._readers = dict(zip(source.names, readers, strict=True))
         self._index = {column.name: j for j, column in enumerate(columns)}

@@ -23,6 +23,7 @@ from nlfa.model.rows import Latents
 # A row's weight grows as its place in the stream to this power, less one, because early rows were inferred
 # with poorer weights. With 2, the result is as precise as from three quarters of the rows.
 FORGETTING = 2
+GROWTH = 1.3  # the weights adapt at the latest when the rows seen have grown by this factor
 B_RATE = 0.5  # A moves at the same time to explain the same residuals, so B takes half a step
 TOLERANCE = 3e-3  # nats per row; sums need less precision than a single row's answer
 
@@ -133,8 +134,10 @@ class Learner:
     def continued(self, engine: Engine, values: Floats) -> "Learner":
         """After these further standardised rows, none of them blank."""
         learner = self
-        for rows in chunks(self.inverter.net, len(values)):
-            evidence, factors = observe(engine, learner.inverter, values[rows])
+        while len(values):
+            wanted = min(max(int((GROWTH - 1) * learner.memory.seen), 1), len(values))
+            rows, values = np.split(values, [next(chunks(self.inverter.net, wanted)).stop])
+            evidence, factors = observe(engine, learner.inverter, rows)
             learner = replace(learner, inverter=learner.inverter.visiting(factors))
             learner = learner.adapted(evidence, learner.memory.seen + len(factors))
         return learner

@@ -10,7 +10,6 @@ from functools import partial
 import numpy as np
 
 from nlfa.inference import rows as inference
-from nlfa.inference.cells import recorded_moments
 from nlfa.inference.rows import Inverter
 from nlfa.inference.surprise import Detector
 from nlfa.learning import fitting
@@ -22,6 +21,7 @@ from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 from nlfa.model.rows import Latents
+from nlfa.monitoring.faults import Sentry, find_faults, screened, sound
 from nlfa.monitoring.tail import Tail
 from nlfa.table import passes
 from nlfa.table.sources import Parts, Sample
@@ -38,27 +38,8 @@ LEAST_NOISE_SHARE = 0.5
 # block, and it raises more false alarms when a process wanders a little past its training range.
 # Slight warps must gain as much: faults lie beyond their last knots, where their slopes are a guess.
 CLEAR_GAIN = 0.05
-# A stray cell is a fault, and no part of normal running, if it lies this many deviations of its noise and
-# this many of its column from its prediction.
-FAULT_NOISES, FAULT_SPREADS = 10.0, 2.0
 FULLEST = 0.9  # of the training rows, ranked by their cells; a limit for fuller rows was never measured
 KEPT_SHARES = 0.7, 0.35  # of the cells, when held-out rows are scored again with holes made in them
-
-
-@dataclass(frozen=True)
-class Sentry:
-    """A network that allows for stray cells, and so can tell faults in rows that should be normal."""
-
-    inverter: Inverter
-    spreads: Floats  # (D,): of the columns, without their tails
-
-    @classmethod
-    def of(cls, run: Optimiser, z: Floats) -> "Sentry | None":
-        """None if the run found no strays in its rows."""
-        if run.net.likelihoods == run.net.without_strays().likelihoods:
-            return None
-        spreads = np.ptp(np.nanquantile(z[:, : run.net.D], [0.05, 0.95], axis=0), axis=0) / 3.3
-        return cls(Inverter.of(run.point), spreads)
 
 
 @dataclass(frozen=True)
@@ -100,29 +81,21 @@ class _Candidate:
             return Learner(self.whole, RunningStatistics.of(self.run))
         return Learner.after(self.engine, self.whole, z)
 
-    def catch_up(self, table: Parts, z: Floats, blocks: Indices, further: Indices) -> None:
-        """Teaches each refit the `further` rows outside its block, and measures all rows of z."""
+    def catch_up(self, table: Parts, z: Floats, blocks: Indices, fitted: Indices, further: Indices) -> None:
+        """Teaches each refit the `further` rows of z outside its block, and measures all rows."""
         jobs = [
-            (learner, z[further[blocks[further] != k]], z[blocks != k], z[blocks == k])
+            (learner, *(z[rows[blocks[rows] != k]] for rows in (fitted, further)), z[blocks == k])
             for k, learner in enumerate(self.learners)
         ]
-        self.refits, parts = zip(
-            *table.share(self.engine, partial(_caught_up, self.least_noise), jobs), strict=True
-        )
+        found = table.share(self.engine, partial(_caught_up, self.least_noise), jobs)
+        self.refits, parts = zip(*found, strict=True)
         self.sample = tuple(np.concatenate(parts, axis=1)[:2])
 
 
 def _caught_up(least_noise: Floats, engine: Engine, job: tuple) -> tuple[Detector, Floats]:
-    learner, further, rest, own = job
-    detector = Detector.of(
-        engine, learner.continued(engine, further).inverter, _noise_rows(rest), least_noise
-    )
+    learner, fitted, further, own = job
+    detector = Detector.of(engine, learner.continued(engine, further).inverter, fitted, least_noise)
     return detector, detector.measure(engine, own)
-
-
-def _noise_rows(z: Floats) -> Floats:
-    """The noise covariance rests on few rows, and must not be trusted as if it rested on all of z."""
-    return z[:: -(-len(z) // FITTED_ROWS)]
 
 
 def calibrate(
@@ -138,7 +111,7 @@ def calibrate(
     chosen = np.sort(rng.permutation(len(z))[:FITTED_ROWS])
     found = fitting.fit(context, z[chosen], options, rng)
     sentry = Sentry.of(found.best, z)
-    faults = _faults(context.engine, sentry, z)
+    faults = find_faults(context.engine, sentry, z)
     if len(faults):
         z = z.copy()
         z[*faults.T] = np.nan
@@ -154,12 +127,13 @@ def calibrate(
 
     whole, wild = best.learner(rows), sample.wild
     if len(rows) < len(z) or len(sample.codes) < table.n_rows:
-        seed, screen = int(rng.integers(2**63)), partial(without_faults, sentry)
+        seed, screen = int(rng.integers(2**63)), partial(screened, sentry, best.whole)
         on_rows = partial(say, "Refining on all rows")
         (whole,), wild = passes.taught(context.engine, table, schema, [whole], seed, screen, on_rows)
         say("Setting the limit")
         best.least_noise = LEAST_NOISE_SHARE / whole.inverter.net.noise.precision
-        best.catch_up(table, z, all_blocks, rng.permutation(np.setdiff1d(np.arange(len(z)), chosen)))
+        further = rng.permutation(np.setdiff1d(np.arange(len(z)), chosen))
+        best.catch_up(table, z, all_blocks, chosen, further[sound(context.engine, best.whole, z[further])])
 
     samples = [best.sample]
     cells = rows[:, : linear.net.D]
@@ -173,34 +147,6 @@ def calibrate(
     places = np.column_stack([sample.positions[faults[:, 0]], schema.model_owners[faults[:, 1]]])
     wild = np.unique(np.vstack([wild, places]), axis=0)
     return Calibrated(detector, tail, tail.scores(*samples[0]), wild, whole.memory, sentry)
-
-
-def without_faults(sentry: Sentry | None, engine: Engine, z: Floats, *_: object) -> Floats:
-    z = z.copy()
-    z[*_faults(engine, sentry, z).T] = np.nan
-    return z
-
-
-def _faults(engine: Engine, sentry: Sentry | None, z: Floats) -> Indices:
-    """Gross stray cells. Left in, a few would raise the limit until no real fault reached it."""
-    found = [np.empty((0, 2), np.intp)]
-    if sentry is None:
-        return found[0]
-    inverter, net = sentry.inverter, sentry.inverter.net
-    for rows in inference.chunks(net, len(z)):
-        latents = inverter.infer(engine, z[rows])[0]
-        outputs, x = engine.outputs(net, latents), z[rows, : net.D]
-        weights = Cells(x, net.likelihoods).refreshed(net, outputs).weights
-        mean, variance = recorded_moments(net, x, outputs, holes_only=False)
-        gross = np.abs(x - mean) > np.maximum(
-            FAULT_NOISES * np.sqrt(variance), FAULT_SPREADS * sentry.spreads
-        )
-        for likelihood in net.likelihoods:
-            gross[:, likelihood.columns] &= likelihood.continuous(x[:, likelihood.columns])
-        gross &= weights < 0.5
-        gross &= (gross | np.isnan(x)).all(1, keepdims=True) == 0  # a row keeps some cell
-        found.append(np.argwhere(gross) + np.array([rows.start, 0]))
-    return np.vstack(found)
 
 
 def _refitted(context: FitSettings, whole: Inverter, z: Floats) -> Learner:

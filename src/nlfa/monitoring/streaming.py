@@ -9,7 +9,8 @@ from nlfa.learning.streaming import FORGETTING, Learner, RunningStatistics
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 from nlfa.monitoring.blame import Surprise
-from nlfa.monitoring.calibration import LEAST_NOISE_SHARE, MOST_ROWS, Sentry, without_faults
+from nlfa.monitoring.calibration import LEAST_NOISE_SHARE, MOST_ROWS
+from nlfa.monitoring.faults import Sentry, sound, without_faults
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,12 @@ class MonitorStream:
         self, engine: Engine, surprise: Surprise, held_out: Floats, z: Floats
     ) -> tuple["MonitorStream", Surprise, Floats]:
         """All three after these standardised rows, none of them blank."""
-        z, detector = without_faults(self.sentry, engine, z), surprise.detector
+        z, detector = without_faults(engine, self.sentry, z), surprise.detector
         scores = surprise.tail.scores(*detector.measure(engine, z)[:2])
+        z = z[sound(engine, detector.inverter, z)]
         learner = Learner(detector.inverter, self.memory).continued(engine, z)
         noise, recent = detector.noise, np.vstack([self.recent, z])
-        if noise.ndim == 1 or len(recent) >= NOISE_ROWS:
+        if len(recent) >= (NOISE_ROWS if noise.ndim == 2 else 1):
             least = LEAST_NOISE_SHARE / learner.inverter.net.noise.precision
             fresh = Detector.of(engine, learner.inverter, recent, least).noise
             kept = max(1 - len(recent) / learner.memory.seen, 0) ** FORGETTING

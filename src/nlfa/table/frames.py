@@ -183,7 +183,7 @@ def columns_of(table: Any, parts: list[list[Tally]], categories: list[bool]) -> 
 def coded(table: Any, columns: tuple[Column, ...], names: list[str], marker: float) -> CodedTable:
     """Reads an `opened` table. `names` are for messages, and the number `marker` means a hole."""
     if isinstance(table, LazyRows):
-        return _lazily_coded(table, columns, names, marker)
+        return _coded_matrix(table, columns, names, marker)
     numeric = [column.kind == NUMBER for column in columns]
     frame = table if isinstance(table, pd.DataFrame) else None
     if frame is None and not all(numeric):
@@ -203,7 +203,23 @@ def coded(table: Any, columns: tuple[Column, ...], names: list[str], marker: flo
     return CodedTable(columns, codes, frame, frame, warnings)
 
 
-def _lazily_coded(
+def lazily_coded(
+    frame: pd.DataFrame, columns: tuple[Column, ...], names: list[str], marker: float
+) -> CodedTable:
+    """As `coded`, but the codes of a frame's rows are only made when they are read, and are not kept."""
+    numeric, warnings = [column.kind == NUMBER for column in columns], dict[str, Warning]()
+
+    def fetch(rows: Any) -> Floats:
+        codes, found = _codes(frame.iloc[rows], columns, names)
+        warnings.update({str(warning): warning for warning in found})
+        return np.where((codes == marker) & numeric, np.nan, codes)
+
+    codes = LazyRows(fetch, frame.shape, np.dtype(float))
+    _require_finite(codes, names)
+    return CodedTable(columns, codes, warnings=list(warnings.values()))
+
+
+def _coded_matrix(
     table: LazyRows, columns: tuple[Column, ...], names: list[str], marker: float
 ) -> CodedTable:
     _require_finite(table, names)

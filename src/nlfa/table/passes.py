@@ -10,13 +10,12 @@ import numpy as np
 
 from nlfa.inference.rows import Inverter, chunks
 from nlfa.learning import streaming
-from nlfa.learning.streaming import BatchStatistics, Learner
+from nlfa.learning.streaming import GROWTH, BatchStatistics, Learner
 from nlfa.model.engine import MOST_SHARDS, Engine
 from nlfa.model.packed import Floats, Indices
 from nlfa.table.schema import Schema
 from nlfa.table.sources import Parts
 
-GROWTH = 1.3  # each round brings the rows seen up by this factor
 RUN = 32  # rows that are read together: long enough for a disk, short enough to mix a sorted table
 
 Span = tuple[float, float]  # a range of shares of each part, in a shuffled order of its rows
