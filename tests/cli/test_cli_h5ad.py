@@ -28,7 +28,7 @@ def written(path, matrix, genes=GENES):
         stage = pd.Categorical.from_codes(
             np.arange(120) % 3, pd.Index(["low", "medium", "high"], object), True
         )
-        obs = {"depth": ROWS.sum(1), "stage": stage, "odd": np.inf}
+        obs = {"depth": ROWS.sum(1), "stage": stage, "odd": np.append(np.ones(119), np.inf)}
         anndata.io.write_elem(file, "obs", pd.DataFrame(obs, pd.Index([f"c{k}" for k in range(120)], object)))
         file["theirs"] = [1, 2, 3]
     return path

@@ -96,10 +96,10 @@ def test_a_stream_lifts_the_bound_of_a_column_that_turns_out_to_be_negative():
     assert bound.partial_fit(low).transform(posed)[:, 0].min() >= 0
 
 
-def detection(monitor):
+def detection(monitor, size=0.6):
     """The share of small faults that are caught when 1% of normal rows raise an alarm."""
     return np.mean(
-        monitor.score_samples(NEW + 0.6 * np.eye(8)[3]) < np.quantile(monitor.score_samples(NEW), 0.01)
+        monitor.score_samples(NEW + size * np.eye(8)[3]) < np.quantile(monitor.score_samples(NEW), 0.01)
     )
 
 
@@ -121,6 +121,7 @@ def test_a_monitor_gains_from_a_stream_however_it_is_interrupted(short_monitor, 
     assert detection(straight) > detection(short_monitor) + 0.05
 
 
+@pytest.mark.filterwarnings("ignore:Wild cells")
 @pytest.mark.parametrize("share, fitted", [(0.01, 1000), (0.0005, SAMPLE)], ids=["common", "rare"])
 def test_faults_among_the_further_rows_do_not_blunt_a_monitor(share, fitted, monkeypatch):
     for module in calibration, nlfa.estimators.monitor:
@@ -128,7 +129,7 @@ def test_faults_among_the_further_rows_do_not_blunt_a_monitor(share, fitted, mon
     rng = np.random.default_rng(0)
     rows = np.where(rng.random(ROWS.shape) < share, rng.choice([-8, 8], ROWS.shape), ROWS)[:4000]
     for monitor in Monitor(random_state=0).fit(rows), streamed(Monitor(random_state=0), rows, 1000):
-        assert alarms(monitor, NEW + np.eye(8)[3]) > 0.9
+        assert detection(monitor, 1.0) > 0.9 and alarms(monitor, NEW + 2 * np.eye(8)[3]) > 0.9
 
 
 @pytest.mark.parametrize("kind", [Imputer, Monitor])

@@ -78,8 +78,8 @@ class Features:
                 special[name] = _with_limits(numbers[name].to_numpy(), sides)
         if not special:
             return numbers
-        cells = {name: special[name] if name in special else numbers[name] for name in self.names}
-        return pd.DataFrame(cells, copy=False)
+        every = {name: special[name] if name in special else numbers[name] for name in self.names}
+        return pd.DataFrame(every, copy=False)
 
 
 def _with_limits(values: np.ndarray, sides: np.ndarray) -> pd.Series:

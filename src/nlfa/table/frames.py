@@ -151,7 +151,7 @@ def opened(X: Any) -> Any:
 def tallies(table: Any, numeric_levels: bool, categories: list[bool]) -> list[Tally]:
     """What each column of some rows holds. `categories` are those that the user has named so."""
     if isinstance(table, LazyRows):
-        own = np.flatnonzero(categories)
+        own = np.flatnonzero(categories).tolist()
         cells = columns_at(table, own).T
         found = {j: tally(pd.Series(each), numeric_levels, True) for j, each in zip(own, cells, strict=True)}
         return [found.get(j, NUMBER) for j in range(table.shape[1])]
