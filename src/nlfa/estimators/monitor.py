@@ -364,8 +364,8 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         inputs.require_option("noise", self.noise, "gaussian", "student", "auto")
         inputs.require_option("prior", self.prior, "gaussian", "mixture", "auto")
         count = inputs.factor_count(self.n_components, table.columns)
-        most = MOST_ROWS if self._timing_ else max(affordable(MOST_ROWS, len(table.columns)), FITTED_ROWS)
-        rows = rng.choice(table.n_rows, min(table.n_rows, most), replace=False)
+        room = table.n_rows if self._timing_ else max(affordable(MOST_ROWS, len(table.columns)), FITTED_ROWS)
+        rows = rng.choice(table.n_rows, min(table.n_rows, room, MOST_ROWS), replace=False)
         sample = Sample.of(engine, table, self._asked_kinds(), np.sort(rows))
         if len(sample.z) < BLOCKS:
             raise ValueError(f"A monitor needs at least {BLOCKS} rows with a value in a column that varies.")
