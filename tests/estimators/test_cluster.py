@@ -13,7 +13,9 @@ from distributed import Client, LocalCluster
 from distributed.diagnostics.plugin import SchedulerPlugin
 
 from benchmarks.problems import hide, mixture, rmse
-from nlfa import NonlinearFactorAnalysis
+from nlfa import Imputer, Monitor, NonlinearFactorAnalysis
+from nlfa.imputation import filling, streaming
+from nlfa.monitoring import calibration
 
 VALUES, _, SIGNAL = mixture(4, 42_000, 2, 8, 10, gaussian=True)
 ROWS, NEW = hide(VALUES[:40_000], 0, 0.1)[0], slice(40_000, None)
@@ -43,6 +45,17 @@ def test_the_fit_matches_one_in_memory(model):
     local = fit(ROWS)
     assert model.n_components_ == 2 and error(model) == pytest.approx(error(local), rel=0.02)
     np.testing.assert_allclose(model.history_["cost"][:-1], local.history_["cost"][:-1], rtol=1e-3)
+
+
+def test_the_workers_teach_an_imputer_and_a_monitor_as_memory_does(client, monkeypatch, small_ensemble):
+    monkeypatch.setattr(filling, "MOST_ROWS", 200)
+    monkeypatch.setattr(streaming, "SAMPLE_ROWS", 2000)
+    monkeypatch.setattr(calibration, "FITTED_ROWS", 200)
+    tables = ROWS[:3000], da.from_array(ROWS[:3000], chunks=(1500, 10))
+    local, shared = (Imputer(kinds="gaussian", random_state=0).fit(X) for X in tables)
+    assert shared.error_.mean() == pytest.approx(local.error_.mean(), rel=0.03)
+    local, shared = (Monitor(kinds="gaussian", random_state=0).fit(X) for X in tables)
+    assert np.corrcoef(local.score_samples(VALUES[NEW]), shared.score_samples(VALUES[NEW]))[0, 1] > 0.98
 
 
 def test_answers_for_an_array_are_lazy_and_equal_those_in_memory(model):

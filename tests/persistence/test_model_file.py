@@ -6,7 +6,6 @@ import json
 import os
 import pickle
 import re
-import re
 import tracemalloc
 import zipfile
 from decimal import Decimal
