@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array
@@ -32,13 +33,17 @@ from nlfa.persistence import container
 from nlfa.persistence.dynamics import read_clock, write_clock
 from nlfa.persistence.section import Section, decoded, encoded
 from nlfa.persistence.table import read_schema, write_schema
-from nlfa.table import frames
+from nlfa.table import frames, matrices
 from nlfa.table.clock import Timeline
 from nlfa.table.columns import OTHER, Column
 from nlfa.table.frames import CodedTable
 from nlfa.table.kinds import AUTO
+from nlfa.table.matrices import LazyRows
+from nlfa.table.scaling import EMPTY
 from nlfa.table.schema import Schema
 from nlfa.table.sources import Parts, Whole, blocks
+
+MOST_COPIED_CELLS = 1 << 24
 
 
 class TableEstimator(BaseEstimator):
@@ -63,6 +68,7 @@ class TableEstimator(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = not self.time
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -228,7 +234,8 @@ class TableEstimator(BaseEstimator):
         return codes
 
     def _warn_of_extrapolation(self, codes: Floats) -> None:
-        if len(beyond := self._schema_.extrapolated(codes)):
+        parts = blocks(codes) if self._schema_.is_known.any() else ()
+        if beyond := sorted({j for _, block in parts for j in self._schema_.extrapolated(block)}):
             dask.warn(about_columns(extrapolated=[self._names()[j] for j in beyond]))
 
     def _asked_kinds(self) -> list[str]:
@@ -244,10 +251,10 @@ class TableEstimator(BaseEstimator):
                 inputs.require_memory(8 * X.size, "As floating-point numbers, X")
         table = head = frames.opened(X)
         labels = []
-        if isinstance(table, pd.DataFrame):
-            names = [
-                str(label) if isinstance(label, str) else label for label in table.columns
-            ]  # not np.str_
+        if isinstance(table, LazyRows):
+            head = table[:0] if table.names is None else pd.DataFrame(columns=table.names)
+        if isinstance(head, pd.DataFrame):
+            names = [str(label) if isinstance(label, str) else label for label in head.columns]  # not np.str_
             head = pd.DataFrame(
                 np.empty((0, len(names))), columns=pd.Index(names, object, tupleize_cols=False)
             )
@@ -275,7 +282,13 @@ class TableEstimator(BaseEstimator):
         return replace(coded, partition=partition)
 
     def _codes(self, columns: tuple[Column, ...], table: Any, partition: int | None) -> Floats:
-        return self._coded(columns, table, partition).codes
+        """For a fit, which reads a large frame a few rows at a time, and needs no second copy of it."""
+        large = isinstance(table, pd.DataFrame) and table.size > MOST_COPIED_CELLS and partition is None
+        if not large or self._timing_:
+            return self._coded(columns, table, partition).codes
+        coded = frames.lazily_coded(table, columns, self._names(), self._marker())
+        dask.warn(coded.warnings)
+        return coded.codes
 
     def _read(self, X: Any) -> CodedTable:
         """Further rows in memory, with the columns of the fit."""
@@ -321,6 +334,22 @@ class TableEstimator(BaseEstimator):
         frozen.n_jobs, frozen.verbose = 1, 0
         return dask.answers(partial(frozen._on_partition, method, arguments), X, names)
 
+    def _apply_like(self, method: Callable[..., Any], X: Any, *arguments: Any) -> tuple[Any, ...]:
+        """`_apply` for answers that are tables like X. A sparse matrix gets sparse ones, block by block."""
+        if not matrices.is_matrix(X) or self._timing_:
+            return self._apply(method, X, *arguments)
+        check_is_fitted(self)
+        table, stacks = self._read(X), list[matrices.Stack]()
+        self._warn_of_wild_cells(table)
+        cells = matrices.opened(X)
+        for first, block in blocks(cells):
+            rows = frames.coded(block.astype(cells.dtype), table.columns, self._names(), self._marker())
+            answers = method(self, replace(rows, partition=first, screened=True), *arguments)
+            stacks = stacks or [matrices.Stack(X) for _ in answers]
+            for stack, answer in zip(stacks, answers, strict=True):
+                stack.append(answer)
+        return tuple(stack.whole() for stack in stacks)
+
     def _on_partition(self, method: Callable[..., Any], arguments: tuple, rows: Any, number: int) -> Any:
         return method(self, self._further(rows, number), *arguments)
 
@@ -362,6 +391,8 @@ class TableEstimator(BaseEstimator):
         return [WildCellWarning(first, count, in_fit)] if count else []
 
     def _warn_of_wild_cells(self, table: CodedTable) -> None:
+        if table.screened:
+            return
         first_few, count = np.empty((0, 2), np.intp), 0
         for first, block in blocks(table.codes):
             wild = self._schema_.wild_cells(block, first + np.arange(len(block)))
@@ -369,6 +400,17 @@ class TableEstimator(BaseEstimator):
             count += len(wild)
         where = "" if table.partition is None else f" in partition {table.partition}"
         dask.warn(self._about_wild_cells(first_few, count, False, where))
+
+    def _moved(self, codes: Floats) -> list[str]:
+        """The columns that were set aside as constant or empty, and no longer are."""
+        scaling, names = self._schema_.scaling, self._schema_.value_names(self._names())
+        aside = np.flatnonzero(scaling.source < 0)
+        moved = np.zeros(len(aside), bool)
+        for _, block in blocks(codes):
+            cells = self._schema_.values(block)[:, aside]
+            same = np.isclose(cells, scaling.centre[aside], atol=0) & (scaling.source[aside] != EMPTY)
+            moved |= ~(same | np.isnan(cells)).all(0)
+        return [names[j] for j in aside[moved]]
 
     def _output(self) -> str:
         """The choice of `set_output`, or else scikit-learn's global one."""
@@ -378,9 +420,11 @@ class TableEstimator(BaseEstimator):
         """An answer for X, as the kind of table that `set_output` asks for."""
         if self._output() == "default" or dask.is_lazy(X):
             return result
-        return frames.converted(
-            result, self._output(), names, X.index if isinstance(X, pd.DataFrame) else None
-        )
+        if issparse(result):
+            raise ValueError(
+                "The answer is sparse, so it cannot be a data frame. Set the output to 'default'."
+            )
+        return frames.converted(result, self._output(), names, matrices.row_labels(X))
 
 
 def _require_rows(n_rows: int, n_columns: int, least: int) -> None:

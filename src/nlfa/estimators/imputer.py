@@ -2,39 +2,46 @@
 
 import numbers
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from nlfa.dynamics import training
 from nlfa.dynamics.answers import SeriesModel
 from nlfa.dynamics.model import DynamicModel
-from nlfa.estimators import dask, inputs
+from nlfa.estimators import dask, inputs, streams
 from nlfa.estimators.base import TableEstimator
+from nlfa.estimators.progress import Progress
 from nlfa.estimators.threads import working
 from nlfa.imputation import filling, members
+from nlfa.imputation.streaming import ImputerStream
 from nlfa.messages import FitWarning, ParameterError, about_columns, listed
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 from nlfa.persistence.container import Tree
 from nlfa.persistence.dynamics import read_dynamics, write_dynamics
-from nlfa.persistence.imputer import read_imputer, write_imputer
+from nlfa.persistence.imputer import read_imputer, read_stream, write_imputer, write_stream
 from nlfa.persistence.section import Section
+from nlfa.table import matrices
 from nlfa.table.columns import OTHER, Column
 from nlfa.table.frames import CodedTable
 from nlfa.table.schema import Schema
-from nlfa.table.sources import RARE_CELLS, Parts, Sample, random_rows
+from nlfa.table.sources import RARE_CELLS, Parts, Sample, blocks, columns_at, random_rows
 
 
-class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Fills the holes of a table, with intervals and with draws for multiple imputation.
 
     Yes/no, category and few-valued text columns of a data frame inform the fit and are filled with their
-    levels. Dates and free text pass through. A fitted imputer holds up to 4,000 of its training rows.
+    levels. Dates and free text pass through. It learns from all rows, and keeps about 4,000 of them.
 
     With `time`, a hole is filled from the rows before and after it too, and `noise` and `prior` do not apply.
 
@@ -105,6 +112,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
     _saved_attributes = ("error", "baseline_error", "categories", "wild_cells", "notes")
     _fills_any_column = True
     _filling_: filling.FittedImputer
+    _stream_: ImputerStream | None = None
     _series_: SeriesModel | None = None  # stands in for that where the rows' order in time matters
 
     def __init__(
@@ -154,7 +162,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, columns)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, columns)
             NaN marks a hole. A frame may hold categories and text with few levels.
         y : None
             Ignored.
@@ -171,48 +179,47 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
         >>> bool((imputer.error_ < imputer.baseline_error_).all())
         True
         """
-        for name in ("add_indicator", "keep_empty_features"):
-            value = getattr(self, name)
-            inputs.require(name, value, isinstance(value, bool | np.bool_), "True or False")
-        rng = inputs.generator(self.random_state)
         with self._fitting() as (engine, progress):
-            table = self._open(X, least_rows=1)
-            columns, names = table.columns, self._names()
-            labels = list(getattr(self, "feature_names_in_", getattr(X, "columns", range(len(columns)))))
-            lowest, complete = table.reduce(engine, _lowest, np.fmin.reduce)
-            choices, self._series_ = self._choices(columns), None
-            sample, log = self._log(engine, table, X)
-            if sample and log and log.ordered:
-                bounds = self._bounds(lowest, log.schema, labels)
-                self._series_, errors = training.filler(engine, log, bounds, choices.n_factors, rng, progress)
-            else:
-                rows = random_rows(table.n_rows, filling.MOST_ROWS, rng)
-                sample = Sample.of(engine, table, self._asked_kinds(), rows, RARE_CELLS)
-                bounds = self._bounds(lowest, sample.schema, labels)
-                context = members.context(engine, lambda sweeps: progress(f"Learning: sweep {sweeps:,}"))
-                self._filling_, errors = filling.learn(context, sample, bounds, choices, rng)
-        passed = np.array([column.kind == OTHER for column in columns])
-        self._schema_ = sample.schema
-        self._flagged_ = np.flatnonzero((complete == 0) & ~passed & self.add_indicator)
-        self.error_, self.baseline_error_ = errors
-        self.categories_ = {labels[j]: list(columns[j].levels) for j in sample.schema.categories}
-        self.wild_cells_ = sample.wild
-
-        warnings = sample.schema.warnings(names, "zero_filled" if self.keep_empty_features else "empty")
-        keys = self._timing_.keys if self._timing_ else []
-        warnings += about_columns(
-            unfilled=[names[j] for j in np.flatnonzero(passed) if labels[j] not in keys]
-        )
-        warnings += [FitWarning(training.UNORDERED)] if log and not self._series_ else []
-        self._note(warnings + self._about_wild_cells(sample.wild, len(sample.wild), in_fit=True))
+            warnings = self._learn(engine, progress, self._open(X, least_rows=1), X)
+            self._early_rows_ = None
+        self._note(warnings)
         return self
+
+    @available_if(lambda self: not self.time and not self._timing_)
+    def partial_fit(self, X: Any, y: None = None) -> Self:
+        """Learn from the next rows of a stream, in constant memory. Carries on from `fit` or a saved imputer.
+
+        A new stream's first 4,000 rows are kept, and the imputer is found afresh whenever they have doubled.
+        After that the weights adapt, and `error_` is measured again whenever the rows have doubled.
+        An imputer with `time` has no `partial_fit`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or AnnData of shape (rows, columns)
+            The first call settles each category's levels.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> imputer = nlfa.Imputer(random_state=0).partial_fit(X[::2]).partial_fit(X[1::3])
+        >>> bool(1 < imputer.transform([[5.1, 3.5, float("nan"), 0.2]])[0, 2] < 2)
+        True
+        """
+        return self._next_rows(X, 1, filling.MOST_ROWS)
 
     def transform(self, X: Any) -> Any:
         """X with its holes filled. Observed cells are untouched.
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
 
         Returns
         -------
@@ -233,7 +240,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
             table, fills = self._in_time(self._series_.fills, X)
             filled = self._flagged(table, self._in_holes(table, [fills.best()])[0])
         else:
-            filled = self._apply(Imputer._filled, X)[0]
+            filled = self._apply_like(Imputer._filled, X)[0]
         return self._as_chosen(filled, X, self.get_feature_names_out())
 
     def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
@@ -241,7 +248,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
         level : float, default=0.9
 
         Returns
@@ -263,7 +270,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
             table, ends = self._in_time(self._series_.interval, X, float(level))
             low, high = map(table.filled, self._in_holes(table, ends))
         else:
-            low, high = self._apply(Imputer._interval, X, float(level))
+            low, high = self._apply_like(Imputer._interval, X, float(level))
         return low, high
 
     def draw(self, X: Any, n_draws: int = 5, random_state: Any = None) -> Any:
@@ -273,7 +280,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
         n_draws : int, default=5
         random_state : int, RandomState, Generator or None, default=None
             If None, the imputer's own is used.
@@ -281,7 +288,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
         Returns
         -------
         tables : ndarray of shape (n_draws, rows, n_features_in_)
-            For a data frame, a list of data frames.
+            For a data frame or a sparse matrix, a list of them.
 
         Examples
         --------
@@ -294,7 +301,8 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
         check_is_fitted(self)
         inputs.require_count("n_draws", n_draws, 1)
         if not dask.is_lazy(X):
-            inputs.require_memory(16 * np.prod(np.shape(X), dtype=float) * n_draws, f"{n_draws:,} draws")
+            cells = X.nnz if issparse(X) else np.prod(np.shape(X), dtype=float)
+            inputs.require_memory(16.0 * cells * n_draws, f"{n_draws:,} draws")
         rng = inputs.generator(self.random_state if random_state is None else random_state)
         if self._series_:
             table, paths = self._in_time(self._series_.draws, X, n_draws, rng)
@@ -302,17 +310,18 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
         else:
             with working(self.n_jobs) as engine:
                 worlds = self._filling_.worlds(engine, n_draws, rng)
-            tables = self._apply(
-                Imputer._draws, X, worlds, int(rng.integers(2**63)) if dask.is_lazy(X) else rng
+            in_parts = dask.is_lazy(X) or matrices.is_matrix(X)
+            tables = self._apply_like(
+                Imputer._draws, X, worlds, int(rng.integers(2**63)) if in_parts else rng
             )
-        return list(tables) if hasattr(tables[0], "columns") else np.stack(tables)
+        return list(tables) if hasattr(tables[0], "columns") or issparse(tables[0]) else np.stack(tables)
 
     def probabilities(self, X: Any) -> dict[Any, Any]:
         """The probability of each level, in each column that is filled with levels.
 
         Parameters
         ----------
-        X : array, data frame or Dask collection of shape (rows, n_features_in_)
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
 
         Returns
         -------
@@ -358,6 +367,56 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
         check_is_fitted(self)
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         return np.array([*names, *(f"missingindicator_{names[j]}" for j in self._flagged_)], dtype=object)
+
+    def _learn(self, engine: Engine, progress: Progress, table: Any, X: Any) -> list[Warning]:
+        for name in ("add_indicator", "keep_empty_features"):
+            value = getattr(self, name)
+            inputs.require(name, value, isinstance(value, bool | np.bool_), "True or False")
+        rng, columns, names = inputs.generator(self.random_state), table.columns, self._names()
+        labels = list(getattr(self, "feature_names_in_", getattr(X, "columns", range(len(columns)))))
+        lowest, complete = table.reduce(engine, _lowest, np.fmin.reduce)
+        choices, self._series_, self._stream_ = self._choices(columns), None, None
+        sample, log = self._log(engine, table, X)
+        if sample and log and log.ordered:
+            bounds, self.wild_cells_ = self._bounds(lowest, log.schema, labels), sample.wild
+            self._series_, errors = training.filler(engine, log, bounds, choices.n_factors, rng, progress)
+            self.error_, self.baseline_error_ = errors
+        else:
+            rows = random_rows(table.n_rows, filling.MOST_ROWS, rng)
+            sample = Sample.of(engine, table, self._asked_kinds(), rows, RARE_CELLS)
+            bounds = self._bounds(lowest, sample.schema, labels)
+            context = members.context(engine, lambda sweeps: progress(f"Learning: sweep {sweeps:,}"))
+            stream = ImputerStream.of(*filling.learn(context, sample, bounds, choices, rng))
+            on_rows = partial(progress, "Refining on all rows")
+            stream, self.wild_cells_ = stream.over(engine, table, sample, choices, rng, on_rows)
+            self._adopt(stream)
+        passed = np.array([column.kind == OTHER for column in columns])
+        self._schema_ = sample.schema
+        self._flagged_ = np.flatnonzero((complete == 0) & ~passed & self.add_indicator)
+        self.categories_ = {labels[j]: list(columns[j].levels) for j in sample.schema.categories}
+
+        warnings = sample.schema.warnings(names, "zero_filled" if self.keep_empty_features else "empty")
+        keys = self._timing_.keys if self._timing_ else []
+        warnings += about_columns(
+            unfilled=[names[j] for j in np.flatnonzero(passed) if labels[j] not in keys]
+        )
+        warnings += [FitWarning(training.UNORDERED)] if log and not self._series_ else []
+        return warnings + self._about_wild_cells(self.wild_cells_, len(self.wild_cells_), in_fit=True)
+
+    def _continue(self, engine: Engine, codes: Floats) -> None:
+        if not self._stream_:
+            raise ValueError(streams.NO_MEMORY)
+        stream = self._stream_.continued(engine, codes)
+        low = stream.imputer.low  # a column that has never been negative may be so now
+        bound = self.min_value
+        bound = {str(key): each for key, each in bound.items()} if isinstance(bound, Mapping) else bound
+        asked = ~np.isnan(_per_column("min_value", bound, self._key_labels()))
+        low = np.where(~asked & (np.fmin.reduce(codes) < low), -np.inf, low)
+        self._adopt(replace(stream, imputer=replace(stream.imputer, low=low)))
+
+    def _adopt(self, stream: ImputerStream) -> None:
+        self._stream_, self._filling_ = stream, stream.imputer
+        self.error_, self.baseline_error_ = stream.errors
 
     def _log(self, engine: Engine, table: Parts, X: Any) -> tuple[Sample, training.Log] | tuple[None, None]:
         """With `time`, all rows of the table, and the same with their times."""
@@ -423,25 +482,31 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
         return [table.filled(codes) for codes in self._with_zeros(tables)]
 
     def _probabilities(self, table: CodedTable) -> list[pd.DataFrame]:
-        imputer, found = self._filling_, []
+        imputer, found, levelled = self._filling_, [], self._schema_.categories
 
         def fill(engine: Engine, rows: Indices) -> None:
             found.append((rows, imputer.probabilities(*imputer.predict(engine, table.codes[rows])[:2])))
 
-        self._each(fill, imputer.chunks(table.codes, self._schema_.categories))
+        parts = blocks(table.codes)
+        self._each(fill, (first + rows for first, block in parts for rows in imputer.chunks(block, levelled)))
         return self._chances(table, found)
 
     def _chances(self, table: CodedTable, found: list[tuple[Indices, dict[int, Floats]]]) -> Any:
         """A frame for each column with levels, from the probabilities that were found for some rows."""
-        tables = []
-        for j in self._schema_.categories:
+        tables, levelled = [], self._schema_.categories
+        for j, codes in zip(levelled, columns_at(table.codes, levelled).T, strict=True):
             levels = list(table.columns[j].levels)
-            chances = (table.codes[:, j, None] == np.arange(len(levels))).astype(float)
+            chances = (codes[:, None] == np.arange(len(levels))).astype(float)
             for rows, probabilities in found:
-                unknown = np.isnan(table.codes[rows, j])
+                unknown = np.isnan(codes[rows])
                 chances[rows[unknown]] = probabilities[j][unknown]
             tables.append(pd.DataFrame(chances, getattr(table.frame, "index", None), levels))
         return tables
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        if issparse(X) and self._marker() == 0:
+            raise ValueError("An absent entry of a sparse matrix is a zero, so missing_values cannot be 0.")
+        return super()._checked(X, reset)
 
     def _marker(self) -> float:
         marker = (
@@ -475,7 +540,7 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
 
     def _sections(self) -> Tree:
         own = {"dynamics": write_dynamics(self._series_)} if self._series_ else write_imputer(self._filling_)
-        return own | {"flagged_columns": self._flagged_}
+        return own | {"flagged_columns": self._flagged_} | write_stream(self._stream_, self._early_rows_)
 
     def _restore(self, root: Section) -> None:
         super()._restore(root)
@@ -483,13 +548,19 @@ class Imputer(TransformerMixin, TableEstimator, auto_wrap_output_keys=None):  # 
             self._series_ = read_dynamics(root.section("dynamics"), self._schema_)
         else:
             self._series_, self._filling_ = None, read_imputer(root, self._schema_)
+            if "learning" in root:
+                errors = np.array([self.error_, self.baseline_error_])
+                stream, self._early_rows_ = read_stream(root.section("learning"), self._filling_, errors)
+                self._adopt(stream)
         self._flagged_ = root.array("flagged_columns", None, dtype=int)
 
 
 def _lowest(engine: Engine, codes: Floats, first: int) -> Floats:
     """Each column's lowest code, and below that 0 if the column has a hole and else 1."""
-    lowest = np.fmin.reduce(codes, initial=np.nan)
-    return np.array([lowest, ~np.isnan(codes.min(0, initial=0))], float)
+    result = np.array([[np.nan], [1]]).repeat(codes.shape[1], 1)
+    for _, block in blocks(codes):
+        result = np.fmin(result, [np.fmin.reduce(block), ~np.isnan(block).any(0)])
+    return result
 
 
 def _per_column(name: str, bound: Any, labels: list[Any]) -> Floats:

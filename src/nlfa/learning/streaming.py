@@ -5,11 +5,11 @@ priors are solved as usual, and B takes a natural-gradient step of the same size
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nlfa.inference.rows import Inverter
+from nlfa.inference.rows import Inverter, chunks
 from nlfa.learning.optimiser import Optimiser, step_B_precision, weight_direction
 from nlfa.model import cost, packed
 from nlfa.model.cells import Cells
@@ -23,6 +23,7 @@ from nlfa.model.rows import Latents
 # A row's weight grows as its place in the stream to this power, less one, because early rows were inferred
 # with poorer weights. With 2, the result is as precise as from three quarters of the rows.
 FORGETTING = 2
+GROWTH = 1.3  # the weights adapt at the latest when the rows seen have grown by this factor
 B_RATE = 0.5  # A moves at the same time to explain the same residuals, so B takes half a step
 TOLERANCE = 3e-3  # nats per row; sums need less precision than a single row's answer
 
@@ -101,3 +102,42 @@ def adapt(
     if not np.isfinite(value):
         raise FloatingPointError("the cost stopped being finite during learning")
     return net, RunningStatistics(sums, slopes, memory.seen + count, n_rows), value / n_rows
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A network that can go on learning."""
+
+    inverter: Inverter
+    memory: RunningStatistics
+
+    @classmethod
+    def of(cls, run: Optimiser) -> "Learner":
+        return cls(Inverter.of(run.point), RunningStatistics.of(run))
+
+    @classmethod
+    def after(cls, engine: Engine, inverter: Inverter, values: Floats) -> "Learner":
+        """As if the network had been fitted to these standardised rows."""
+        total = pooled(
+            [observe(engine, inverter, values[rows])[0] for rows in chunks(inverter.net, len(values))]
+        )
+        assert total
+        n = len(values)
+        return cls(
+            inverter, RunningStatistics(weighted_sum(total.sums, 1 / n), total.gradients.slopes / n, n, n)
+        )
+
+    def adapted(self, evidence: BatchStatistics, n_rows: float) -> "Learner":
+        net, memory, _ = adapt(self.inverter.net, self.memory, evidence, n_rows)
+        return Learner(replace(self.inverter, net=net), memory)
+
+    def continued(self, engine: Engine, values: Floats) -> "Learner":
+        """After these further standardised rows, none of them blank."""
+        learner = self
+        while len(values):
+            wanted = min(max(int((GROWTH - 1) * learner.memory.seen), 1), len(values))
+            rows, values = np.split(values, [next(chunks(self.inverter.net, wanted)).stop])
+            evidence, factors = observe(engine, learner.inverter, rows)
+            learner = replace(learner, inverter=learner.inverter.visiting(factors))
+            learner = learner.adapted(evidence, learner.memory.seen + len(factors))
+        return learner

@@ -1,6 +1,6 @@
 """A table as parts that are visited where they lie, and the sample of its rows that a fit starts from."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -30,10 +30,13 @@ class Parts(Protocol):
     def reduce(self, engine: Engine, visit: Callable[[Engine, Floats, int], T], merge: Callable[..., T]) -> T:
         """`merge` of the list of visits. Each part is visited with the position of its first row."""
 
+    def share(self, engine: Engine, job: Callable[[Engine, Any], T], items: Sequence[Any]) -> list[T]:
+        """`job(engine, item)` for each item, side by side on whatever visits the parts."""
+
 
 @dataclass(frozen=True)
 class Whole:
-    """An array in memory or mapped from disk: a single part."""
+    """An array in memory or mapped from disk, or `LazyRows`: a single part."""
 
     columns: tuple[Column, ...]
     codes: Floats
@@ -44,6 +47,9 @@ class Whole:
 
     def reduce(self, engine: Engine, visit: Callable[..., T], merge: Any) -> T:
         return visit(engine, self.codes, 0)
+
+    def share(self, engine: Engine, job: Callable[[Engine, Any], T], items: Sequence[Any]) -> list[T]:
+        return engine.map(partial(job, engine), items)
 
 
 class Rows(NamedTuple):
@@ -92,15 +98,28 @@ def random_rows(total: int, most: int, rng: np.random.Generator) -> Indices:
     return np.sort(rng.choice(total, most, replace=False)) if most < total else np.arange(total)
 
 
-def blocks(codes: Floats) -> Iterator[tuple[int, Floats]]:
+def rows_at(engine: Engine, table: Parts, positions: Indices) -> Floats:
+    """The codes at these increasing positions."""
+    return table.reduce(engine, partial(_taken, positions), _joined).codes
+
+
+def blocks(codes: Any) -> Iterator[tuple[int, Floats]]:
     """Consecutive rows as float64, with the first one's position. A large table is never copied whole."""
     step = max(BLOCK_CELLS // max(codes.shape[1], 1), 1)
     return ((first, np.asarray(codes[first : first + step], float)) for first in range(0, len(codes), step))
 
 
+def columns_at(codes: Any, places: Indices | list[int]) -> Floats:
+    """These columns alone, of an array or of `LazyRows`."""
+    result = np.empty((len(codes), len(places)))
+    for first, block in blocks(codes) if len(places) else ():
+        result[first : first + len(block)] = block[:, places]
+    return result
+
+
 def _taken(positions: Indices, engine: Engine, codes: Floats, first: int) -> Rows:
     own = positions[(first <= positions) & (positions < first + len(codes))]
-    return Rows(own, np.asarray(codes if len(own) == len(codes) else codes[own - first], float))
+    return Rows(own, np.asarray(codes[:] if len(own) == len(codes) else codes[own - first], float))
 
 
 def _joined(parts: list[Rows]) -> Rows:
