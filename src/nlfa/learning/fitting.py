@@ -18,6 +18,8 @@ from nlfa.model.packed import Floats
 from nlfa.model.rows import Latents
 
 SEARCH_ROWS = 2000  # enough to show the structure; more rows then sharpen the weights
+# The search holds several runs at once, so in a wide table it takes fewer rows. The sweeps then add factors.
+SEARCH_CELLS, FEWEST_SEARCH_ROWS = 1 << 20, 500
 FINEST = 0.1  # times `tol`; bounds the time that the sample of a very long table may take
 SWEPT_NUMBERS = 1 << 26  # what the sweeps may keep of all their rows together: 512 MiB
 
@@ -33,9 +35,10 @@ def fit(
         return search(context, values, options, rng)
     order = rng.permutation(len(values))
     candidates = Candidates.of(values, options.kinds)  # from all rows, so that no level is missed
-    found = search(context, values[order[:SEARCH_ROWS]], options, rng, candidates)
+    count = min(max(SEARCH_CELLS // values.shape[1], FEWEST_SEARCH_ROWS), SEARCH_ROWS)
+    found = search(context, values[order[:count]], options, rng, candidates)
     racing = moves.within_reach(found.linear, found.best)
-    room = max(min(_room(found.best.net), _room(found.linear.net) if racing else len(values)), SEARCH_ROWS)
+    room = max(min(_room(found.best.net), _room(found.linear.net) if racing else len(values)), count)
     data = Cells(values if room >= len(values) else values[order[:room]], U=candidates.U)
     tol = context.tol * float(np.clip(share, FINEST, 1))
     best = _widened(context, found.best, data).advance(context.max_iter, tol)
@@ -52,7 +55,7 @@ def _room(net: Network) -> int:
     """How many rows can be swept: each keeps its cells, three posteriors and its hidden layer."""
     L = 1 + net.U + net.n_factors
     return SWEPT_NUMBERS // (
-        (4 if net.conjugate else 16) * net.D + 3 * L * L + len(net.B) * (UNIT_FIELDS + L)
+        (4 if net.conjugate else 24) * net.D + 3 * L * L + len(net.B) * (UNIT_FIELDS + L)
     )
 
 
