@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from states import PHASES, covariances, random_state
 
 import nlfa
@@ -69,7 +69,7 @@ def test_a_sketch_finds_as_good_a_network_as_the_whole_table(wide, n_components,
 
 
 @pytest.mark.slow
-def test_a_wide_table_keeps_its_covariates_and_warps_the_one_column_that_needs_it(wide):
+def test_a_wide_table_keeps_its_covariates_and_warps_the_one_column_that_needs_it(wide, tmp_path):
     rng = np.random.default_rng(0)
     batch = rng.integers(2, size=300)
     values = np.column_stack([wide[0] + np.outer(batch, rng.normal(size=150)), batch])
@@ -78,6 +78,8 @@ def test_a_wide_table_keeps_its_covariates_and_warps_the_one_column_that_needs_i
     warped = [each.columns[0] for each in model._result_.model.net.likelihoods if each.own_cost]
     assert model.n_components_ == 2
     assert 0 in warped and len(warped) < 15
+    model.save(tmp_path / "wide.nlfa")
+    assert_array_equal(nlfa.load(tmp_path / "wide.nlfa").transform(values), model.transform(values))
 
 
 @pytest.mark.slow

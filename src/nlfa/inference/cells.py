@@ -26,7 +26,6 @@ from nlfa.model.packed import Floats
 from nlfa.model.rows import PINNED, Latents
 
 RANKED_AMONG = 200  # draws from the prior
-WIDE_STARTS = 2  # so many columns seldom leave a row several explanations
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,6 @@ class CellPrediction:
             latents = inverter.infer(engine, z, settings.starts, settings.tolerance)[0]
             return cls.at(engine, inverter, z, latents, settings, correlation=correlation)
         starts = settings.starts if inverter.net.Q else len(inverter.anchors)  # one for each cluster
-        starts = min(starts, WIDE_STARTS) if inverter.net.wide else starts
         latents, costs = inverter.explore(engine, z, starts, settings.steps, settings.tolerance)
         return cls.at(engine, inverter, z, latents, settings, softmax(-costs / settings.temperature, 1))
 

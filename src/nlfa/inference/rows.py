@@ -19,6 +19,7 @@ MOST_ANCHORS, MOST_KNOWN_ROWS = 256, 1000
 EDGE = 0.01  # the share of rows at each end of a known input's range that is too small to show its slope
 SLOPE_DOUBT = 0.2  # of a slope: what a bend just outside the range may change even of a straight effect
 STARTS = 3  # the cost has several minima where the table is curled or the row has holes
+WIDE_STARTS = 2  # so many columns seldom leave a row several explanations
 STEPS, TOLERANCE = 100, 1e-4  # a row stops when a full step gains fewer nats than this
 CHUNK_NUMBERS = 1 << 20  # a chunk's rows times the numbers kept for each
 
@@ -39,6 +40,7 @@ class Inverter:
     anchors: Floats  # (anchors, factors)
     spread: Floats  # (factors, factors): the lower factor of the training rows' mean covariance
     known: Floats = field(default_factory=lambda: np.empty((1, 0)))  # (rows, U): of some training rows
+    most_starts: int | None = None
 
     @classmethod
     def of(cls, point: VariationalState) -> "Inverter":
@@ -46,9 +48,10 @@ class Inverter:
         spread = np.linalg.cholesky(np.tensordot(spreads, spreads, ((0, 2), (0, 2))) / len(means))
         count = min(len(means), MOST_KNOWN_ROWS if point.net.U else 1)
         known = point.latents.known[np.random.default_rng(0).permutation(len(means))[:count]]
+        most = WIDE_STARTS if point.net.wide else None
         if point.net.Q == 0:  # a linear model has one posterior mode for each of its prior's
-            return cls(point.net, point.net.prior.modes(point.net.K), spread, known)
-        return cls(point.net, means[_spread_out(means, MOST_ANCHORS)], spread, known)
+            return cls(point.net, point.net.prior.modes(point.net.K), spread, known, most)
+        return cls(point.net, means[_spread_out(means, MOST_ANCHORS)], spread, known, most)
 
     def visiting(self, factors: Floats) -> "Inverter":
         """With anchors that also cover these rows' factors, so that they follow a stream to new ground."""
@@ -110,7 +113,7 @@ class Inverter:
         self, engine: Engine, values: Floats, starts: int, steps: int, tolerance: float
     ) -> tuple[Latents, Floats]:
         """The posteriors reached from several starts, row by row, and their costs as (rows, starts)."""
-        starts = min(starts, len(self.anchors))
+        starts = min(starts, len(self.anchors), self.most_starts or starts)
         cells = Cells.of(self.net, np.repeat(values, starts, 0))
         nearest = self.nearest(self._as_usual(cells.values[::starts], cells.known[::starts]), starts)
         latents = Latents.at(self.anchors[nearest.ravel()], self.spread, known=cells.known)
