@@ -159,14 +159,14 @@ def test_a_model_saved_without_its_running_means_answers_but_cannot_go_on(model,
     assert_allclose(getattr(old, ask)(POSED[:20]), getattr(model, ask)(POSED[:20]))
 
 
-@pytest.mark.parametrize("ratio", [0, 0.6])
-def test_a_factor_too_faint_for_the_search_is_found_and_none_is_made_up(ratio, monkeypatch):
+@pytest.mark.parametrize("ratio, prior", [(0, "gaussian"), (0.6, "gaussian"), (0.6, "mixture")])
+def test_a_factor_too_faint_for_the_search_is_found_and_none_is_made_up(ratio, prior, monkeypatch):
     monkeypatch.setattr(fitting, "SEARCH_ROWS", 300)
     rng = np.random.default_rng(5)
     factor, signs = rng.normal(size=5000), rng.choice([-1, 1], 16)
     rows = mixture(0, 5000, 2, 8, 16, gaussian=True)[0] + 0.1 * np.sqrt(ratio / 16) * np.outer(factor, signs)
     assert NonlinearFactorAnalysis(kinds="gaussian", random_state=0).fit(rows[:300]).n_components_ == 2
-    model = NonlinearFactorAnalysis(kinds="gaussian", random_state=0).fit(rows)
+    model = NonlinearFactorAnalysis(kinds="gaussian", prior=prior, random_state=0).fit(rows)
     assert model.n_components_ == 2 + (ratio > 0)
     if ratio:  # at best the root of ratio / (1 + ratio), which is 0.61
         assert abs(np.corrcoef(model.transform(rows)[:, -1], factor)[0, 1]) > 0.5

@@ -11,10 +11,11 @@ from sklearn.utils.extmath import randomized_svd
 
 from nlfa.learning import structure
 from nlfa.learning.optimiser import Optimiser
-from nlfa.learning.search import moves
+from nlfa.learning.search import choices, moves
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.structure import VariationalState
 from nlfa.model.packed import Floats
+from nlfa.model.priors import StandardNormal
 
 AT_ONCE = 4  # factors that one trial offers
 CLEAR = 1.7  # times sqrt(D / n); a lower ratio cannot pay for its weights, and may be noise
@@ -23,12 +24,27 @@ TRIAL_SWEEPS = 20
 GAIN = 0.5  # of the unit that carries a new factor, which leaves it nearly straight
 
 
-def with_faint_factors(run: Optimiser, rng: np.random.Generator) -> Optimiser:
-    """A settled network with the further factors that its rows pay for."""
+def with_faint_factors(run: Optimiser, prior: str, rng: np.random.Generator) -> Optimiser:
+    """A settled network with the further factors that its rows pay for. `prior` is the user's choice."""
+    if run.net.prior.isotropic:
+        return _grown(run, rng)
+    if moves.sweeps_left(run) <= 4 * TRIAL_SWEEPS or not len(_components(run, _residuals(run), 1)[1]):
+        return run
+    # Only a standard normal prior takes further factors, so clusters or sources are found afresh afterwards.
+    start = VariationalState.at_rest(run.net.changed(prior=StandardNormal()), run.point.latents)
+    rival = _grown(run.branch(start).advance(1), rng)
+    return moves.cheapest(run, choices.with_prior(rival, prior, rng)) if rival.net.Q > run.net.Q else run
+
+
+def _residuals(run: Optimiser) -> Floats:
+    return run.data.residuals(run.context.engine.predict(run.net, run.point.latents)[0])
+
+
+def _grown(run: Optimiser, rng: np.random.Generator) -> Optimiser:
     most = min(SETTINGS.most_nonlinear_factors, run.net.D - 1)
     while moves.sweeps_left(run) > 2 * TRIAL_SWEEPS:
         count = min(AT_ONCE, most - run.net.Q, SETTINGS.most_units - run.net.H)
-        residuals = run.data.residuals(run.context.engine.predict(run.net, run.point.latents)[0])
+        residuals = _residuals(run)
         if count <= 0 or not len(_components(run, residuals, 1)[1]):
             break
         # A bend that the units miss also shows in the residuals, so both runs get more of them.
@@ -37,7 +53,7 @@ def with_faint_factors(run: Optimiser, rng: np.random.Generator) -> Optimiser:
         if spare:
             start = structure.with_more_units(start, structure.promising_units(start, residuals, spare, rng))
         run = moves.cheapest(run, run.branch(start, SETTINGS.new_parts).advance(TRIAL_SWEEPS, 0.0))
-        residuals = run.data.residuals(run.context.engine.predict(run.net, run.point.latents)[0])
+        residuals = _residuals(run)
         scores, ratios = _components(run, residuals, count)
         if not len(ratios):
             break

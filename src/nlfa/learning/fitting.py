@@ -43,11 +43,12 @@ def fit(
     tol = context.tol * float(np.clip(share, FINEST, 1))
     best = _widened(context, found.best, data).advance(context.max_iter, tol)
     if best.net.Q and not options.n_factors:
-        best = with_faint_factors(best, rng).advance(context.max_iter, tol)
+        best = with_faint_factors(best, options.prior, rng).advance(context.max_iter, tol)
     if not racing:
         return replace(found, best=best)
     linear = best if found.best is found.linear else _widened(context, found.linear, data).advance(1)
-    linear = (linear if options.n_factors else moves.with_more_latents(linear)).advance(context.max_iter)
+    fixed = options.n_factors or not linear.net.prior.isotropic  # clusters and sources take no more latents
+    linear = (linear if fixed else moves.with_more_latents(linear)).advance(context.max_iter)
     return SearchResult.of(min(linear, best, key=lambda run: run.cost), linear)
 
 
