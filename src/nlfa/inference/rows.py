@@ -17,7 +17,6 @@ from nlfa.model.rows import Latents
 
 MOST_ANCHORS, MOST_KNOWN_ROWS = 256, 1000
 EDGE = 0.01  # the share of rows at each end of a known input's range that is too small to show its slope
-SLOPE_DOUBT = 0.2  # of a slope: what a bend just outside the range may change even of a straight effect
 STARTS = 3  # the cost has several minima where the table is curled or the row has holes
 WIDE_STARTS = 2  # so many columns seldom leave a row several explanations
 STEPS, TOLERANCE = 100, 1e-4  # a row stops when a full step gains fewer nats than this
@@ -89,7 +88,7 @@ class Inverter:
         slopes = self.net.known_jacobians(
             np.resize(self.anchors, (count, self.net.n_factors)), self.known[:count]
         )
-        return slopes.var(0) + (SLOPE_DOUBT * slopes.mean(0)) ** 2
+        return slopes.var(0)
 
     def extrapolation(self, known: Floats) -> Floats:
         """(rows, D): the variance that each output gains where known inputs leave their training range.
