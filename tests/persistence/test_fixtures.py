@@ -19,7 +19,10 @@ each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.pare
 def opened(path):
     model = nlfa.load(path)
     rows = make.new_rows(model, path.parent)
-    return model, rows, json.loads(path.with_suffix(".json").read_text())
+    expected, further = json.loads(path.with_suffix(".json").read_text()), path.with_name("further.json")
+    if further.exists():
+        expected["answers"] |= json.loads(further.read_text())[path.stem]
+    return model, rows, expected
 
 
 def test_every_version_has_a_file_of_every_estimator():
