@@ -9,14 +9,16 @@ from numpy.testing import assert_allclose
 
 from nlfa.dynamics import holdout, preparing
 from nlfa.dynamics.cycles import Cycles
-from nlfa.dynamics.learning import Learner
+from nlfa.dynamics.learning import DynamicsLearner
 from nlfa.dynamics.phases import aligned
 from nlfa.dynamics.series import LEAD, run_lengths
 from nlfa.model.engine import Engine
 
 
 def learner(z, cycles=None):
-    return Learner(Engine(), as_series(z), cycles or Cycles.none(), (), None, np.random.default_rng(0))
+    return DynamicsLearner(
+        Engine(), as_series(z), cycles or Cycles.none(), (), None, np.random.default_rng(0)
+    )
 
 
 def test_the_weights_are_recovered_through_holes_and_learning_lowers_the_cost():

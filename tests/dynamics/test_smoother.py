@@ -12,7 +12,7 @@ from scipy.stats import multivariate_normal, norm
 from nlfa.dynamics.autoregression import Transition
 from nlfa.dynamics.cycles import Cycles
 from nlfa.dynamics.kalman import KalmanFilter
-from nlfa.dynamics.learning import Learner
+from nlfa.dynamics.learning import DynamicsLearner
 from nlfa.dynamics.preparing import short_fit
 from nlfa.dynamics.regression import LinearRegression, memory_basis
 from nlfa.dynamics.series import LEAD, Series
@@ -34,7 +34,7 @@ HOLEY[10:15], HOLEY[20:30, 1], HOLEY[30:37] = np.nan, np.nan, Z[30:37]
 
 
 def learner(inverter):
-    return Learner(ENGINE, as_series(Z), CYCLES, (), inverter, np.random.default_rng(1)).advance(3)
+    return DynamicsLearner(ENGINE, as_series(Z), CYCLES, (), inverter, np.random.default_rng(1)).advance(3)
 
 
 @pytest.fixture(scope="module", params=["no factors", "linear factors"])

@@ -1,37 +1,42 @@
-"""Learns an `Ensemble`: fits its members without some cells, pools them on those, then puts the cells back.
+"""Learns a `SeriesEnsemble`: fits its members without some cells, pools them on those, then puts the cells back.
 
 No one model suits all columns. Those without factors can follow each column's own course, and those with
 factors can follow columns that are curved functions of each other.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from nlfa.dynamics import holdout
 from nlfa.dynamics.cycles import Cycles
-from nlfa.dynamics.ensemble import Ensemble
-from nlfa.dynamics.learning import Learner
+from nlfa.dynamics.ensemble import SeriesEnsemble
+from nlfa.dynamics.learning import DynamicsLearner
 from nlfa.dynamics.model import DynamicModel
-from nlfa.dynamics.pooling import LENGTHS, Pool, best_weights
+from nlfa.dynamics.preparing import TrainingSeries, short_fit
 from nlfa.dynamics.regression import LinearRegression, memory_basis
 from nlfa.dynamics.series import LEAD, Series, run_lengths
-from nlfa.dynamics.simulation import simulated, unrest
+from nlfa.dynamics.simulation import recent_volatility, simulated
 from nlfa.dynamics.smoother import Smoother
+from nlfa.inference.cells import pooled
 from nlfa.inference.rows import Inverter
-from nlfa.learning.kinds import Candidates, ColumnKind, count_known
+from nlfa.learning.kinds import Candidates
 from nlfa.learning.marginals import FAR_FROM_GAUSSIAN
 from nlfa.model.engine import Engine
 from nlfa.model.likelihoods import Likelihood
 from nlfa.model.packed import Floats
+from nlfa.prediction import stacking
+from nlfa.prediction.answers import Predictor
+from nlfa.prediction.calibration import Calibration, HeldOut
+from nlfa.prediction.shapes import shapes_of
 
 SWEEPS, RETURN_SWEEPS = 6, 2  # without the held-out cells, and with them
 NETWORK_SWEEPS, MOST_ROUNDS = 8, 5  # the second network gets rounds of sweeps while it gains on its rival
 FINISHING_SWEEPS = 40  # for a second network that has won; its forecasts keep improving long after that
 ROUND_GAIN = 0.01  # nats for each row and variable
 MOST_REMEMBERING, FEWEST_REMEMBERED = 100, 50  # columns that can afford a long memory; rows that need one
-OPTIMISM = 1.06  # weights and widths are chosen on the same few gaps, so new errors are a little larger
+LENGTHS = np.array([1, 4, 16])  # of a gap or a forecast, at which widths are measured
 PAST_SHARE = 0.8  # of the rows; forecasts are tried on the rest
 ORIGINS, TRIAL_PAIRS = 100, 16  # of forecasts in each of those two parts, and of each one's paths
 # Warps and networks go far astray once a series leaves its training range. So a member that has either takes
@@ -39,57 +44,109 @@ ORIGINS, TRIAL_PAIRS = 100, 16  # of forecasts in each of those two parts, and o
 CLEARLY = 0.9
 
 
-@dataclass(frozen=True)
-class Task:
-    series: Series
-    kinds: Sequence[ColumnKind]
-    cycles: Cycles
-    forecasting: bool
-    factors: Callable[[Floats], Inverter | None]  # gives the first network, from the cells that it may see
+FirstNetwork = Callable[[Floats], Inverter | None]  # gives it, from the cells that it may see
+
+
+class SeriesFit(NamedTuple):
+    gaps: Predictor
+    forecasts: Predictor | None
+    ordered: bool  # whether the training rows' order mattered
+    errors: Floats | None = None  # in the gaps; see `Predictor.judged`
 
 
 def fit(
-    engine: Engine, task: Task, rng: np.random.Generator, say: Callable[[str], None]
-) -> tuple[Ensemble, Floats]:
-    """Also returns the (2, T, D) means and standard deviations of the held-out cells, among NaN."""
-    series = task.series
-    hidden = holdout.hidden_cells(series, np.array([kind.owner for kind in task.kinds]), rng)
-    hidden[:, len(task.kinds) - count_known(task.kinds) :] = False
-    posed = series.without(hidden)
+    engine: Engine,
+    log: TrainingSeries,
+    network: FirstNetwork,
+    forecasting: bool,
+    rng: np.random.Generator,
+    say: Callable[[str], None],
+) -> SeriesFit:
+    series, schema = log.sample, log.schema
+    hidden = holdout.hidden_cells(series, schema.model_owners, rng)
+    hidden[:, schema.D :] = False
+    posed, candidates = series.without(hidden), Candidates.of(series.z, schema.model_kinds)
     split = series.rows[int(PAST_SHARE * len(series.rows))]
     say("Learning the dynamics")
-    learners = _learners(engine, task, posed.until(split) if task.forecasting else posed, rng)
-
+    learners = _learners(
+        engine, posed.until(split) if forecasting else posed, log.cycles, candidates, network, rng
+    )
     say("Calibrating")
-    members = _members(learners)
+    members, shapes = _members(learners), shapes_of(series.z, schema.model_kinds, candidates)
     holes = engine.map(lambda member: Smoother(engine, member, posed).settled().holes(), members)
-    (means, variances), lengths = np.swapaxes(holes, 0, 1), run_lengths(np.isnan(posed.z))
-    truth = np.where(hidden, series.z, np.nan)
-    gaps = Pool.of(best_weights(truth, means), truth, means, variances, lengths)
-    gaps = replace(gaps, by_column=OPTIMISM * gaps.by_column)
-    fills = gaps.pooled(means[gaps.counted], variances[gaps.counted], lengths)
-    forecasts = _tried(engine, members, series, split, rng) if task.forecasting else None
+    (means, variances), truth = np.swapaxes(holes, 0, 1), np.where(hidden, series.z, np.nan)
+    weights, lengths = _weights(truth, means), np.maximum(run_lengths(np.isnan(posed.z)), 1)
+    trials = [
+        (weights, HeldOut(truth, *pooled(weights[:, None], means, variances), np.log(lengths), lengths**-0.5))
+    ]
+    trials += [_tried(engine, members, series, split, rng)] if forecasting else []
 
-    def finished(learner: Learner) -> Learner:
+    def finished(learner: DynamicsLearner) -> DynamicsLearner:
         sweeps = FINISHING_SWEEPS if learner.model.blocks[0].network else RETURN_SWEEPS
         return learner.moved_to(series).advance(sweeps)
 
+    def calibrated(weights: Floats, held: HeldOut) -> Predictor:
+        numbers = held._replace(truth=np.where(schema.is_indicator, np.nan, held.truth))
+        return Predictor.of(
+            schema,
+            SeriesEnsemble(members, weights),
+            Calibration.of(numbers, np.log(LENGTHS), True, shapes, rng),
+        )
+
     members = _members(engine.map(finished, learners))
-    return Ensemble(members, gaps, forecasts), np.where(hidden, fills, np.nan)
+    gaps, errors = calibrated(*trials[0]).judged(trials[0][1])
+    return SeriesFit(gaps, calibrated(*trials[1]) if forecasting else None, log.ordered, errors)
 
 
-def _learners(engine: Engine, task: Task, series: Series, rng: np.random.Generator) -> list[Learner]:
+def fit_for_gaps(
+    engine: Engine,
+    log: TrainingSeries,
+    n_factors: int | None,
+    rng: np.random.Generator,
+    say: Callable[[str], None],
+) -> SeriesFit:
+    """With a first network of its own, and no forecasts."""
+    candidates = Candidates.of(log.sample.z, log.schema.model_kinds)
+    likelihoods = tuple(dict.fromkeys([*candidates.settled, *candidates.counts[:1], *candidates.plain()]))
+    return fit(
+        engine,
+        log,
+        lambda z: short_fit(engine, z, likelihoods, log.schema.U, n_factors, rng),
+        False,
+        rng,
+        say,
+    )
+
+
+def _weights(truth: Floats, means: Floats) -> Floats:
+    """(members, D), for `means` of shape (members, ..., D). `truth` is NaN where nothing is asked.
+
+    Neighbours' errors are alike, so a column's own cells tell less than their number suggests.
+    """
+    asked = ~np.isnan(truth)
+    errors, columns = (means - truth)[:, asked], np.nonzero(asked)[-1]
+    return (stacking.by_column(errors, columns, truth.shape[-1]) + stacking.overall(errors)[:, None]) / 2
+
+
+def _learners(
+    engine: Engine,
+    series: Series,
+    cycles: Cycles,
+    candidates: Candidates,
+    network: FirstNetwork,
+    rng: np.random.Generator,
+) -> list[DynamicsLearner]:
     """Of the cells as they are, of their columns' hidden values, and of the factors."""
-    candidates = Candidates.of(task.series.z, task.kinds)
-    censored = tuple(real.straight for real in candidates.reals if real.scored.censored.any())
-    starts: list[tuple[tuple[Likelihood, ...], Inverter | None]] = [(censored, None)]
+    starts: list[tuple[tuple[Likelihood, ...], Inverter | None]] = [(candidates.plain(), None)]
     if shaped := candidates.warped(FAR_FROM_GAUSSIAN / 4):
         starts.append((shaped, None))
-    if inverter := task.factors(series.z):
+    if inverter := network(series.z):
         starts.append((inverter.net.without_strays().likelihoods, inverter))
 
-    def learned(k: int) -> list[Learner]:
-        linear = Learner(engine, series, task.cycles, *starts[k], streams[k], U=candidates.U).advance(SWEEPS)
+    def learned(k: int) -> list[DynamicsLearner]:
+        linear = DynamicsLearner(engine, series, cycles, *starts[k], streams[k], U=candidates.U).advance(
+            SWEEPS
+        )
         bent = _bent(linear) if k == 0 or linear.model.inverter else None
         return [linear, bent] if bent else [linear]
 
@@ -97,7 +154,7 @@ def _learners(engine: Engine, task: Task, series: Series, rng: np.random.Generat
     return [learner for part in engine.map(learned, range(len(starts))) for learner in part]
 
 
-def _bent(linear: Learner) -> Learner | None:
+def _bent(linear: DynamicsLearner) -> DynamicsLearner | None:
     """With the second network, if that ends at a lower cost than the linear dynamics, which learn on too."""
     if not (rival := linear.with_network()):
         return None
@@ -109,7 +166,7 @@ def _bent(linear: Learner) -> Learner | None:
     return rival if leads[-1] > 0 else None
 
 
-def _members(learners: list[Learner]) -> tuple[DynamicModel, ...]:
+def _members(learners: list[DynamicsLearner]) -> tuple[DynamicModel, ...]:
     """The first learner gives two. In the second of them, a column is moved by its own past alone."""
     first = learners[0]
     series, periods = first.smoother.series, first.model.cycles.periods
@@ -127,7 +184,7 @@ def _members(learners: list[Learner]) -> tuple[DynamicModel, ...]:
 
 def _tried(
     engine: Engine, members: Sequence[DynamicModel], series: Series, split: int, rng: np.random.Generator
-) -> Pool:
+) -> tuple[Floats, HeldOut]:
     """Weighs the members by their forecasts of the rows from `split` on, which they have not seen.
 
     Those rows may be calmer or wilder than most, so the widths also come from forecasts of earlier ones.
@@ -141,15 +198,39 @@ def _tried(
     D = truth.shape[-1] - members[0].U
     future, truth[..., D:] = truth[..., D:].copy(), np.nan
 
-    def forecast(k: int) -> tuple[Floats, Floats]:
-        return simulated(engine, members[k], series, origins, len(steps), TRIAL_PAIRS, streams[k], future)
+    def forecast(k: int, own: np.ndarray) -> Floats:
+        return np.array(
+            simulated(
+                engine,
+                members[k],
+                series,
+                origins[own],
+                len(steps),
+                TRIAL_PAIRS,
+                streams[k],
+                future[own],
+                rough=True,
+            )
+        )
 
-    means, variances = np.swapaxes(engine.map(forecast, range(len(members))), 0, 1)
-    unseen = np.where(origins[:, None, None] >= split - 1, truth, np.nan)
+    late, found = origins >= split - 1, np.zeros((len(members), 2, *truth.shape))
+    found[:, :, late] = engine.map(lambda k: forecast(k, late), range(len(members)))
+    means = found[:, 0, late]
     errors, weights = (
-        np.nansum((means - unseen) ** 2, axis=(1, 2, 3)),
+        np.nansum((means - truth[late]) ** 2, axis=(1, 2, 3)),
         np.zeros((len(members), truth.shape[-1])),
     )
     allowed = (errors < CLEARLY**2 * errors[:2].min()) | (np.arange(len(members)) < 2)
-    weights[allowed] = best_weights(unseen, means[allowed])
-    return Pool.of(weights, truth, means, variances * unrest(members[0], series, origins), steps[:, None])
+    weights[allowed] = _weights(truth[late], means[allowed])
+    for k in np.flatnonzero(weights.any(1)):
+        found[k][:, ~late] = forecast(k, ~late)
+    mean, variance = pooled(
+        weights[:, None, None], found[:, 0], found[:, 1] * recent_volatility(members[0], series, origins)
+    )
+    remoteness = np.broadcast_to(np.log(steps)[:, None], truth.shape)
+    worth = (
+        min(len(series.rows) / len(origins), len(steps)) / len(steps) ** 1.5
+    )  # forecasts overlap, and err alike
+    return weights, HeldOut(
+        *(part.reshape(-1, truth.shape[-1]) for part in (truth, mean, variance, remoteness)), worth
+    )

@@ -5,8 +5,10 @@ With the error e of a row's prediction, and its covariance S, a cell's error giv
     (S^-1 e)_j / (S^-1)_jj,        with the variance 1 / (S^-1)_jj
 
 The covariates are given and not judged, so their own part is taken off the row's distance and volume.
+A cell that only bounds its hidden value stands in by its likelihood's site, as it does in the smoother.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,13 +16,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from nlfa.dynamics.guesses import row_factors
+from nlfa.dynamics.guesses import hidden_values, row_factors
 from nlfa.dynamics.model import DynamicModel, outputs
-from nlfa.dynamics.series import lagged
+from nlfa.dynamics.series import LEAD, Series, lagged
+from nlfa.inference.interface import LeaveOneOut
 from nlfa.model.engine import Engine
-from nlfa.model.packed import Floats
+from nlfa.model.likelihoods import Category, Outputs, Sites
+from nlfa.model.likelihoods.intervals import interval_sites
+from nlfa.model.packed import Floats, Indices
 
 ITERATIONS = 2  # of linearising the network; the first starts from what the row says by itself
+SITE_WEIGHTS = 1e-6, 1 - 1e-6  # a site tells something, and never everything
 SUSPECT, SUSPECTS = 5.0, 4  # if a cell lies so many standard deviations out, so many get a second look
 
 
@@ -32,22 +38,37 @@ class Belief(NamedTuple):
 
 
 class Errors(NamedTuple):
-    """Each array is (rows, D), but for the last two."""
+    """Of the hidden values. Each array is (rows, D), but for `distances` and `volumes`."""
 
     expected: Floats  # given the past and the rest of the row
     variances: Floats
     pulls: Floats  # S^-1 e, and 0 in holes
     distances: Floats  # e' S^-1 e
-    volumes: Floats  # log det S
+    volumes: Floats  # log det S, and twice what the cells cost beyond their Gaussian stand-ins
+    seen: np.ndarray  # the cells that are judged: neither holes nor covariates
 
     @classmethod
-    def empty(cls, n: int, D: int) -> "Errors":
-        return cls(np.zeros((n, D)), np.zeros((n, D)), np.zeros((n, D)), np.zeros(n), np.zeros(n))
+    def joined(cls, parts: Sequence["Errors"], rows: Indices | slice = slice(None)) -> "Errors":
+        return cls(*(np.concatenate(each)[rows] for each in zip(*parts, strict=True)))
+
+
+class Row(NamedTuple):
+    """One row's cells, as the filter takes them."""
+
+    y: Floats  # NaN in a hole, and a guess where it has a site
+    sited: np.ndarray
+    z: Floats
+    low: Floats  # the interval of each y that has one
+    high: Floats
+
+    def without(self, j: int) -> "Row":
+        hidden = np.arange(len(self.y)) == j
+        return self._replace(y=np.where(hidden, np.nan, self.y), sited=self.sited & ~hidden)
 
 
 @dataclass(frozen=True)
 class KalmanFilter:
-    """For a model with linear dynamics, in which each cell is its hidden value."""
+    """It does not use a long memory."""
 
     model: DynamicModel
 
@@ -65,15 +86,11 @@ class KalmanFilter:
         n = len(self._dynamics[0])
         return Belief(self.model.start.mean[:n], self.model.start.covariance[:n, :n])
 
-    def judged(self, z: Floats) -> np.ndarray:
-        """The cells that are seen, and are no covariates."""
-        return ~np.isnan(z) & (np.arange(z.shape[1]) < z.shape[1] - self.model.U)
-
     def _given_known(self, found: Errors, errors: Floats, covariance: Floats, seen: np.ndarray) -> Errors:
         """`errors` and their `covariance` are of all columns, of which the row or rows show `seen`."""
         if not self.model.U:
             return found
-        own = np.flatnonzero(seen & ~self.judged(np.zeros((1, len(seen))))[0])
+        own = np.flatnonzero(seen & (np.arange(len(seen)) >= len(seen) - self.model.U))
         errors, covariance = errors[..., own], covariance[np.ix_(own, own)]
         found.pulls[..., own] = 0
         return found._replace(
@@ -81,26 +98,85 @@ class KalmanFilter:
             volumes=found.volumes - np.linalg.slogdet(covariance)[1],
         )
 
+    def over(self, engine: Engine, series: Series) -> list[Errors]:
+        """For each stretch, without its lead."""
+        parts = [(series.z[stretch][LEAD:], series.times[stretch][LEAD:]) for stretch in series.stretches]
+        return [self.run(engine, *part, self.first_belief())[0] for part in parts]
+
+    def verdict(self, errors: Errors, spreads: Floats | float = 1.0) -> LeaveOneOut:
+        """For the cells as they are recorded. `spreads` multiply the standard deviations."""
+        blank = np.full(errors.expected.shape, np.nan)
+        expected, variances = self.model.moments(blank, errors.expected, errors.variances)
+        blame = errors.pulls**2 * errors.variances
+        return LeaveOneOut(errors.distances, errors.seen.sum(1), expected, variances * spreads**2, blame)
+
     def run(self, engine: Engine, z: Floats, times: Floats, belief: Belief) -> tuple[Errors, Belief]:
         """Over consecutive rows. Also returns the belief after the last."""
-        model, errors = self.model, Errors.empty(*z.shape)
-        drives = model.cycles.waves(times) @ self._dynamics[1]
+        model, (y, exact) = self.model, hidden_values(z, self.model.likelihoods)
+        seen = ~np.isnan(y) & (np.arange(z.shape[1]) < z.shape[1] - model.U)
+        errors = Errors(np.zeros(z.shape), np.zeros(z.shape), np.zeros(z.shape), *np.zeros((2, len(z))), seen)
+        drives, (low, high, constants) = model.cycles.waves(times) @ self._dynamics[1], self._intervals(z)
         guesses = row_factors(engine, model.inverter, z)[0] if model.inverter else z[:, :0]
-        holey, t = np.append(np.flatnonzero(np.isnan(z).any(1)), len(z)), 0
+        unsure, t = (
+            np.append(np.flatnonzero(~exact.all(1) | (model.blocks[0].network is not None)), len(z)),
+            0,
+        )
         while t < len(z):
-            stop = holey[np.searchsorted(holey, t)]
+            stop = unsure[np.searchsorted(unsure, t)]
             if stop > t and not belief.covariance.any():
-                found, belief = self._certain(z[t:stop], drives[t:stop], belief)
+                found, belief = self._certain(y[t:stop], drives[t:stop], belief)
             else:
-                stop = t + 1
+                stop, row = t + 1, Row(y[t], seen[t] & ~exact[t], z[t], low[t], high[t])
                 before = self._predicted(belief, drives[t])
-                found, belief = self._updated(z[t], guesses[t], before)
+                found, belief = self._updated(row, guesses[t], before)
                 if model.Q and (found.pulls**2 * found.variances).max() > SUSPECT**2:
-                    self._reconsider(z[t], found, before, belief.mean[: model.Q])
-            for whole, part in zip(errors, found, strict=True):
+                    self._reconsider(row, found, before, belief.mean[: model.Q])
+            for whole, part in zip(errors[:-1], found[:-1], strict=True):
                 whole[t:stop] = part
             t = stop
-        return errors, belief
+        return errors._replace(volumes=errors.volumes + 2 * np.where(seen, constants, 0).sum(1)), belief
+
+    def _intervals(self, z: Floats) -> Floats:
+        """The ends of each cell's interval, or NaN, and what its units and its warp add to its cost."""
+        result = np.array([np.nan, np.nan, 0.0])[:, None, None] * np.ones(z.shape)
+        for likelihood in self.model.likelihoods:
+            for whole, part in zip(
+                result, likelihood.intervals(z[:, likelihood.columns]) or (), strict=False
+            ):
+                whole[:, likelihood.columns] = part
+        return result
+
+    def _sites(self, row: Row, mean: Floats, variances: Floats) -> tuple[Floats, Floats, float]:
+        """Each cell as a measurement of its y with a variance of its own, given this belief about y.
+
+        Also returns what the cells cost beyond these stand-ins.
+        """
+        belief, bounded = (
+            Outputs(mean[None], 1e-6 * variances[None], variances[None]),
+            row.sited & ~np.isnan(row.low),
+        )
+        found = np.zeros((len(Sites._fields), len(mean)))
+        if bounded.any():
+            sites = interval_sites(
+                row.low[None, bounded],
+                row.high[None, bounded],
+                Outputs(*(part[:, bounded] for part in belief)),
+            )[0]
+            found[:, bounded] = np.vstack(sites)
+        for each in self.model.likelihoods if (row.sited & ~bounded).any() else ():
+            if (row.sited & ~bounded)[each.columns].any():
+                found[:, each.columns] = np.vstack(
+                    each.sites(each.prepared(row.z[None, each.columns]), belief.of(each.columns))
+                )
+        targets, weights = np.where(row.sited, found[0], row.y), np.clip(found[1], *SITE_WEIGHTS)
+        stand_ins = 0.5 * (
+            weights * (targets - mean) ** 2 / variances + np.log(2 * np.pi * variances / weights)
+        )
+        return (
+            targets,
+            row.sited * variances * (1 - weights) / weights,
+            (found[3] - stand_ins)[row.sited].sum(),
+        )
 
     def _certain(self, z: Floats, drives: Floats, belief: Belief) -> tuple[Errors, Belief]:
         """For complete rows after a past that is known exactly, S is the innovation's covariance."""
@@ -111,36 +187,43 @@ class KalmanFilter:
         errors = z - windows[:-1] @ weights - drives
         pulls, variances = errors @ precision, 1 / precision.diagonal()
         volume = np.linalg.slogdet(covariance)[1]
-        found = Errors(z - pulls * variances, variances, pulls, (errors * pulls).sum(1), volume)
+        found = Errors(z - pulls * variances, variances, pulls, (errors * pulls).sum(1), volume, np.empty(0))
         found = self._given_known(found, errors, covariance, np.ones(z.shape[1], bool))
         return found, belief._replace(mean=windows[-1])
 
     def _predicted(self, belief: Belief, drive: Floats) -> Belief:
-        weights, _, innovation = self._dynamics
+        (weights, _, innovation), first = self._dynamics, self.model.blocks[0]
+        if first.network:  # along its tangent at the mean
+            own = (len(drive) * np.arange(LEAD)[:, None] + np.arange(first.size)).ravel()
+            past, weights, drive = belief.mean[own], weights.copy(), drive.copy()
+            slopes = first.network.jacobians(past[None])[0]
+            weights[own, : first.size] += slopes
+            drive[: first.size] += first.network.outputs(past) - past @ slopes
         K, across = len(drive), belief.covariance @ weights
         covariance = np.empty(belief.covariance.shape)
         covariance[:K, :K], covariance[K:, K:] = weights.T @ across + innovation, belief.covariance[:-K, :-K]
         covariance[K:, :K], covariance[:K, K:] = across[:-K], across[:-K].T
         return Belief(np.append(belief.mean @ weights + drive, belief.mean[:-K]), covariance)
 
-    def _reconsider(self, row: Floats, found: Errors, before: Belief, factors: Floats) -> None:
+    def _reconsider(self, row: Row, found: Errors, before: Belief, factors: Floats) -> None:
         """A faulty cell drags the factors to where the network has other slopes, which smears the blame.
 
         So the chief suspects in `found` are each predicted afresh, without their own value.
         """
         squares = found.pulls**2 * found.variances
         for j in np.argsort(-squares)[: min(SUSPECTS, int(np.count_nonzero(squares)))]:
-            without = self._updated(np.where(np.arange(len(row)) == j, np.nan, row), factors, before)[0]
+            without = self._updated(row.without(j), factors, before)[0]
             gain = max(float(found.distances - without.distances), 0)
             found.expected[j], found.variances[j] = without.expected[j], without.variances[j]
-            found.pulls[j] = np.sign(row[j] - found.expected[j]) * np.sqrt(gain / found.variances[j])
+            found.pulls[j] = np.sign(row.y[j] - found.expected[j]) * np.sqrt(gain / found.variances[j])
 
-    def _updated(self, row: Floats, factors: Floats, belief: Belief) -> tuple[Errors, Belief]:
-        model, Q, K, seen = self.model, len(factors), len(factors) + len(row), np.flatnonzero(~np.isnan(row))
-        mean, covariance = belief
+    def _updated(self, row: Row, factors: Floats, belief: Belief) -> tuple[Errors, Belief]:
+        model, (mean, covariance), D = self.model, belief, len(row.y)
+        Q, K, seen = len(factors), len(factors) + D, np.flatnonzero(~np.isnan(row.y))
         factors = mean[:Q] if np.isnan(factors).any() or not len(seen) else factors
-        known = np.where(np.isnan(row), mean[Q:K], row)[None, len(row) - model.U :]
-        for _ in range(ITERATIONS if Q else 1):
+        known = np.where(np.isnan(row.y), mean[Q:K], row.y)[None, D - model.U :]
+        y, excess, site_cost = row.y, np.zeros(D), 0.0
+        for _ in range(ITERATIONS if Q or row.sited.any() else 1):
             # Near these factors, y = predicted + (s - mean s) J + (n - mean n)
             predicted, across = mean[Q:K], covariance[:, Q:K]
             spread = across[Q:K]
@@ -152,18 +235,47 @@ class KalmanFilter:
                 spread = across[Q:K] + J.T @ across[:Q]
                 if model.U:
                     spread += np.diag(np.pad(model.inverter.extrapolation(known)[0], (0, model.U)))
-            precision, error = np.linalg.inv(spread[seen][:, seen]), (row - predicted)[seen]
-            pull = precision @ error
-            factors = mean[:Q] + across[:Q, seen] @ pull
-
-        expected = predicted + spread[:, seen] @ pull
-        variances = spread.diagonal() - (spread[:, seen] @ precision * spread[:, seen]).sum(1)
-        variances[seen], pulls = 1 / precision.diagonal(), np.zeros(len(row))
-        expected[seen], pulls[seen] = row[seen] - pull * variances[seen], pull
-        found = Errors(expected, variances, pulls, error @ pull, -np.linalg.slogdet(precision)[1])
-        found = self._given_known(found, row - predicted, spread, ~np.isnan(row))
-
+            if (
+                row.sited.any()
+            ):  # the sites are matched where the other cells put each y: at first, the exact ones
+                given = seen if excess.any() else seen[~row.sited[seen]]
+                expected, variances = _given_others(y, predicted, spread, excess, given)[:2]
+                y, excess, site_cost = self._sites(row, expected, np.maximum(variances - excess, 1e-9))
+            expected, variances, pulls, precision = _given_others(y, predicted, spread, excess, seen)
+            factors = mean[:Q] + across[:Q] @ pulls
+        volume = 2 * site_cost - np.linalg.slogdet(precision)[1]
+        pulls_seen, errors = pulls[seen], y - predicted
+        sure = np.maximum(variances - excess, 1e-12)
+        for own in self._categories:  # a category's indicators give each other away
+            others = _given_others(y, predicted, spread, excess, np.setdiff1d(seen, own))
+            expected[own], sure[own] = others[0][own], np.maximum(others[1] - excess, 1e-12)[own]
+        scaled = np.where(
+            excess > 0, pulls * np.sqrt(np.abs(variances) / sure), pulls
+        )  # as many deviations out
+        found = Errors(
+            expected, np.where(excess > 0, sure, variances), scaled, errors[seen] @ pulls_seen, volume, seen
+        )
+        found = self._given_known(found, errors, spread, ~np.isnan(y))
         covariance = covariance - across[:, seen] @ precision @ across[:, seen].T
         if not Q:  # these are now known exactly, whatever rounding has left
-            covariance[seen], covariance[:, seen] = 0, 0
-        return found, Belief(mean + across[:, seen] @ pull, (covariance + covariance.T) / 2)
+            exact = seen[~row.sited[seen]]
+            covariance[exact], covariance[:, exact] = 0, 0
+        return found, Belief(mean + across[:, seen] @ pulls_seen, (covariance + covariance.T) / 2)
+
+    @cached_property
+    def _categories(self) -> list[Indices]:
+        return [each.columns for each in self.model.likelihoods if isinstance(each, Category)]
+
+
+def _given_others(
+    y: Floats, predicted: Floats, spread: Floats, excess: Floats, seen: Indices
+) -> tuple[Floats, ...]:
+    """Each cell's mean and variance given the other `seen` ones; S^-1 e; and S^-1 among those."""
+    spread = spread + np.diag(excess)
+    precision, across = np.linalg.inv(spread[seen][:, seen]), spread[:, seen]
+    pulls = np.zeros(len(y))
+    pulls[seen] = precision @ (y - predicted)[seen]
+    expected, variances = predicted + spread @ pulls, spread.diagonal() - (across @ precision * across).sum(1)
+    variances[seen] = 1 / precision.diagonal()
+    expected[seen] = (y - pulls * variances)[seen]
+    return expected, variances, pulls, precision

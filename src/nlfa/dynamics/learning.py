@@ -31,7 +31,7 @@ MOST_NETWORK_INPUTS, FEWEST_NETWORK_ROWS = 30, 200
 TRIAL_ROWS, TRIAL_SHARE, TRIAL_STEPS, TRIAL_GAIN = 1200, 0.8, 8, 0.03
 
 
-class Learner:
+class DynamicsLearner:
     """One model as it is being learned from one series."""
 
     def __init__(
@@ -68,7 +68,7 @@ class Learner:
     def model(self) -> DynamicModel:
         return self.smoother.model
 
-    def moved_to(self, series: Series) -> "Learner":
+    def moved_to(self, series: Series) -> "DynamicsLearner":
         """A learner that carries on from this one with other rows."""
         result = copy.copy(self)
         result.smoother = Smoother(self.engine, self.model, series)
@@ -77,7 +77,7 @@ class Learner:
             result.smoother.step()
         return result
 
-    def advance(self, sweeps: int) -> "Learner":
+    def advance(self, sweeps: int) -> "DynamicsLearner":
         for _ in range(sweeps):
             self._sweep()
         return self
@@ -94,7 +94,7 @@ class Learner:
         block = regression.fitted(smoother.series, self.paths[:1], smoother.waves)[1]
         return replace(self.model, remembering=block)
 
-    def with_network(self) -> "Learner | None":
+    def with_network(self) -> "DynamicsLearner | None":
         """A rival whose first block also has the second network, if that shows promise."""
         smoother, size = self.smoother, self.model.blocks[0].size
         rows, path = smoother.series.rows[:TRIAL_ROWS], self.paths[0][:, self.model.parts[0]]

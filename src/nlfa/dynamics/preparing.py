@@ -1,8 +1,13 @@
 """What a fit in time settles first: which rows to learn from, whether their order matters, and a network."""
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+
 import numpy as np
 
+from nlfa.dynamics.cycles import Cycles
 from nlfa.dynamics.series import LEAD, Series
+from nlfa.inference.interface import Rows, Timeline
 from nlfa.inference.rows import Inverter
 from nlfa.learning.optimiser import FitSettings
 from nlfa.learning.search import starts
@@ -11,11 +16,54 @@ from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
 from nlfa.model.likelihoods import Likelihood
 from nlfa.model.packed import Floats
+from nlfa.table.clock import Clock
+from nlfa.table.schema import Schema
 
 FEWEST_ROWS, MOST_COLUMNS = 20, 400  # the dynamics hold several matrices of columns by columns
 MOST_ROWS, SPANS = 10_000, 4  # a longer series is learned from so many rows, in so many contiguous spans
 SURE = 4.5  # standard errors of a correlation between neighbouring rows
 NETWORK_ROWS, NETWORK_SWEEPS, TOLERANCE = 1500, 60, 1e-4
+UNORDERED = (
+    "The rows do not seem to depend on those before them, so holes are filled as they are without time."
+)
+
+
+@dataclass(frozen=True)
+class TrainingSeries:
+    """A table to learn from, whose rows have times."""
+
+    schema: Schema
+    codes: Floats
+    timeline: Timeline
+    clock: Clock
+
+    @cached_property
+    def z(self) -> Floats:
+        return self.schema.standardise(np.asarray(self.codes, float))
+
+    @cached_property
+    def sample(self) -> Series:
+        return learnable(Series.on_grid(Rows(self.z, self.timeline))[0])
+
+    def latest(self, count: int) -> Rows:
+        """The last rows of the sample, as a table of their own."""
+        series, rows = self.sample, self.sample.rows[-count:]
+        steps = np.append(0, series.ages[rows[1:]] > LEAD)
+        return Rows(
+            series.z[rows], Timeline(np.arange(len(rows)), series.times[rows], steps, {}, None, False)
+        )
+
+    @cached_property
+    def cycles(self) -> Cycles:
+        return Cycles.of(self.sample, self.clock.calendar)
+
+    @cached_property
+    def ordered(self) -> bool:
+        """Whether the rows' order tells anything."""
+        if not self.schema.D:
+            return False
+        own = replace(self.sample, z=self.sample.z[:, : self.schema.D])
+        return order_matters(own) or len(self.cycles.periods) > 0
 
 
 def learnable(series: Series) -> Series:
@@ -54,18 +102,18 @@ def short_fit(
     z: Floats,
     likelihoods: tuple[Likelihood, ...],
     U: int,
-    most: int | None,
+    n_factors: int | None,
     rng: np.random.Generator,
 ) -> Inverter | None:
-    """A first network from one start, with up to `most` factors. None if the columns have none in common."""
+    """A first network from one start, with `n_factors` or as many as it needs. None if the columns have none in common."""
     D = z.shape[1] - U
     z = rng.permutation(z[~np.isnan(z[:, :D]).all(1)])[:NETWORK_ROWS]
     if D < 2:
         return None
-    context = FitSettings(engine, TOLERANCE, 2 * NETWORK_SWEEPS)
-    linear = starts.first_linear(context, Cells(z, likelihoods, U), None, 0.0)
+    context = FitSettings(engine, TOLERANCE, 2 * NETWORK_SWEEPS, n_factors or 0)
+    linear = starts.first_linear(context, Cells(z, likelihoods, U), n_factors, 0.0)
     if not linear.net.K:
         return None
-    Q = min(linear.net.K, most or SETTINGS.first_factors)
+    Q = n_factors or min(linear.net.K, SETTINGS.first_factors)
     run = starts.principal_start(linear, Q, rng).advance(NETWORK_SWEEPS)
     return Inverter.of(run.point) if run.net.n_factors else None

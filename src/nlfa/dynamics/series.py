@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from nlfa.inference.interface import Rows
 from nlfa.model.packed import Floats, Indices
 
 LEAD = 3  # blank rows before each stretch, which give its first row a past; no model looks further back
@@ -34,6 +35,14 @@ class Series:
         following = np.searchsorted(slots, places)
         firsts = np.maximum.accumulate(np.where(opens, slots - LEAD, 0))
         return cls(grid, times[following] - (slots[following] - places), places - firsts[following]), slots
+
+    @classmethod
+    def on_grid(cls, rows: Rows) -> tuple["Series", Indices]:
+        """The rows of a table, and where each of them lies on the grid."""
+        timeline = rows.timeline
+        assert timeline
+        series, slots = cls.of(rows.z[timeline.order], timeline.times, timeline.steps)
+        return series, timeline.in_table_order(slots)
 
     def __len__(self) -> int:
         return len(self.z)

@@ -1,5 +1,8 @@
 """Runs a model forward from the end of some stretches, along many drawn paths."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from nlfa.dynamics.guesses import hidden_values
@@ -10,7 +13,11 @@ from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 
 RECENT = 64  # rows that are smoothed to find the present state; older ones matter only to the long memory
-UNREST_SPAN, UNREST_PULL = 30, 5  # rows over which that fades, and rows' worth of belief that it is usual
+ROUGHLY_RECENT = 12
+VOLATILITY_SPAN, VOLATILITY_PULL = (
+    30,
+    5,
+)  # rows over which it fades, and rows' worth of belief that it is usual
 FARTHEST = 1e6  # keeps growth that goes on for very many steps finite
 
 
@@ -23,46 +30,75 @@ def simulated(
     pairs: int,
     rng: np.random.Generator,
     future: Floats | None = None,
+    rough: bool = False,
 ) -> tuple[Floats, Floats]:
     """The mean and variance of the records after each of the rows `origins`, as (origins, steps, D).
 
     No row after an origin is looked at. Paths come in opposite `pairs`, so a linear model's mean is exact.
     `future` holds the covariates, as (origins, steps, U). In its holes they follow their own dynamics.
+    A `rough` forecast takes its present state from fewer rows, and without the long memory.
     """
-    smoother = Smoother(engine, model, series.before(origins, RECENT)).settled()
+    smoothed = replace(model, remembering=None) if rough else model
+    smoother = Smoother(
+        engine, smoothed, series.before(origins, ROUGHLY_RECENT if rough else RECENT)
+    ).settled()
     states, following = smoother.states(smoother.path), smoother.series.ends + 1
     deviations = np.array([lagged(smoother.state_deviation(rng), following, LEAD) for _ in range(pairs)])
     past = lagged(states, following, LEAD) + np.concatenate([deviations, -deviations])
 
-    blocks, memory = model.best_blocks, model.best_blocks[0].memory
-    changes = np.array(
-        [_changes(smoother, series, origin, k, len(memory)) for k, origin in enumerate(origins)]
-    )
-    roots = [np.linalg.cholesky(block.covariance).T for block in blocks]
+    length = len(model.best_blocks[0].memory)
+    changes = np.array([_changes(smoother, series, origin, k, length) for k, origin in enumerate(origins)])
+    future = np.full((len(origins), steps, 0), np.nan) if future is None else future
     means, variances = np.empty((2, len(origins), steps, series.z.shape[1]))
+    for step, y in enumerate(_paths(model, past, changes, series.times[origins], future, rng)):
+        rows = y.reshape(-1, y.shape[-1])
+        records = model.recorded(np.full(rows.shape, np.nan), rows, rng).reshape(y.shape)
+        means[:, step], variances[:, step] = records.mean(0), records.var(0)
+    return means, variances
+
+
+def sampled(model: DynamicModel, known: Floats, rng: np.random.Generator) -> Floats:
+    """A new series that begins at the clock's origin, with a row for each row of the covariates `known`."""
+    start = model.start.mean + np.linalg.cholesky(model.start.covariance) @ rng.normal(
+        size=len(model.start.mean)
+    )
+    past = np.tile(start.reshape(LEAD, -1), (2, 1, 1, 1))
+    paths = _paths(replace(model, remembering=None), past, np.empty(0), np.array([-1.0]), known[None], rng)
+    y = np.reshape([pair[0, 0] for pair in paths], (len(known), past.shape[-1] - model.Q))
+    return model.recorded(np.full(y.shape, np.nan), y, rng)
+
+
+def _paths(
+    model: DynamicModel,
+    past: Floats,
+    changes: Floats,
+    times: Floats,
+    future: Floats,
+    rng: np.random.Generator,
+) -> Iterator[Floats]:
+    """Step by step, the (paths, origins, D) hidden values that follow the (paths, origins, LEAD, K) states."""
+    blocks, memory = model.best_blocks, model.best_blocks[0].memory
+    roots = [np.linalg.cholesky(block.covariance).T for block in blocks]
     own = np.empty((0, *past[:, :, 0].shape))  # each path's changes since the origin, the latest first
-    for step in range(steps):
+    for step in range(future.shape[1]):
         waves, luck = (
-            model.cycles.waves(series.times[origins] + 1 + step),
-            rng.normal(size=past[:pairs, :, 0].shape),
+            model.cycles.waves(times + 1 + step),
+            rng.normal(size=past[: len(past) // 2, :, 0].shape),
         )
         state = np.concatenate([luck, -luck])
         for block, part, root in zip(blocks, model.parts, roots, strict=True):
             state[..., part] = block.predicted(past[..., part], waves) + state[..., part] @ root
         if len(memory):
             known = changes[:, : max(len(memory) - step, 0)]
-            state += (known * memory[step:]).sum(1) + np.einsum("lpok,lk->pok", own, memory[: len(own)])
-        if future is not None:
-            state = _steered(state, blocks[-1].covariance, model.Q, future[:, step])
+            state += np.einsum("olk,lk->ok", known, memory[step:]) + np.einsum(
+                "lpok,lk->pok", own, memory[: len(own)]
+            )
+        state = _steered(state, blocks[-1].covariance, model.Q, future[:, step])
         if len(memory):
             own = np.concatenate([(state - past[:, :, 0])[None], own[: len(memory) - 1]])
         past = np.concatenate([np.clip(state, -FARTHEST, FARTHEST)[:, :, None], past[:, :, :-1]], axis=2)
         state = past[:, :, 0]
-        y = state[..., model.Q :] + model.outputs(state, state[..., state.shape[-1] - model.U :])
-        rows = y.reshape(-1, y.shape[-1])
-        records = model.recorded(np.full(rows.shape, np.nan), rows, rng).reshape(y.shape)
-        means[:, step], variances[:, step] = records.mean(0), records.var(0)
-    return means, variances
+        yield state[..., model.Q :] + model.outputs(state, state[..., state.shape[-1] - model.U :])
 
 
 def _steered(states: Floats, covariance: Floats, Q: int, known: Floats) -> Floats:
@@ -81,20 +117,22 @@ def _steered(states: Floats, covariance: Floats, Q: int, known: Floats) -> Float
     return states
 
 
-def unrest(model: DynamicModel, series: Series, origins: Indices) -> Floats:
+def recent_volatility(model: DynamicModel, series: Series, origins: Indices) -> Floats:
     """(origins, 1, D): each column's recent innovations against its usual ones, as a ratio of variances.
 
     The model has no factors. Sizes are averaged and not squares, so that one spike does not decide.
     """
-    past, block = series.before(origins, 5 * UNREST_SPAN), model.blocks[0]
+    past, block = series.before(origins, 5 * VOLATILITY_SPAN), model.blocks[0]
     y, exact = hidden_values(past.z, model.likelihoods)
     sizes, result = np.zeros(y.shape), []
     sizes[past.rows] = np.abs(block.innovations(past, interpolated(y), model.cycles.waves(past.times)))
     counted = lagged(exact, np.arange(len(y)) + 1, 2).all(1) & (past.ages[:, None] >= 2 * LEAD)
     for stretch in past.stretches:
-        weights = counted[stretch] * np.exp(np.arange(stretch.start - stretch.stop, 0) / UNREST_SPAN)[:, None]
+        weights = (
+            counted[stretch] * np.exp(np.arange(stretch.start - stretch.stop, 0) / VOLATILITY_SPAN)[:, None]
+        )
         recent = (weights * sizes[stretch]).sum(0) / np.sqrt(block.covariance.diagonal() * 2 / np.pi)
-        result.append((recent + UNREST_PULL) / (weights.sum(0) + UNREST_PULL))
+        result.append((recent + VOLATILITY_PULL) / (weights.sum(0) + VOLATILITY_PULL))
     return np.array(result)[:, None] ** 2
 
 

@@ -1,8 +1,6 @@
-"""What the three estimators share: reading tables, fitting all or nothing, applying in chunks, and saving."""
+"""What the three estimators share: reading tables, fitting all or nothing, and applying in chunks."""
 
 import copy
-import inspect
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +12,6 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -22,47 +19,40 @@ from nlfa import messages
 from nlfa.dynamics.model import DynamicModel
 from nlfa.estimators import covariates, dask, inputs
 from nlfa.estimators.progress import Progress
+from nlfa.estimators.saving import SavedEstimator
 from nlfa.estimators.threads import working
 from nlfa.estimators.timing import Timing
 from nlfa.io import limits
-from nlfa.learning.kinds import CATEGORY
+from nlfa.learning.kinds import CATEGORY, GAUSSIAN
 from nlfa.messages import MOST_LISTED, KindError, WildCellWarning, about_columns, listed
 from nlfa.model.engine import Engine
+from nlfa.model.network import Network
 from nlfa.model.packed import Floats, Indices
-from nlfa.persistence import container
-from nlfa.persistence.dynamics import read_clock, write_clock
-from nlfa.persistence.section import Section, decoded, encoded
-from nlfa.persistence.table import read_schema, write_schema
-from nlfa.table import frames, matrices
-from nlfa.table.clock import Timeline
+from nlfa.prediction.answers import Fills, Predictor
+from nlfa.table import censoring, frames, matrices
 from nlfa.table.columns import OTHER, Column
 from nlfa.table.frames import CodedTable
 from nlfa.table.kinds import AUTO
 from nlfa.table.matrices import LazyRows
 from nlfa.table.scaling import EMPTY
-from nlfa.table.schema import Schema
 from nlfa.table.sources import Parts, Whole, blocks
 
 MOST_COPIED_CELLS = 1 << 24
 
 
-class TableEstimator(BaseEstimator):
+class TableEstimator(SavedEstimator):
     """A subclass learns from the `Parts` that `_open` gives, and answers through `_apply`."""
 
-    _kind: ClassVar[str]  # in a model file
-    _saved_attributes: ClassVar[tuple[str, ...]]  # the public ones, without their last underscore
     # Whether dates and free text pass through, and yes/no and categories of numbers count as levels.
     _fills_any_column: ClassVar[bool] = False
 
-    _schema_: Schema
-    _labels_: list[str]  # the columns' labels if they are not strings, which scikit-learn ignores
-    _timing_: Timing | None = None  # None without `time`
     notes_: list[str]
     kinds: Any
     covariates: Any
     time: bool | str | None
     series: str | None
-    n_jobs: int | None
+    noise: str
+    prior: str
     verbose: int
 
     def __sklearn_tags__(self) -> Tags:
@@ -98,55 +88,6 @@ class TableEstimator(BaseEstimator):
             inputs.require_option("transform", transform, "default", "pandas", "polars")
             self._sklearn_output_config = {"transform": transform}  # where `clone` looks for it
         return self
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to a file, atomically. `nlfa.load` reads it.
-
-        Parameters
-        ----------
-        path : str or path
-            The file to write or replace.
-
-        Examples
-        --------
-        >>> import nlfa, sklearn.datasets
-        >>> X = sklearn.datasets.load_iris().data
-        >>> import tempfile
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     nlfa.Monitor(random_state=0).fit(X).save(f"{folder}/monitor.nlfa")
-        """
-        check_is_fitted(self)
-        own = next(kind for kind in type(self).__mro__ if "_kind" in vars(kind))  # not a user's subclass
-        attributes = {name: getattr(self, f"{name}_") for name in self._saved_attributes}
-        tree = {
-            "kind": self._kind,
-            "parameters": {name: encoded(getattr(self, name)) for name in inspect.signature(own).parameters},
-            "output": getattr(self, "_sklearn_output_config", {}).get("transform"),
-            "names": encoded(getattr(self, "feature_names_in_", None)),
-            "labels": self._labels_,
-            "schema": write_schema(self._schema_),
-            "clock": self._timing_ and write_clock(**vars(self._timing_)),
-            "attributes": {name: _stored(name, value) for name, value in attributes.items()},
-        }
-        container.write(path, tree | self._sections())
-
-    def _sections(self) -> container.Tree:
-        """The subclass's own part of a model file."""
-        raise NotImplementedError
-
-    def _restore(self, root: Section) -> None:
-        """Reads what `save` wrote. A subclass goes on to read its `_sections`."""
-        self.set_params(**{name: decoded(node) for name, node in root.value("parameters", dict).items()})
-        self.set_output(transform=root.value("output"))
-        self._schema_, self._labels_ = read_schema(root.section("schema")), root.value("labels", list)
-        self.n_features_in_ = len(self._schema_.columns)
-        self._timing_ = Timing(*read_clock(root.section("clock"))) if "clock" in root else None
-        if "names" in root:
-            self.feature_names_in_ = np.array(root.value("names", list), object).reshape(self.n_features_in_)
-        attributes = root.section("attributes")
-        for name in self._saved_attributes:
-            value = attributes.value(name, np.ndarray | dict | list | int | float)
-            setattr(self, f"{name}_", value if name == "history" else decoded(value))
 
     @contextmanager
     def _fitting(self) -> Iterator[tuple[Engine, Progress]]:
@@ -214,6 +155,37 @@ class TableEstimator(BaseEstimator):
         check_is_fitted(self)
         bent = [model.blocks[0].network is not None for model in self._dynamics()]
         return "nonlinear" if any(bent) else "linear" if bent else "none"
+
+    @property
+    def noise_(self) -> str:
+        """The noise that won: "gaussian" or "student". An imputer's is that of its weightiest member."""
+        check_is_fitted(self)
+        return "student" if (net := self._network()) and net.dof else GAUSSIAN
+
+    @property
+    def prior_(self) -> str:
+        """Likewise the factors' prior: "gaussian", "mixture" or "independent"."""
+        check_is_fitted(self)
+        return net.prior.tag if (net := self._network()) else GAUSSIAN
+
+    def _noise_and_prior(self, *priors: str) -> tuple[str, str]:
+        """The parameters, with "auto" settled where only a Gaussian will do. `priors` are further options."""
+        inputs.require_option("noise", self.noise, AUTO, GAUSSIAN, "student")
+        inputs.require_option("prior", self.prior, AUTO, GAUSSIAN, "mixture", *priors)
+        for name, value in ("noise", self.noise), ("prior", self.prior):
+            if self._timing_ and value in ("student", "mixture"):
+                raise ValueError(
+                    f"{name}={value!r} does not work with time, under which each row follows from the last with Gaussian changes. Leave out one of the two."
+                )
+        plain = self._timing_ or (isinstance(self.kinds, str) and self.kinds == GAUSSIAN)  # the paper's model
+        return (
+            GAUSSIAN if plain and self.noise == AUTO else self.noise,
+            GAUSSIAN if plain and self.prior == AUTO else self.prior,
+        )
+
+    def _network(self) -> Network | None:
+        """The one that counts most, if there is any."""
+        raise NotImplementedError
 
     def _dynamics(self) -> tuple[DynamicModel, ...]:
         """The models in time that answer for the rows of a table."""
@@ -291,31 +263,31 @@ class TableEstimator(BaseEstimator):
         return coded.codes
 
     def _read(self, X: Any) -> CodedTable:
-        """Further rows in memory, with the columns of the fit."""
-        X = self._without_keys(X)
-        table = self._checked(X, reset=False)
+        """Further rows in memory, with the columns of the fit, and with their times if it had any."""
+        if self._timing_:
+            self._timing_.require_memory(X)
+        table = self._checked(cells := self._without_keys(X), reset=False)
         _require_rows(len(table), table.shape[1], least=1)
-        return replace(self._further(table, None), original=X)
+        return replace(
+            self._further(table, None), original=cells, timeline=self._timing_ and self._timing_.timeline(X)
+        )
 
     def _further(self, table: Any, partition: int | None) -> CodedTable:
-        coded = self._coded(self._schema_.columns, table, partition)
+        coded = self._coded(censoring.with_limits(self._schema_.columns, table), table, partition)
         self._warn_of_extrapolation(coded.codes)
         return coded
+
+    def _suited(self, table: CodedTable) -> Self:
+        """Or a copy that knows the limits, such as `<5`, which these rows have and the fit's did not."""
+        same = table.columns == self._schema_.columns
+        return self if same else self._changed(censoring.suiting(self._schema_, table.columns))
 
     def _without_keys(self, X: Any) -> Any:
         """The stamps and the series' labels are no features, unless any column may pass through."""
         return self._timing_.without_keys(X) if self._timing_ and not self._fills_any_column else X
 
-    def _read_in_time(self, X: Any) -> tuple[CodedTable, Timeline]:
-        assert self._timing_
-        self._timing_.require_memory(X)
-        return self._read(X), self._timing_.timeline(X)
-
-    def _in_time(self, method: Callable[..., Any], X: Any, *arguments: Any) -> tuple[CodedTable, Any]:
-        """X as codes, and `method(engine, codes, timeline, *arguments)` for all its rows at once."""
-        table, timeline = self._read_in_time(X)
-        with working(self.n_jobs) as engine:
-            return table, method(engine, np.asarray(table.codes, float), timeline, *arguments)
+    def _with_keys(self, result: Any, X: Any) -> Any:
+        return self._timing_.with_keys(result, X) if self._timing_ else result
 
     def _apply(
         self, method: Callable[..., Any], X: Any, *arguments: Any, names: Any = None
@@ -325,10 +297,8 @@ class TableEstimator(BaseEstimator):
         `names` are those of a lazy frame's columns, if they are not X's.
         """
         check_is_fitted(self)
-        if self._timing_:
-            self._timing_.require_memory(X)
-        if not dask.is_lazy(X):
-            return tuple(method(self, self._read(X), *arguments))
+        if self._timing_ or not dask.is_lazy(X):
+            return tuple(method(self._suited(table := self._read(X)), table, *arguments))
         self._checked(X, reset=False)
         frozen = copy.copy(self)  # a later fit must not change these answers
         frozen.n_jobs, frozen.verbose = 1, 0
@@ -336,7 +306,7 @@ class TableEstimator(BaseEstimator):
 
     def _apply_like(self, method: Callable[..., Any], X: Any, *arguments: Any) -> tuple[Any, ...]:
         """`_apply` for answers that are tables like X. A sparse matrix gets sparse ones, block by block."""
-        if not matrices.is_matrix(X) or self._timing_:
+        if not matrices.is_matrix(X):
             return self._apply(method, X, *arguments)
         check_is_fitted(self)
         table, stacks = self._read(X), list[matrices.Stack]()
@@ -351,7 +321,7 @@ class TableEstimator(BaseEstimator):
         return tuple(stack.whole() for stack in stacks)
 
     def _on_partition(self, method: Callable[..., Any], arguments: tuple, rows: Any, number: int) -> Any:
-        return method(self, self._further(rows, number), *arguments)
+        return method(self._suited(table := self._further(rows, number)), table, *arguments)
 
     def _each(self, job: Callable[[Engine, Any], None], chunks: Iterable[Any]) -> None:
         """Does `job(engine, chunk)` for all chunks, on the threads that `n_jobs` allows."""
@@ -384,6 +354,31 @@ class TableEstimator(BaseEstimator):
 
         self._each(store, chunks)
         return tuple(results)
+
+    def _answers(
+        self, answer: Callable[..., tuple], table: CodedTable, chunks: Callable[[int], Iterable[slice]]
+    ) -> tuple[Any, ...]:
+        """Likewise for `answer(engine, codes, timeline)`, in the chunks that a model asks for."""
+        return self._stacked(partial(answer, timeline=table.timeline), table.codes, chunks(len(table.codes)))
+
+    def _completed(
+        self,
+        table: CodedTable,
+        predictor: Predictor,
+        answer: Callable[[Fills, Indices], Any],
+        count: int,
+        every_row: bool = False,
+    ) -> Floats:
+        """`count` copies of the codes, with what `answer(fills, rows)` gives for each chunk in their holes."""
+        self._warn_of_wild_cells(table)
+        tables, holes = np.repeat(np.asarray(table.codes[:])[None], count, 0), table.holes
+
+        def fill(engine: Engine, rows: Indices) -> None:
+            found = answer(predictor.fills(engine, table.codes[rows], table.timeline), rows)
+            tables[:, rows] = np.where(holes[rows], found, tables[:, rows])
+
+        self._each(fill, predictor.chunks(holes.any(1) | every_row))
+        return tables
 
     def _about_wild_cells(self, cells: Indices, count: int, in_fit: bool, where: str = "") -> list[Warning]:
         names = self._names()
@@ -430,7 +425,3 @@ class TableEstimator(BaseEstimator):
 def _require_rows(n_rows: int, n_columns: int, least: int) -> None:
     """Refuses a table that is too small, in scikit-learn's words."""
     check_array(np.broadcast_to(0.0, (n_rows, n_columns)), ensure_min_samples=least, ensure_all_finite=False)
-
-
-def _stored(name: str, value: Any) -> Any:
-    return value if isinstance(value, np.ndarray) or name == "history" else encoded(value)

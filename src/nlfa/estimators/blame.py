@@ -6,7 +6,7 @@ from typing import Any
 
 from nlfa.estimators import inputs
 from nlfa.estimators.base import TableEstimator
-from nlfa.monitoring.blame import Surprise
+from nlfa.monitoring.surprise import Surprise
 from nlfa.table import frames
 from nlfa.table.frames import CodedTable
 
@@ -15,7 +15,7 @@ class BlamingEstimator(TableEstimator):
     def contributions(self, X: Any) -> Any:
         """Each cell's blame: its squared distance from what the rest of its row implies.
 
-        A monitor with `time` also uses the past, and gives more where a column has been off for a while.
+        With `time` it also uses the past, and a monitor gives more where a column has been off for a while.
 
         Parameters
         ----------
@@ -39,7 +39,7 @@ class BlamingEstimator(TableEstimator):
     def expected(self, X: Any) -> Any:
         """Each cell's expected value given the other cells of its row, holes included.
 
-        A monitor with `time` also uses the rows before it.
+        With `time` it also uses the rows before it.
 
         Parameters
         ----------
@@ -65,26 +65,19 @@ class BlamingEstimator(TableEstimator):
 
     def _judged(self, table: CodedTable, method: Callable[..., tuple]) -> tuple[Any, ...]:
         surprise = self._surprise()
-        return self._stacked(
-            partial(method, surprise), table.codes, surprise.detector.chunks(len(table.codes))
-        )
+        return self._answers(partial(method, surprise), table, surprise.detector.chunks)
 
     def _by_cell(self, method: Callable[..., tuple], X: Any) -> Any:
-        result, X = self._cells_of(X, method), self._without_keys(X)
+        result, X = self._apply(BlamingEstimator._cells, X, method)[0], self._without_keys(X)
         unnamed = [f"x{j}" for j in range(self.n_features_in_)]
         return self._as_chosen(
             result, X, None if hasattr(X, "columns") else getattr(self, "feature_names_in_", unnamed)
         )
 
-    def _cells_of(self, X: Any, method: Callable[..., tuple]) -> Any:
-        return self._apply(BlamingEstimator._cells, X, method)[0]
-
     def _cells(self, table: CodedTable, method: Callable[..., tuple]) -> tuple[Any]:
         inputs.require_memory(8.0 * len(table.codes) * len(table.columns), "An answer for every cell")
-        return (self._shaped(table, method, self._judged(table, method)[0]),)
-
-    def _shaped(self, table: CodedTable, method: Callable[..., tuple], result: Any) -> Any:
+        result = self._judged(table, method)[0]
         words = method is Surprise.expected and not self._schema_.is_number.all()
         if words:
             result = frames.decoded(table.columns, result)
-        return table.like(result) if words or self._output() != "default" else result
+        return (table.like(result) if words or self._output() != "default" else result,)

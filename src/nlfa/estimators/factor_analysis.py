@@ -1,7 +1,7 @@
 """`NonlinearFactorAnalysis`: scikit-learn's contract around the model."""
 
+import copy
 import numbers
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -15,25 +15,28 @@ from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa import messages
-from nlfa.dynamics import training
-from nlfa.dynamics.answers import SeriesModel
+from nlfa.dynamics import fitting
+from nlfa.dynamics.ensemble import SeriesEnsemble
+from nlfa.dynamics.fitting import SeriesFit
 from nlfa.dynamics.model import DynamicModel
+from nlfa.dynamics.preparing import UNORDERED, TrainingSeries
 from nlfa.estimators import dask, inputs, streams
 from nlfa.estimators.blame import BlamingEstimator
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.reporting import ReportingEstimator
 from nlfa.estimators.threads import working
 from nlfa.inference.cells import noise_variance
+from nlfa.inference.interface import Judge, Rows
 from nlfa.inference.rows import chunks
 from nlfa.inference.surprise import Detector
-from nlfa.learning.kinds import GAUSSIAN
 from nlfa.learning.optimiser import FitSettings, Sweep
 from nlfa.learning.search.driver import Options
+from nlfa.learning.search.settings import SETTINGS
 from nlfa.messages import FitWarning, about_columns
 from nlfa.model.engine import Engine
+from nlfa.model.network import Network
 from nlfa.model.packed import Floats
-from nlfa.monitoring.blame import Surprise
+from nlfa.monitoring.surprise import MEASURED_ROWS, Surprise
 from nlfa.monitoring.tail import Tail
 from nlfa.persistence.container import Tree
 from nlfa.persistence.dynamics import read_dynamics, write_dynamics
@@ -43,12 +46,15 @@ from nlfa.persistence.factor_model import (
     write_factor_model,
     write_factor_names,
 )
+from nlfa.persistence.monitor import read_tail, write_tail
 from nlfa.persistence.section import Section
+from nlfa.prediction.answers import Fills, Predictor
+from nlfa.prediction.factors import FactorAnswers
+from nlfa.prediction.networks import SingleNetwork
 from nlfa.psychometrics.rotations import ROTATIONS
 from nlfa.table import frames
 from nlfa.table.frames import CodedTable
-from nlfa.table.model import TableModel
-from nlfa.table.sources import Parts, Whole
+from nlfa.table.sources import Parts, Sample
 from nlfa.table.training import FitResult, Recipe, continued, settling_rows, train
 
 NOISE_FREE = 0.01  # of a column's standard deviation
@@ -75,7 +81,11 @@ class Forecast(NamedTuple):
 
 
 class NonlinearFactorAnalysis(
-    TransformerMixin, ReportingEstimator, BlamingEstimator, auto_wrap_output_keys=None
+    TransformerMixin,
+    streams.StreamingEstimator,
+    ReportingEstimator,
+    BlamingEstimator,
+    auto_wrap_output_keys=None,
 ):  # type: ignore[call-arg]
     """Explains a table, holes and all, by a few hidden factors that act through a small neural network.
 
@@ -95,10 +105,11 @@ class NonlinearFactorAnalysis(
         They may have holes. Without names, give their positions.
     noise : {"auto", "gaussian", "student"}, default="auto"
         With "student" each row has a noise level of its own, so noisy rows count for less.
-        With "auto" the cost decides, except in the plain model.
+        With "auto" the cost decides, except in the plain model. "student" does not work with `time`.
     prior : {"auto", "gaussian", "mixture", "independent"}, default="auto"
         The factors' distribution: one Gaussian, clusters, or a separate non-Gaussian one for each factor.
-        With "auto" the cost decides between the first two, except in the plain model.
+        With "auto" the cost decides between the first two, except in the plain model. "mixture" does not
+        work with `time`.
     rotation : {None, "varimax", "oblimin", "promax"}, default=None
         Turns the factors so that each moves few columns. "varimax" keeps them uncorrelated, and the other
         two let them correlate. Predictions do not change.
@@ -149,6 +160,10 @@ class NonlinearFactorAnalysis(
         With `time`, the length in steps of each cycle that was found, the strongest first.
     dynamics_ : {"none", "linear", "nonlinear"}
         How a row follows from those before it.
+    noise_, prior_ : str
+        The noise and the prior that won.
+    holds_rows_ : bool
+        Whether it holds training rows, which `save` leaves out by default.
     wild_cells_ : ndarray of shape (cells, 2)
         The row and column of each cell that was too far out to be fitted.
     notes_ : list of str
@@ -164,28 +179,15 @@ class NonlinearFactorAnalysis(
     """
 
     _kind = "factor_analysis"
-    _saved_attributes = tuple(
-        [
-            "n_components",
-            "n_hidden",
-            "components",
-            "explained_variance_ratio",
-            "weak_factors",
-            "mean",
-            "scale",
-            "noise_std",
-            "signal_share",
-            "cost",
-            "linear_cost",
-            "converged",
-            "n_iter",
-            "history",
-            "wild_cells",
-            "notes",
-        ]
+    _saved_attributes = (
+        *("n_components", "n_hidden", "components", "explained_variance_ratio", "weak_factors"),
+        *("mean", "scale", "noise_std", "signal_share", "cost", "linear_cost"),
+        *("converged", "n_iter", "history", "wild_cells", "notes"),
     )
-    _series_: SeriesModel | None = None  # None without `time`
-    _early_rows_: Floats | None  # a stream's codes, for as long as they are too few to settle the structure
+    _fewest_rows = 2
+
+    _tail_: Tail | None  # None in a file that was saved before tails were measured
+    _in_time_: SeriesFit | None = None  # None without `time`
 
     def __init__(
         self,
@@ -241,19 +243,7 @@ class NonlinearFactorAnalysis(
         >>> nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X).components_.shape
         (2, 4)
         """
-        with self._fitting() as (engine, progress):
-            table: Any = self._open(X, least_rows=2)
-            timeline = self._timing_ and self._timing_.timeline(X)
-            self._adopt(self._train(engine, progress, table))
-            self._early_rows_ = self._series_ = self._factor_names_ = None
-            if self._timing_ and timeline:
-                log = training.Log(self._schema_, table.codes, timeline, self._timing_.clock)
-                rng, inverter = inputs.generator(self.random_state), self._result_.model.inverter
-                self._series_ = training.forecaster(engine, log, inverter, rng, progress)
-                if self._dynamics():
-                    self._discount_rows(table.codes, timeline)
-        self._note(self._warnings())
-        return self
+        return self._fit(X)
 
     @available_if(lambda self: not self.time and not self._timing_)
     def partial_fit(self, X: Any, y: None = None) -> Self:
@@ -282,23 +272,7 @@ class NonlinearFactorAnalysis(
         >>> model.partial_fit(X[::2]).partial_fit(X[1::2]).n_components_
         2
         """
-        streams.require_memory(X)
-        started = self.__sklearn_is_fitted__()
-        with self._fitting() as (engine, progress):
-            table: Any = self._read(X) if started else self._open(X, least_rows=2)
-            early = self._early_rows_ if started else table.codes[:0]
-            settling = settling_rows(sum(column.width for column in table.columns))
-            rows, early = streams.Step.of(early, table.codes, settling)
-            if rows is not None:
-                with self._names_carried_over():
-                    self._adopt(self._train(engine, progress, Whole(table.columns, rows)))
-            else:
-                self._adopt(continued(engine, self._result_, table.codes))
-            self._early_rows_ = early
-        self._note(self._warnings(), known=self.notes_ if started else [])
-        if self._early_rows_ is None:
-            messages.warn(about_columns(moved=self._moved(table.codes)))
-        return self
+        return self._partial_fit(X)
 
     def transform(self, X: Any) -> Any:
         """Each row's factors: their posterior means.
@@ -346,12 +320,6 @@ class NonlinearFactorAnalysis(
         (150, 2, 2)
         """
         names = self.get_feature_names_out()
-        if self._series_ and self._dynamics() and self.n_components_:
-            table, (means, covariances) = self._in_time(self._series_.factors, X)
-            self._warn_of_wild_cells(table)
-            axes = self._result_.model.axes
-            cov = axes.turn.T @ covariances @ axes.turn
-            return Posterior(axes.outward(means), np.sqrt(cov.diagonal(0, 1, 2)), cov if covariance else None)
         return Posterior(*self._apply(NonlinearFactorAnalysis._factors, X, covariance, names=names))
 
     def inverse_transform(self, X: Any, *, covariates: Any = None) -> Any:
@@ -420,15 +388,10 @@ class NonlinearFactorAnalysis(
         >>> bool(1 < model.impute([[5.1, 3.5, float("nan"), 0.2]])[0, 2] < 2)
         True
         """
-        if self._series_ and self._dynamics():
-            table, fills = self._in_time(self._series_.fills, X)
-            self._warn_of_wild_cells(table)
-            std = np.where(table.holes, fills.std[:, self._schema_.firsts], 0)
-            results = table.filled(np.where(table.holes, fills.best(), table.codes)), table.like(std)
-        else:
-            results = self._apply_like(NonlinearFactorAnalysis._imputed, X, return_std)
-        if self._timing_:
-            results = tuple(self._timing_.with_keys(result, X) for result in results)
+        results = tuple(
+            self._with_keys(each, X)
+            for each in self._apply_like(NonlinearFactorAnalysis._imputed, X, return_std)
+        )
         return results if return_std else results[0]
 
     def forecast(self, past: Any, steps: int, level: float = 0.9, *, covariates: Any = None) -> Forecast:
@@ -463,7 +426,7 @@ class NonlinearFactorAnalysis(
         [1.0, 2.0, 3.0]
         """
         check_is_fitted(self)
-        if not self._series_ or not self._timing_:
+        if not self._in_time_ or not self._timing_:
             raise ValueError(
                 "A forecast needs a model that was fitted with time=True, or a column of stamps."
             )
@@ -474,20 +437,27 @@ class NonlinearFactorAnalysis(
             f"a whole number from 1 to {MOST_STEPS:,}",
         )
         inputs.require_share("level", level)
-        table, timeline = self._read_in_time(past)
-        if len(timeline.runs) > 1:
-            raise ValueError(f"past holds {len(timeline.runs):,} series. Give the rows of one at a time.")
+        table = self._read(past)
+        if table.timeline and len(table.timeline.runs) > 1:
+            raise ValueError(
+                f"past holds {len(table.timeline.runs):,} series. Give the rows of one at a time."
+            )
         if covariates is None and self._schema_.is_known.any():
             raise ValueError("The model has covariates. Give their future values, or NaN, as `covariates`.")
         shape = int(steps), self.n_features_in_
         future = np.full(shape, np.nan) if covariates is None else self._given(covariates, int(steps))
         self._warn_of_wild_cells(table)
+        predictor: Any = self._suited(table)._in_time_.forecasts  # type: ignore[union-attr]
+        rows = Rows(predictor.schema.standardise(np.asarray(table.codes, float)), table.timeline)
         with working(self.n_jobs) as engine:
-            found = self._series_.forecast(engine, table.codes, timeline, future, float(level))
-        return Forecast(*(self._timing_.ahead(table, timeline, codes) for codes in found))
+            fills = replace(predictor, model=predictor.model.after(rows)).fills(engine, future)
+        found = np.where(self._schema_.is_known, future, [fills.best(), *fills.interval(float(level))])
+        return Forecast(*(self._timing_.ahead(table, codes) for codes in found))
 
     def score_samples(self, X: Any) -> Floats:
         """The approximate log density of each row's observed cells. Higher is more normal.
+
+        With `time`, it is the density given the rows before it.
 
         Parameters
         ----------
@@ -534,6 +504,8 @@ class NonlinearFactorAnalysis(
     def surprise(self, X: Any) -> Floats:
         """How unusual each row is. Unlike a density, this compares across rows with different holes.
 
+        Its scale was measured on the training rows. With `time`, a row is judged by what its past predicts.
+
         Parameters
         ----------
         X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
@@ -541,7 +513,7 @@ class NonlinearFactorAnalysis(
         Returns
         -------
         surprise : ndarray of shape (rows,)
-            About standard normal if the model holds, and NaN for a blank row. `contributions` says why.
+            About standard normal for rows like the training rows, and NaN for a blank row. `contributions` says why.
 
         Examples
         --------
@@ -554,7 +526,7 @@ class NonlinearFactorAnalysis(
         return self._apply(NonlinearFactorAnalysis._normal_scores, X)[0]
 
     def sample(self, n_samples: int = 1, random_state: Any = None, *, covariates: Any = None) -> Any:
-        """New rows from the model, noise included.
+        """New rows from the model, noise included. With `time`, they are consecutive steps of one new series.
 
         Parameters
         ----------
@@ -562,7 +534,7 @@ class NonlinearFactorAnalysis(
         random_state : int, RandomState, Generator or None, default=None
         covariates : data frame, dict or None, default=None
             Their values by name: one for all rows, or one for each. Those that are left out are drawn from
-            the training rows.
+            a distribution that was fitted to them, and never from a training row.
 
         Returns
         -------
@@ -580,8 +552,12 @@ class NonlinearFactorAnalysis(
         check_is_fitted(self)
         inputs.require_count("n_samples", n_samples, 0)
         inputs.require_memory(8 * n_samples * self.n_features_in_, f"{n_samples:,} rows")
-        given = None if covariates is None else self._given(covariates, n_samples)
-        return self._decoded(self._result_.model.sample(n_samples, inputs.generator(random_state), given))
+        given = np.full((n_samples, self.n_features_in_), np.nan)
+        given = given if covariates is None else self._given(covariates, n_samples)
+        answers, rng = self._models()[0], inputs.generator(random_state)
+        for rows in answers.chunks(n_samples) if n_samples else ():
+            given[rows] = answers.sample(given[rows], rng)
+        return self._decoded(given)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The factors' names: `factor_1` and so on, or those that `name_factors` gave.
@@ -607,14 +583,51 @@ class NonlinearFactorAnalysis(
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # only checks them
         return np.array(self._factor_labels(), dtype=object)
 
-    def _train(self, engine: Engine, progress: Progress, table: Parts) -> FitResult:
+    def _fit(self, X: Any) -> Self:
+        names, self._factor_names_ = self._factor_names_, None  # a new fit finds new factors
+        try:
+            return super()._fit(X)
+        except BaseException:
+            self._factor_names_ = names
+            raise
+
+    def _settling_rows(self, n_columns: int) -> int:
+        return settling_rows(n_columns)
+
+    def _learn(self, engine: Engine, progress: Progress, table: Any, X: Any) -> list[Warning]:
+        timeline = self._timing_ and self._timing_.timeline(X)  # bad stamps are refused before the search
+        with self._names_carried_over():
+            result, sample = self._train(engine, progress, table)
+            self._adopt(result)
+        self._in_time_, self._tail_, rows = None, None, Rows(sample.z)
+        if self._timing_ and timeline:
+            log, model = (
+                TrainingSeries(sample.schema, table.codes, timeline, self._timing_.clock),
+                result.model,
+            )
+            network = model.inverter if model.net.n_factors else None
+            self._in_time_ = fitting.fit(
+                engine, log, lambda _: network, True, inputs.generator(self.random_state), progress
+            )
+            if log.ordered:
+                self._discount_rows(table.codes, timeline)
+                rows = log.latest(MEASURED_ROWS)
+        self._tail_ = self._surprise().measured(engine, rows)
+        return self._warnings()
+
+    def _continue(self, engine: Engine, progress: Progress, table: CodedTable) -> list[Warning]:
+        self._adopt(continued(engine, self._result_, table.codes))
+        known, found = self.notes_, self._warnings()
+        self.notes_ = list(map(str, found))
+        return [warning for warning in found if str(warning) not in known]
+
+    def _train(self, engine: Engine, progress: Progress, table: Parts) -> tuple[FitResult, Sample]:
         count = inputs.factor_count(self.n_components, table.columns)
         inputs.require_count("max_iter", self.max_iter, 1)
         inputs.require(
             "tol", self.tol, isinstance(self.tol, numbers.Real) and float(self.tol) >= 0, "0 or more"
         )
-        inputs.require_option("noise", self.noise, "auto", "gaussian", "student")
-        inputs.require_option("prior", self.prior, "auto", "gaussian", "mixture", "independent")
+        noise, prior = self._noise_and_prior("independent")
         inputs.require_option("rotation", self.rotation, None, *ROTATIONS)
         if self.rotation and self.prior == "independent":
             raise ValueError(
@@ -625,10 +638,11 @@ class NonlinearFactorAnalysis(
             progress(f"Learning: phase {sweep.phase}, {sweep.n_components} factors, cost {sweep.cost:.3f}")
 
         seed = int(inputs.generator(self.random_state).integers(2**63))
-        plain = isinstance(self.kinds, str) and self.kinds == GAUSSIAN  # the paper's model, with no additions
-        noise, prior = (GAUSSIAN if plain and own == "auto" else own for own in (self.noise, self.prior))
-        recipe = Recipe(Options(count, noise, prior), self._asked_kinds(), self.rotation, seed)
-        context = FitSettings(engine, self.tol, self.max_iter, count or 0, show)
+        options = Options(count, noise, prior, brief=bool(self._timing_))
+        recipe = Recipe(options, self._asked_kinds(), self.rotation, seed)
+        context = FitSettings(
+            engine, self.tol * (SETTINGS.rough if options.brief else 1), self.max_iter, count or 0, show
+        )
         return train(context, table, recipe, partial(progress, "Refining on all rows"))
 
     def _adopt(self, result: FitResult) -> None:
@@ -669,37 +683,59 @@ class NonlinearFactorAnalysis(
                 f"{self.n_components_} factors are more than the {result.model.net.D} columns can tell apart"
             )
             found.append(FitWarning(f"{many}; ask for fewer."))
-        if self._series_ and not self._dynamics():
-            found.append(FitWarning(training.UNORDERED))
+        if self._in_time_ and not self._in_time_.ordered:
+            found.append(FitWarning(UNORDERED))
         if result.stopped:
             found.append(ConvergenceWarning(f"The fit did not converge: {result.stopped}."))
         return found
 
-    def _dynamics(self) -> tuple[DynamicModel, ...]:
-        return self._series_.ensemble.members if self._series_ and self._series_.ordered else ()
+    def _models(self) -> tuple[FactorAnswers, Predictor, Judge]:
+        """Those in time where the rows' order matters, and else the network alone."""
+        table = self._result_.model
+        if self._in_time_ and self._in_time_.ordered:
+            ensemble: Any = self._in_time_.gaps.model
+            return FactorAnswers(table, ensemble), self._in_time_.gaps, ensemble
+        network, net = SingleNetwork.of(table), table.net
+        detector = Detector(replace(table.inverter, net=net.without_strays()), noise_variance(net))
+        return FactorAnswers(table, network), Predictor.of(table.schema, network), detector
 
-    def _inferred(self, method: Callable[..., tuple], codes: Floats, **options: bool) -> tuple[Any, ...]:
-        model = self._result_.model
-        return self._stacked(partial(method, model, **options), codes, chunks(model.net, len(codes)))
+    def _dynamics(self) -> tuple[DynamicModel, ...]:
+        model = self._models()[1].model
+        return model.members if isinstance(model, SeriesEnsemble) else ()
+
+    def _network(self) -> Network:
+        return self._result_.model.net
 
     def _factors(self, table: CodedTable, covariance: bool) -> tuple[Floats, ...]:
         self._warn_of_wild_cells(table)
-        return self._inferred(TableModel.factors, table.codes, covariance=covariance)
+        answers = self._models()[0]
+        return self._answers(partial(answers.factors, covariance=covariance), table, answers.chunks)
 
     def _imputed(self, table: CodedTable, return_std: bool) -> tuple[Any, ...]:
-        self._warn_of_wild_cells(table)
-        filled, *std = self._inferred(TableModel.impute, table.codes, return_std=return_std)
-        return table.filled(filled), *map(table.like, std)
+        def answer(fills: Fills, _: Any) -> list[Floats]:
+            return [fills.best(), fills.std[:, self._schema_.firsts]][: 1 + return_std]
+
+        filled, *stds = self._completed(table, self._models()[1], answer, 1 + return_std)
+        return table.filled(filled), *(table.like(np.where(table.holes, std, 0)) for std in stds)
 
     def _scores(self, table: CodedTable) -> tuple[Floats, ...]:
-        return self._inferred(TableModel.scores, table.codes)
+        answers = self._models()[0]
+        return self._answers(answers.scores, table, answers.chunks)
 
     def _surprise(self) -> Surprise:
-        model = self._result_.model
-        detector = Detector(
-            replace(model.inverter, net=model.net.without_strays()), noise_variance(model.net)
-        )
-        return Surprise(model.schema, detector, Tail.gaussian())
+        """Without a measured tail, it is the one that the model's noise implies."""
+        own = replace(Tail.gaussian(), dof=self._network().dof or Tail.gaussian().dof)
+        return Surprise(self._schema_, self._models()[2], self._tail_ or own)
+
+    def _measured_on(self, X: Any) -> Self:
+        """Or, if it has no measured tail, a copy with that of these rows."""
+        if self._tail_:
+            return self
+        result, table = copy.copy(self), self._read(X)
+        with working(self.n_jobs) as engine:
+            rows = Rows(self._schema_.standardise(np.asarray(table.codes[:], float)), table.timeline)
+            result._tail_ = self._surprise().measured(engine, rows)
+        return result
 
     def _normal_scores(self, table: CodedTable) -> tuple[Floats]:
         log_chances, shown = self._judged(table, Surprise.scores)
@@ -712,18 +748,15 @@ class NonlinearFactorAnalysis(
         return rows
 
     def _sections(self) -> Tree:
-        dynamics = self._series_ and write_dynamics(self._series_)
-        return (
-            write_factor_model(self._result_)
-            | write_factor_names(self._factor_names_)
-            | {"early_rows": self._early_rows_, "dynamics": dynamics}
-        )
+        own = {
+            "tail": self._tail_ and write_tail(self._tail_),
+            "dynamics": self._in_time_ and write_dynamics(self._in_time_),
+        }
+        return write_factor_model(self._result_) | write_factor_names(self._factor_names_) | own
 
     def _restore(self, root: Section) -> None:
         super()._restore(root)
         self._result_ = read_factor_model(root, self._schema_, self.wild_cells_, self.rotation)
         self._factor_names_ = read_factor_names(root, self._result_.model.net.n_factors)
-        self._series_ = read_dynamics(root.section("dynamics"), self._schema_) if self._timing_ else None
-        self._early_rows_ = (
-            root.array("early_rows", None, self.n_features_in_) if "early_rows" in root else None
-        )
+        self._tail_ = read_tail(root.section("tail")) if "tail" in root else None
+        self._in_time_ = read_dynamics(root.section("dynamics"), self._schema_) if self._timing_ else None

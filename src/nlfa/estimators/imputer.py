@@ -1,7 +1,7 @@
 """`Imputer`: scikit-learn's contract around an ensemble of the model."""
 
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -14,36 +14,39 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.dynamics import training
-from nlfa.dynamics.answers import SeriesModel
+from nlfa.dynamics import fitting as series_fitting
+from nlfa.dynamics.ensemble import SeriesEnsemble
 from nlfa.dynamics.model import DynamicModel
+from nlfa.dynamics.preparing import UNORDERED
 from nlfa.estimators import dask, inputs, streams
 from nlfa.estimators.base import TableEstimator
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.threads import working
-from nlfa.imputation import filling, members
+from nlfa.imputation import fitting, members
 from nlfa.imputation.streaming import ImputerStream
 from nlfa.messages import FitWarning, ParameterError, about_columns, listed
 from nlfa.model.engine import Engine
+from nlfa.model.network import Network
 from nlfa.model.packed import Floats, Indices
 from nlfa.persistence.container import Tree
-from nlfa.persistence.dynamics import read_dynamics, write_dynamics
-from nlfa.persistence.imputer import read_imputer, read_stream, write_imputer, write_stream
+from nlfa.persistence.imputer import read_imputer, write_imputer
 from nlfa.persistence.section import Section
-from nlfa.table import matrices
+from nlfa.prediction.answers import Fills, Predictor
+from nlfa.prediction.chains import Chains
+from nlfa.prediction.networks import Networks
 from nlfa.table.columns import OTHER, Column
 from nlfa.table.frames import CodedTable
 from nlfa.table.schema import Schema
-from nlfa.table.sources import RARE_CELLS, Parts, Sample, blocks, columns_at, random_rows
+from nlfa.table.sources import RARE_CELLS, Sample, blocks, columns_at, random_rows
 
 
 class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Fills the holes of a table, with intervals and with draws for multiple imputation.
 
     Yes/no, category and few-valued text columns of a data frame inform the fit and are filled with their
-    levels. Dates and free text pass through. It learns from all rows, and keeps about 4,000 of them.
+    levels. Dates and free text pass through. It learns from all rows, and keeps about 4,000 in memory.
 
-    With `time`, a hole is filled from the rows before and after it too, and `noise` and `prior` do not apply.
+    With `time`, a hole is filled from the rows before and after it too.
 
     Parameters
     ----------
@@ -66,8 +69,9 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         They may have holes. Without names, give their positions.
     noise : {"auto", "gaussian", "student"}, default="auto"
         The members' noise. With "auto" they differ, and held-out cells decide which of them count.
+        "student" does not work with `time`.
     prior : {"auto", "gaussian", "mixture"}, default="auto"
-        The distribution of the members' factors, likewise.
+        The distribution of the members' factors, likewise. "mixture" does not work with `time`.
     time : None, True or str, default=None
         True takes the rows as a series in time: by a DatetimeIndex if there is one, and else in their order.
         A string names a column of stamps. A stamp without a row is a hole in time.
@@ -93,6 +97,10 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         With `time`, the length in steps of each cycle that was found, the strongest first.
     dynamics_ : {"none", "linear", "nonlinear"}
         How a row follows from those before it.
+    noise_, prior_ : str
+        The noise and the prior that won.
+    holds_rows_ : bool
+        Whether it holds training rows, which `save` leaves out by default.
     wild_cells_ : ndarray of shape (cells, 2)
         The row and column of each cell that the fit set aside as far out of range.
     notes_ : list of str
@@ -111,9 +119,9 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
     _kind = "imputer"
     _saved_attributes = ("error", "baseline_error", "categories", "wild_cells", "notes")
     _fills_any_column = True
-    _filling_: filling.FittedImputer
-    _stream_: ImputerStream | None = None
-    _series_: SeriesModel | None = None  # stands in for that where the rows' order in time matters
+    _fewest_rows = 1
+
+    _stream_: ImputerStream
 
     def __init__(
         self,
@@ -179,11 +187,7 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         >>> bool((imputer.error_ < imputer.baseline_error_).all())
         True
         """
-        with self._fitting() as (engine, progress):
-            warnings = self._learn(engine, progress, self._open(X, least_rows=1), X)
-            self._early_rows_ = None
-        self._note(warnings)
-        return self
+        return self._fit(X)
 
     @available_if(lambda self: not self.time and not self._timing_)
     def partial_fit(self, X: Any, y: None = None) -> Self:
@@ -212,7 +216,7 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         >>> bool(1 < imputer.transform([[5.1, 3.5, float("nan"), 0.2]])[0, 2] < 2)
         True
         """
-        return self._next_rows(X, 1, filling.MOST_ROWS)
+        return self._partial_fit(X)
 
     def transform(self, X: Any) -> Any:
         """X with its holes filled. Observed cells are untouched.
@@ -236,15 +240,13 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         >>> bool(1 < imputer.transform([[5.1, 3.5, float("nan"), 0.2]])[0, 2] < 2)
         True
         """
-        if self._series_:
-            table, fills = self._in_time(self._series_.fills, X)
-            filled = self._flagged(table, self._in_holes(table, [fills.best()])[0])
-        else:
-            filled = self._apply_like(Imputer._filled, X)[0]
+        filled = self._apply_like(Imputer._filled, X)[0]
         return self._as_chosen(filled, X, self.get_feature_names_out())
 
     def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
         """Bounds between which a numeric hole's value lies with probability `level`.
+
+        They follow each row's own holes, whether or not the training rows had such.
 
         Parameters
         ----------
@@ -266,11 +268,7 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         True
         """
         inputs.require_share("level", level)
-        if self._series_:
-            table, ends = self._in_time(self._series_.interval, X, float(level))
-            low, high = map(table.filled, self._in_holes(table, ends))
-        else:
-            low, high = self._apply_like(Imputer._interval, X, float(level))
+        low, high = self._apply_like(Imputer._interval, X, float(level))
         return low, high
 
     def draw(self, X: Any, n_draws: int = 5, random_state: Any = None) -> Any:
@@ -304,16 +302,9 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
             cells = X.nnz if issparse(X) else np.prod(np.shape(X), dtype=float)
             inputs.require_memory(16.0 * cells * n_draws, f"{n_draws:,} draws")
         rng = inputs.generator(self.random_state if random_state is None else random_state)
-        if self._series_:
-            table, paths = self._in_time(self._series_.draws, X, n_draws, rng)
-            tables = tuple(map(table.filled, self._with_zeros(self._in_holes(table, paths))))
-        else:
-            with working(self.n_jobs) as engine:
-                worlds = self._filling_.worlds(engine, n_draws, rng)
-            in_parts = dask.is_lazy(X) or matrices.is_matrix(X)
-            tables = self._apply_like(
-                Imputer._draws, X, worlds, int(rng.integers(2**63)) if in_parts else rng
-            )
+        model = self._stream_.imputer.model
+        parameters = [model and model.drawn_parameters(rng) for _ in range(n_draws)]
+        tables = self._apply_like(Imputer._draws, X, parameters, int(rng.integers(2**63)))
         return list(tables) if hasattr(tables[0], "columns") or issparse(tables[0]) else np.stack(tables)
 
     def probabilities(self, X: Any) -> dict[Any, Any]:
@@ -337,11 +328,7 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         >>> nlfa.Imputer(random_state=0).fit(frame).probabilities(frame)["size"].iloc[-1].idxmax()
         'large'
         """
-        if self._series_:
-            table, fills = self._in_time(self._series_.fills, X)
-            tables = self._chances(table, [(np.arange(len(table.codes)), fills.probabilities())])
-        else:
-            tables = self._apply(Imputer._probabilities, X)
+        tables = self._apply(Imputer._probabilities, X)
         return dict(zip(self.categories_, tables, strict=True))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -368,6 +355,9 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         return np.array([*names, *(f"missingindicator_{names[j]}" for j in self._flagged_)], dtype=object)
 
+    def _settling_rows(self, n_columns: int) -> int:
+        return fitting.MOST_ROWS
+
     def _learn(self, engine: Engine, progress: Progress, table: Any, X: Any) -> list[Warning]:
         for name in ("add_indicator", "keep_empty_features"):
             value = getattr(self, name)
@@ -375,21 +365,36 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         rng, columns, names = inputs.generator(self.random_state), table.columns, self._names()
         labels = list(getattr(self, "feature_names_in_", getattr(X, "columns", range(len(columns)))))
         lowest, complete = table.reduce(engine, _lowest, np.fmin.reduce)
-        choices, self._series_, self._stream_ = self._choices(columns), None, None
-        sample, log = self._log(engine, table, X)
-        if sample and log and log.ordered:
-            bounds, self.wild_cells_ = self._bounds(lowest, log.schema, labels), sample.wild
-            self._series_, errors = training.filler(engine, log, bounds, choices.n_factors, rng, progress)
-            self.error_, self.baseline_error_ = errors
-        else:
-            rows = random_rows(table.n_rows, filling.MOST_ROWS, rng)
-            sample = Sample.of(engine, table, self._asked_kinds(), rows, RARE_CELLS)
+        choices, log = self._choices(columns), None
+        if self._timing_:
+            sample = Sample.of(engine, table, self._asked_kinds(), np.arange(table.n_rows))
+            log = self._timing_.training_series(sample.schema, sample.codes, X)
+        if log and log.ordered:
             bounds = self._bounds(lowest, sample.schema, labels)
+            found = series_fitting.fit_for_gaps(engine, log, choices.n_factors, rng, progress)
+            stream, self.wild_cells_ = (
+                ImputerStream.of(replace(found.gaps, bounds=bounds), found.errors),
+                sample.wild,
+            )
+        else:
+            sample = Sample.of(
+                engine,
+                table,
+                self._asked_kinds(),
+                random_rows(table.n_rows, fitting.MOST_ROWS, rng),
+                RARE_CELLS,
+            )
+            empty = replace(
+                Predictor.of(sample.schema, None), bounds=self._bounds(lowest, sample.schema, labels)
+            )
             context = members.context(engine, lambda sweeps: progress(f"Learning: sweep {sweeps:,}"))
-            stream = ImputerStream.of(*filling.learn(context, sample, bounds, choices, rng))
-            on_rows = partial(progress, "Refining on all rows")
-            stream, self.wild_cells_ = stream.over(engine, table, sample, choices, rng, on_rows)
-            self._adopt(stream)
+            stream = ImputerStream.of(
+                *fitting.fit(context, empty, sample.z, choices, rng) if len(sample.z) else (empty, None)
+            )
+            stream, self.wild_cells_ = stream.over(
+                engine, table, sample, choices, rng, partial(progress, "Refining on all rows")
+            )
+        self._adopt(stream)
         passed = np.array([column.kind == OTHER for column in columns])
         self._schema_ = sample.schema
         self._flagged_ = np.flatnonzero((complete == 0) & ~passed & self.add_indicator)
@@ -400,108 +405,94 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         warnings += about_columns(
             unfilled=[names[j] for j in np.flatnonzero(passed) if labels[j] not in keys]
         )
-        warnings += [FitWarning(training.UNORDERED)] if log and not self._series_ else []
+        warnings += [FitWarning(UNORDERED)] if log and not log.ordered else []
         return warnings + self._about_wild_cells(self.wild_cells_, len(self.wild_cells_), in_fit=True)
 
-    def _continue(self, engine: Engine, codes: Floats) -> None:
-        if not self._stream_:
+    def _continue(self, engine: Engine, progress: Progress, table: CodedTable) -> list[Warning]:
+        if not (stream := self._stream_).can_learn:
             raise ValueError(streams.NO_MEMORY)
-        stream = self._stream_.continued(engine, codes)
-        low = stream.imputer.low  # a column that has never been negative may be so now
-        bound = self.min_value
+        bound, (low, high) = self.min_value, stream.imputer.bounds
         bound = {str(key): each for key, each in bound.items()} if isinstance(bound, Mapping) else bound
         asked = ~np.isnan(_per_column("min_value", bound, self._key_labels()))
-        low = np.where(~asked & (np.fmin.reduce(codes) < low), -np.inf, low)
-        self._adopt(replace(stream, imputer=replace(stream.imputer, low=low)))
+        for _, codes in blocks(table.codes):
+            stream = stream.continued(engine, codes)
+            low = np.where(~asked & (np.fmin.reduce(codes) < low), -np.inf, low)  # it may be negative now
+        self._adopt(replace(stream, imputer=replace(stream.imputer, bounds=np.array([low, high]))))
+        self._warn_of_wild_cells(table)
+        return []
 
     def _adopt(self, stream: ImputerStream) -> None:
-        self._stream_, self._filling_ = stream, stream.imputer
-        self.error_, self.baseline_error_ = stream.errors
+        self._stream_, (self.error_, self.baseline_error_) = stream, stream.errors
 
-    def _log(self, engine: Engine, table: Parts, X: Any) -> tuple[Sample, training.Log] | tuple[None, None]:
-        """With `time`, all rows of the table, and the same with their times."""
-        if not self._timing_:
-            return None, None
-        sample = Sample.of(engine, table, self._asked_kinds(), np.arange(table.n_rows))
-        return sample, training.Log(
-            sample.schema, sample.codes, self._timing_.timeline(X), self._timing_.clock
-        )
+    def _holds_own_rows(self) -> bool:
+        return self._stream_.holds_rows
 
-    def _completed(
-        self, table: CodedTable, count: int, fills: Callable[[Engine, Floats, int], Any]
-    ) -> Floats:
-        """`count` copies of the codes, with `fills(engine, codes, k)` in the holes of the k-th chunk."""
-        self._warn_of_wild_cells(table)
-        tables, holes = np.repeat(table.codes[None], count, 0), table.holes
-
-        def fill(engine: Engine, chunk: tuple[int, Indices]) -> None:
-            k, rows = chunk
-            for codes, found in zip(tables, fills(engine, table.codes[rows], k), strict=True):
-                codes[rows] = np.where(holes[rows], found, codes[rows])
-
-        self._each(fill, enumerate(self._filling_.chunks(table.codes)))
-        return tables
-
-    def _in_holes(self, table: CodedTable, fills: list[Floats]) -> Floats:
-        """A copy of the codes for each of `fills`."""
-        self._warn_of_wild_cells(table)
-        return np.where(table.holes, fills, table.codes).astype(table.codes.dtype)
+    def _forget_rows(self, engine: Engine) -> None:
+        self._adopt(self._stream_.without_rows(engine))
 
     def _dynamics(self) -> tuple[DynamicModel, ...]:
-        return self._series_.ensemble.members if self._series_ else ()
+        model = self._stream_.imputer.model
+        return model.members if isinstance(model, SeriesEnsemble) else ()
+
+    def _network(self) -> Network | None:
+        model = self._stream_.imputer.model
+        return model.members[model.weights.argmax()].net if isinstance(model, Networks) else None
 
     def _with_zeros(self, codes: Floats) -> Floats:
         if self.keep_empty_features:
-            bounds = self._series_.bounds if self._series_ else (self._filling_.low, self._filling_.high)
-            zeros = np.clip(self._schema_.numbers(np.zeros((1, len(self._schema_.owners)))), *bounds)
+            zeros = self._stream_.imputer.numbers(np.zeros((1, len(self._schema_.owners))))
             np.copyto(codes, zeros, where=np.isnan(codes))
         return codes
 
     def _filled(self, table: CodedTable) -> tuple[Any]:
-        codes = self._completed(table, 1, lambda engine, rows, _: [self._filling_.best(engine, rows)])[0]
-        return (self._flagged(table, codes),)
-
-    def _flagged(self, table: CodedTable, codes: Floats) -> Any:
         """The filled table, and after it the columns that `add_indicator` adds."""
+        codes = self._completed(table, self._stream_.imputer, lambda fills, _: fills.best(), 1)[0]
         names = self.get_feature_names_out()[self.n_features_in_ :]
         flags = dict(zip(names, table.holes[:, self._flagged_].T.astype(codes.dtype), strict=True))
         if table.partition is None and self._output() == "default" and table.fits_an_array:
             table = CodedTable(table.columns, table.codes)
-        return table.filled(self._with_zeros(codes), flags)
+        return (table.filled(self._with_zeros(codes), flags),)
 
     def _interval(self, table: CodedTable, level: float) -> list[Any]:
-        ends = self._completed(table, 2, lambda engine, rows, _: self._filling_.interval(engine, rows, level))
-        return [table.filled(codes) for codes in ends]
+        ends = self._completed(table, self._stream_.imputer, lambda fills, _: fills.interval(level), 2)
+        return list(map(table.filled, ends))
 
-    def _draws(self, table: CodedTable, worlds: list[filling.World], seed: Any) -> list[Any]:
-        rng = seed if table.partition is None else np.random.default_rng([seed, table.partition])
-        streams = members.streams(rng, len(self._filling_.chunks(table.codes)))
-        tables = self._completed(
-            table, len(worlds), lambda engine, rows, k: self._filling_.draws(engine, rows, worlds, streams[k])
-        )
-        return [table.filled(codes) for codes in self._with_zeros(tables)]
+    def _draws(self, table: CodedTable, parameters: list[Any], seed: int) -> list[Any]:
+        predictor, seeds = self._stream_.imputer, [seed, table.partition or 0]
+        chains = Chains.of(predictor, len(table.codes), len(parameters))
+
+        def drawn(fills: Fills, rows: Indices) -> Any:
+            tables, signals = zip(
+                *fills.draws(parameters, np.random.default_rng([*seeds, 1 + rows[0]])), strict=True
+            )
+            if chains:
+                chains.add(rows, fills, signals)
+            return tables
+
+        tables = self._completed(table, predictor, drawn, len(parameters), every_row=bool(chains))
+        if chains:
+            with working(self.n_jobs) as engine:
+                again = chains.redrawn(engine, tables.astype(float), np.random.default_rng(seeds))
+            np.copyto(tables, again, where=table.holes)
+        return list(map(table.filled, self._with_zeros(tables)))
 
     def _probabilities(self, table: CodedTable) -> list[pd.DataFrame]:
-        imputer, found, levelled = self._filling_, [], self._schema_.categories
+        predictor, levelled = self._stream_.imputer, self._schema_.categories
+        codes = columns_at(table.codes, levelled)
+        levels = [list(table.columns[j].levels) for j in levelled]
+        chances = [
+            (own[:, None] == np.arange(len(each))).astype(float)
+            for own, each in zip(codes.T, levels, strict=True)
+        ]
 
         def fill(engine: Engine, rows: Indices) -> None:
-            found.append((rows, imputer.probabilities(*imputer.predict(engine, table.codes[rows])[:2])))
+            found = predictor.fills(engine, table.codes[rows], table.timeline).probabilities
+            for whole, j, unknown in zip(chances, levelled, np.isnan(codes[rows]).T, strict=True):
+                whole[rows[unknown]] = found[j][unknown]
 
-        parts = blocks(table.codes)
-        self._each(fill, (first + rows for first, block in parts for rows in imputer.chunks(block, levelled)))
-        return self._chances(table, found)
-
-    def _chances(self, table: CodedTable, found: list[tuple[Indices, dict[int, Floats]]]) -> Any:
-        """A frame for each column with levels, from the probabilities that were found for some rows."""
-        tables, levelled = [], self._schema_.categories
-        for j, codes in zip(levelled, columns_at(table.codes, levelled).T, strict=True):
-            levels = list(table.columns[j].levels)
-            chances = (codes[:, None] == np.arange(len(levels))).astype(float)
-            for rows, probabilities in found:
-                unknown = np.isnan(codes[rows])
-                chances[rows[unknown]] = probabilities[j][unknown]
-            tables.append(pd.DataFrame(chances, getattr(table.frame, "index", None), levels))
-        return tables
+        self._each(fill, predictor.chunks(np.isnan(codes).any(1)))
+        index = getattr(table.frame, "index", None)
+        return [pd.DataFrame(each, index, names) for each, names in zip(chances, levels, strict=True)]
 
     def _checked(self, X: Any, reset: bool) -> Any:
         if issparse(X) and self._marker() == 0:
@@ -516,15 +507,14 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         return float(marker)
 
     def _choices(self, columns: tuple[Column, ...]) -> members.Choices:
-        inputs.require_option("noise", self.noise, "auto", "gaussian", "student")
-        inputs.require_option("prior", self.prior, "auto", "gaussian", "mixture")
+        noise, prior = self._noise_and_prior()
         return members.Choices(
             n_factors=inputs.factor_count(self.n_components, columns),
-            student=None if self.noise == "auto" else self.noise == "student",
-            clustered=None if self.prior == "auto" else self.prior == "mixture",
+            student=None if noise == "auto" else noise == "student",
+            clustered=None if prior == "auto" else prior == "mixture",
         )
 
-    def _bounds(self, lowest: Floats, schema: Schema, labels: list[Any]) -> tuple[Floats, Floats]:
+    def _bounds(self, lowest: Floats, schema: Schema, labels: list[Any]) -> Floats:
         """The user's. Where there are none, the column's own, unless they leave no room."""
         low = _per_column("min_value", self.min_value, labels)
         high = _per_column("max_value", self.max_value, labels)
@@ -536,22 +526,14 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         for j in np.flatnonzero((low > high) | (low == np.inf) | (high < -1e308)):
             if schema.is_number[j]:
                 raise ValueError(f"min_value and max_value leave no room in {self._names()[j]}.")
-        return low, high
+        return np.array([low, high])
 
     def _sections(self) -> Tree:
-        own = {"dynamics": write_dynamics(self._series_)} if self._series_ else write_imputer(self._filling_)
-        return own | {"flagged_columns": self._flagged_} | write_stream(self._stream_, self._early_rows_)
+        return write_imputer(self._stream_) | {"flagged_columns": self._flagged_}
 
     def _restore(self, root: Section) -> None:
         super()._restore(root)
-        if self._timing_ and "dynamics" in root:
-            self._series_ = read_dynamics(root.section("dynamics"), self._schema_)
-        else:
-            self._series_, self._filling_ = None, read_imputer(root, self._schema_)
-            if "learning" in root:
-                errors = np.array([self.error_, self.baseline_error_])
-                stream, self._early_rows_ = read_stream(root.section("learning"), self._filling_, errors)
-                self._adopt(stream)
+        self._stream_ = read_imputer(root, self._schema_, np.array([self.error_, self.baseline_error_]))
         self._flagged_ = root.array("flagged_columns", None, dtype=int)
 
 

@@ -1,6 +1,6 @@
 """`Monitor`: scikit-learn's outlier detector contract around the model."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,29 +10,29 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from nlfa import messages
-from nlfa.dynamics import episodes
 from nlfa.dynamics.model import DynamicModel
-from nlfa.dynamics.monitor import SeriesMonitor
-from nlfa.dynamics.training import Log
+from nlfa.dynamics.preparing import TrainingSeries
 from nlfa.estimators import inputs, streams
 from nlfa.estimators.blame import BlamingEstimator
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.threads import working
+from nlfa.inference.interface import Rows
 from nlfa.learning.optimiser import FitSettings, Sweep
 from nlfa.learning.search.driver import Options
 from nlfa.messages import DriftWarning, FitWarning
 from nlfa.model.engine import Engine
+from nlfa.model.network import Network
 from nlfa.model.packed import Floats
-from nlfa.monitoring import tail
-from nlfa.monitoring.blame import Surprise
-from nlfa.monitoring.calibration import BLOCKS, FITTED_ROWS, MOST_ROWS, calibrate
-from nlfa.monitoring.streaming import MonitorStream
+from nlfa.monitoring import episodes, tail
+from nlfa.monitoring.calibration import BLOCKS, FITTED_ROWS, calibrate
+from nlfa.monitoring.series import SeriesMonitor
+from nlfa.monitoring.streaming import MOST_ROWS, RowMonitor
+from nlfa.monitoring.surprise import Surprise
 from nlfa.persistence.container import Tree
-from nlfa.persistence.dynamics import read_watch, write_watch
-from nlfa.persistence.monitor import read_monitor, read_stream, write_monitor, write_stream
+from nlfa.persistence.monitor import read_monitor, write_monitor
 from nlfa.persistence.section import Section
 from nlfa.table.frames import CodedTable
-from nlfa.table.sources import Sample
+from nlfa.table.sources import Sample, blocks
 from nlfa.table.training import affordable
 
 TOL, MAX_ITER = 1e-4, 2000
@@ -50,8 +50,7 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
     of them, each scored by a model that was fitted without it.
 
     With `time`, a row is judged by what its past predicts, and small lasting changes of a column's level or
-    variance add up. The monitor then holds up to 10,000 of its latest normal rows, and `kinds`, `noise`
-    and `prior` do not apply.
+    variance add up. The monitor then holds up to 10,000 of its latest normal rows in memory.
 
     Parameters
     ----------
@@ -67,8 +66,10 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         They may have holes. Without names, give their positions.
     noise : {"gaussian", "student", "auto"}, default="gaussian"
         With "student", noisy training rows count for less. The limit allows for heavy tails in any case.
-    prior : {"gaussian", "mixture", "auto"}, default="gaussian"
-        With "mixture" the factors are learned as clusters.
+        "student" does not work with `time`.
+    prior : {"auto", "gaussian", "mixture"}, default="auto"
+        With "mixture" the factors are learned as clusters, and a row is measured from its nearest. With
+        "auto" the cost decides. "mixture" does not work with `time`.
     time : None, True or str, default=None
         True takes the rows as a series in time: by a DatetimeIndex if there is one, and else in their order.
         A string names a column of stamps. A stamp without a row is a hole in time.
@@ -93,6 +94,10 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         With `time`, the length in steps of each cycle that was found, the strongest first.
     dynamics_ : {"none", "linear", "nonlinear"}
         How a row follows from those before it.
+    noise_, prior_ : str
+        The noise and the prior that won.
+    holds_rows_ : bool
+        Whether it holds training rows, which `save` leaves out by default.
     wild_cells_ : ndarray of shape (cells, 2)
         The row and column of each cell that was too far out to be fitted.
     notes_ : list of str
@@ -110,10 +115,9 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
 
     _kind = "monitor"
     _saved_attributes = ("n_components", "wild_cells", "notes")
-    _surprise_: Surprise
-    _series_: SeriesMonitor | None = None  # stands in for that with `time`
-    _held_out_: Floats
-    _stream_: MonitorStream | None = None
+    _fewest_rows = BLOCKS
+
+    _monitor_: RowMonitor | SeriesMonitor
 
     def __init__(
         self,
@@ -123,7 +127,7 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         kinds: Any = "auto",
         covariates: Any = None,
         noise: str = "gaussian",
-        prior: str = "gaussian",
+        prior: str = "auto",
         time: bool | str | None = None,
         series: str | None = None,
         n_jobs: int | None = None,
@@ -164,11 +168,7 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         >>> monitor.offset_ < 0
         True
         """
-        with self._fitting() as (engine, progress):
-            warnings = self._learn(engine, progress, self._open(X, least_rows=BLOCKS), X)
-            self._early_rows_ = None
-        self._note(warnings)
-        return self
+        return self._fit(X)
 
     def partial_fit(self, X: Any, y: None = None) -> Self:
         """Learn from the next normal rows, in constant memory. Carries on from `fit` or a saved monitor.
@@ -199,22 +199,7 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         >>> monitor.partial_fit(X[200:]).offset_ < 0
         True
         """
-        if not _has_time(self):
-            return self._next_rows(X, BLOCKS, FITTED_ROWS)
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X)
-        series, (table, timeline) = self._watching(), self._read_in_time(X)
-        assert self._timing_
-        with self._fitting() as (engine, progress):
-            log = Log(self._schema_, table.codes, timeline, self._timing_.clock)
-            count = inputs.factor_count(self.n_components, table.columns)
-            self._adopt(
-                series.moved_on(
-                    engine, log, self._asked_kinds(), count, inputs.generator(self.random_state), progress
-                )
-            )
-        self._warn_of_wild_cells(table)
-        return self
+        return self._partial_fit(X)
 
     @available_if(_has_time)
     def advance(self, X: Any) -> Self:
@@ -239,7 +224,11 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         >>> np.allclose(monitor.advance(X[200:300]).score_samples(X[300:]), whole[100:])
         True
         """
-        self._series_ = self._in_time(self._watching().advanced, X)[1]
+        table = self._read_in_time(X)
+        model: Any = self._suited(table)
+        with working(self.n_jobs) as engine:
+            rows = Rows(model._schema_.standardise(np.asarray(table.codes, float)), table.timeline)
+            self._monitor_ = replace(self._monitor_, states=model._monitor_.advanced(engine, rows).states)  # type: ignore[call-arg]
         return self
 
     @available_if(_has_time)
@@ -269,10 +258,13 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         >>> found.loc[found["score"].idxmin(), "columns"]
         [2]
         """
-        series, (table, timeline) = self._watching(), self._read_in_time(X)
-        with working(self.n_jobs) as engine:
-            verdict = series.judge(engine, np.asarray(table.codes, float), timeline)
-        found = episodes.find(timeline, verdict.scores, verdict.blame, self.offset_, self._held_out_)
+        table = self._read_in_time(X)
+        model, timeline = self._suited(table), table.timeline
+        assert timeline
+        scores, blame = (
+            model._judged(table, method)[0] for method in (Surprise.scores, Surprise.contributions)
+        )
+        found = episodes.find(timeline, scores, blame, self.offset_, self._monitor_.held_out)
         crept = sum(episode.alarms for episode in found if episode.drift) / len(timeline)
         if crept > DRIFTING * self._rate():
             text = (
@@ -285,7 +277,7 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
     @property
     def offset_(self) -> float:
         check_is_fitted(self)
-        return tail.limit(self._held_out_, self._rate())
+        return tail.limit(self._monitor_.held_out, self._rate())
 
     def score_samples(self, X: Any) -> Floats:
         """About the log of the chance that a normal row is as far out as each row.
@@ -307,8 +299,6 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         >>> bool(monitor.score_samples([[5.1, 3.5, 1.4, 2.4]])[0] < -5)
         True
         """
-        if self._series_:
-            return self._in_time(self._series_.judge, X)[1].scores
         return self._apply(Monitor._scores, X)[0]
 
     def decision_function(self, X: Any) -> Floats:
@@ -359,10 +349,12 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         inputs.require_share("false_alarm_rate", self.false_alarm_rate)
         return float(self.false_alarm_rate)
 
+    def _settling_rows(self, n_columns: int) -> int:
+        return FITTED_ROWS
+
     def _learn(self, engine: Engine, progress: Progress, table: Any, X: Any) -> list[Warning]:
         rate, rng = self._rate(), inputs.generator(self.random_state)
-        inputs.require_option("noise", self.noise, "gaussian", "student", "auto")
-        inputs.require_option("prior", self.prior, "gaussian", "mixture", "auto")
+        noise, prior = self._noise_and_prior()
         count = inputs.factor_count(self.n_components, table.columns)
         room = table.n_rows if self._timing_ else max(affordable(MOST_ROWS, len(table.columns)), FITTED_ROWS)
         rows = rng.choice(table.n_rows, min(table.n_rows, room, MOST_ROWS), replace=False)
@@ -370,23 +362,17 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         if len(sample.z) < BLOCKS:
             raise ValueError(f"A monitor needs at least {BLOCKS} rows with a value in a column that varies.")
 
-        self._schema_, self.wild_cells_, self._series_, self._stream_ = sample.schema, sample.wild, None, None
+        def show(sweep: Sweep) -> None:
+            progress(f"Learning: {sweep.n_components} factors, cost {sweep.cost:.3f}")
+
         if self._timing_:
-            log = Log(sample.schema, table.codes, self._timing_.timeline(X), self._timing_.clock)
+            log, self.wild_cells_ = self._timing_.training_series(sample.schema, table.codes, X), sample.wild
             self._adopt(SeriesMonitor.fit(engine, log, count, rng, progress))
         else:
-
-            def show(sweep: Sweep) -> None:
-                progress(f"Learning: {sweep.n_components} factors, cost {sweep.cost:.3f}")
-
             context = FitSettings(engine, TOL, MAX_ITER, count or 0, show)
-            options = Options(count, self.noise, self.prior, sample.schema.model_kinds)
-            found = calibrate(context, table, sample, options, rng, progress)
-            self._surprise_ = Surprise(sample.schema, found.detector, found.tail)
-            self._stream_ = MonitorStream(found.memory, found.sentry, sample.z[:0].copy())
-            self._held_out_, self.wild_cells_ = found.held_out, found.wild
-            self.n_components_ = found.detector.inverter.net.n_factors
-
+            options = Options(count, noise, prior, sample.schema.model_kinds)
+            monitor, self.wild_cells_ = calibrate(context, table, sample, options, rng, progress)
+            self._adopt(monitor)
         warnings = sample.schema.warnings(self._names())
         warnings += self._about_wild_cells(self.wild_cells_, len(self.wild_cells_), in_fit=True)
         if rate * (len(sample.z) + 1) < 1:
@@ -394,48 +380,61 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
             warnings.append(FitWarning(f"{few}, so the limit is extrapolated."))
         return warnings
 
-    def _continue(self, engine: Engine, codes: Floats) -> None:
-        if not self._stream_:
+    def _continue(self, engine: Engine, progress: Progress, table: CodedTable) -> list[Warning]:
+        monitor, found = self._monitor_, []
+        if isinstance(monitor, SeriesMonitor):
+            assert self._timing_ and table.timeline
+            log = TrainingSeries(self._schema_, table.codes, table.timeline, self._timing_.clock)
+            count, fresh = (
+                inputs.factor_count(self.n_components, table.columns),
+                not len(monitor.window.codes),
+            )
+            monitor = monitor.moved_on(
+                engine, log, self._asked_kinds(), count, inputs.generator(self.random_state), progress
+            )
+            if fresh and monitor.window.dropped:
+                found.append(streams.without_its_rows(monitor.window.dropped, "it only advances"))
+        elif not monitor.memory:
             raise ValueError(streams.NO_MEMORY)
-        z = self._schema_.standardise(codes)
-        if len(z := z[self._schema_.shown(z)]):
-            found = self._stream_.continued(engine, self._surprise_, self._held_out_, z)
-            self._stream_, self._surprise_, self._held_out_ = found
+        else:
+            for _, codes in blocks(table.codes):
+                monitor = monitor.continued(engine, self._schema_.standardise(codes))
+        self._adopt(monitor)
+        self._warn_of_wild_cells(table)
+        return found
 
-    def _adopt(self, series: SeriesMonitor) -> None:
-        self._series_, self._schema_, self._held_out_ = series, series.schema, series.watch.held_out
-        self.n_components_ = series.watch.filter.model.Q
+    def _adopt(self, monitor: RowMonitor | SeriesMonitor) -> None:
+        self._monitor_, self._schema_ = monitor, monitor.schema
+        self.n_components_ = net.n_factors if (net := self._network()) else 0
 
-    def _watching(self) -> SeriesMonitor:
+    def _holds_own_rows(self) -> bool:
+        return self._monitor_.holds_rows
+
+    def _forget_rows(self, engine: Engine) -> None:
+        self._monitor_ = self._monitor_.without_rows()
+
+    def _read_in_time(self, X: Any) -> CodedTable:
         check_is_fitted(self)
-        if not self._series_:
+        if not self._timing_:
             raise ValueError("This monitor was fitted without time. Fit it again.")
-        return self._series_
+        return self._read(X)
 
     def _dynamics(self) -> tuple[DynamicModel, ...]:
-        return (self._series_.watch.filter.model,) if self._series_ else ()
+        return (self._monitor_.filter.model,) if isinstance(self._monitor_, SeriesMonitor) else ()
 
-    def _cells_of(self, X: Any, method: Callable[..., tuple]) -> Any:
-        if not self._series_:
-            return super()._cells_of(X, method)
-        table, verdict = self._in_time(self._series_.judge, X)
-        return self._shaped(table, method, verdict.expected if method is Surprise.expected else verdict.blame)
+    def _network(self) -> Network | None:
+        inverter = self._monitor_.detector.inverter
+        return inverter and inverter.net
 
     def _surprise(self) -> Surprise:
-        return self._surprise_
+        return Surprise(self._schema_, self._monitor_.detector, self._monitor_.tail)
 
     def _scores(self, table: CodedTable) -> tuple[Floats, ...]:
         return self._judged(table, Surprise.scores)[:1]
 
     def _sections(self) -> Tree:
-        own = {"watch": write_watch(self._series_)} if self._series_ else write_monitor(self._surprise_)
-        return own | {"held_out_scores": self._held_out_} | write_stream(self._stream_, self._early_rows_)
+        return write_monitor(self._monitor_)
 
     def _restore(self, root: Section) -> None:
         super()._restore(root)
-        self._held_out_ = root.array("held_out_scores", None)
-        if self._timing_:
-            self._series_ = read_watch(root.section("watch"), self._schema_, self._held_out_)
-        else:
-            self._series_, self._surprise_ = None, read_monitor(root, self._schema_)
-            self._stream_, self._early_rows_ = read_stream(root, self._surprise_)
+        self._monitor_ = read_monitor(root, self._schema_, in_time=bool(self._timing_))

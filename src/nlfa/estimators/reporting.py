@@ -36,7 +36,7 @@ SAME_FACTOR = 0.5**0.5  # the congruence above which no factor at right angles t
 class ReportingEstimator(TableEstimator):
     _result_: FitResult
     _factor_names_: tuple[str, ...] | None = None  # None until `name_factors`
-    _cache_: Description | None = None
+    _cached: Description | None = None
     n_components_: int
     components_: Floats
     weak_factors_: np.ndarray
@@ -328,18 +328,17 @@ class ReportingEstimator(TableEstimator):
     def _parts(self, X: Any) -> Parts:
         """Further rows, wherever they lie, with the columns of the fit."""
         columns = self._schema_.columns
-        if not dask.is_lazy(X):
-            return Whole(columns, self._read(X).codes)
-        if self._timing_:
-            self._timing_.require_memory(X)
+        if self._timing_ or not dask.is_lazy(X):
+            table = self._read(X)
+            return Whole(table.columns, table.codes)
         self._checked(X, reset=False)
         return dask.Partitions(X, columns, partial(copy.copy(self)._codes, columns))
 
     def _description(self) -> Description:
         check_is_fitted(self)
-        if self._cache_ is None or self._cache_.result is not self._result_:
-            self._cache_ = Description(self._result_)
-        return self._cache_
+        if self._cached is None or self._cached.result is not self._result_:
+            self._cached = Description(self._result_)
+        return self._cached
 
     def _described(self, name: str) -> Any:
         """A copy of one of the description's arrays. On one thread, it is always the same."""

@@ -1,6 +1,6 @@
-"""Streams, whose first rows are kept until they are enough to settle the model's structure."""
+"""`fit` and `partial_fit` for all three estimators."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -8,60 +8,72 @@ from nlfa import messages
 from nlfa.estimators import dask
 from nlfa.estimators.base import TableEstimator
 from nlfa.estimators.progress import Progress
+from nlfa.learning.streaming import EarlyRows
+from nlfa.messages import FitWarning
 from nlfa.model.engine import Engine
-from nlfa.model.packed import Floats
+from nlfa.table.frames import CodedTable
 from nlfa.table.matrices import joined
-from nlfa.table.sources import Whole, blocks
+from nlfa.table.sources import Whole
 
 NO_MEMORY = "This model was saved without what partial_fit needs. Fit it again, or start a new stream."
 
 
-class Step(NamedTuple):
-    afresh: Any  # the codes on which to find the model afresh, or None if it only adapts to the new ones
-    early_rows: Floats | None  # the codes to keep, or None once the structure is settled
-
-    @classmethod
-    def of(cls, early: Floats | None, codes: Any, settling: int) -> "Step":
-        """The model is found afresh whenever the rows have doubled, and once there are `settling` of them."""
-        if early is None:
-            return cls(None, None)
-        rows = joined(early, codes) if len(early) else codes
-        if len(rows) >= settling:
-            return cls(rows, None)
-        doubled = len(rows).bit_length() > len(early).bit_length()
-        return cls(rows if doubled else None, np.array(rows[:], float))
-
-
-def require_memory(X: Any) -> None:
-    if dask.is_lazy(X):
-        raise ValueError("partial_fit takes rows that are in memory. Give a Dask collection to fit.")
+def without_its_rows(dropped: int, meanwhile: str) -> Warning:
+    return FitWarning(
+        f"The model was saved without its {dropped:,} rows, so {meanwhile} until it has gathered as many again. "
+        "For a checkpoint, save it with rows=True."
+    )
 
 
 class StreamingEstimator(TableEstimator):
-    """`partial_fit` for a subclass that can `_learn` from a table, and `_continue` with further rows."""
+    """A subclass can `_learn` from a table, and `_continue` with further rows. Each returns its warnings."""
 
-    _early_rows_: Floats | None = None
+    _fewest_rows: int  # of a fit
 
     def _learn(self, engine: Engine, progress: Progress, table: Any, X: Any) -> list[Warning]:
         raise NotImplementedError
 
-    def _continue(self, engine: Engine, codes: Floats) -> None:
+    def _continue(self, engine: Engine, progress: Progress, table: CodedTable) -> list[Warning]:
         raise NotImplementedError
 
-    def _next_rows(self, X: Any, least_rows: int, settling: int) -> Self:
-        require_memory(X)
+    def _settling_rows(self, n_columns: int) -> int:
+        """How many rows of a stream decide its structure."""
+        raise NotImplementedError
+
+    def _fit(self, X: Any) -> Self:
+        with self._fitting() as (engine, progress):
+            self._early_rows_ = None
+            found = self._learn(engine, progress, self._open(X, self._fewest_rows), X)
+        self._note(found)
+        return self
+
+    def _partial_fit(self, X: Any) -> Self:
+        """A young stream's model is found afresh whenever its rows have doubled, and once they are enough."""
+        if dask.is_lazy(X):
+            raise ValueError("partial_fit takes rows that are in memory. Give a Dask collection to fit.")
         started = self.__sklearn_is_fitted__()
         with self._fitting() as (engine, progress):
-            table: Any = self._read(X) if started else self._open(X, least_rows)
-            early = self._early_rows_ if started else table.codes[:0]
-            rows, self._early_rows_ = Step.of(early, table.codes, settling)
-            if rows is not None:
-                found = self._learn(engine, progress, Whole(table.columns, rows), X)
-                self._note(found, self.notes_ if started else [])
-                return self
-            for _, block in blocks(table.codes):
-                self._continue(engine, block)
-        self._warn_of_wild_cells(table)
-        if self._early_rows_ is None:
-            messages.warn(messages.about_columns(moved=self._moved(table.codes)))
+            table: Any = self._read(X) if started else self._open(X, self._fewest_rows)
+            vars(self).update(vars(self._suited(table)) if started else {})
+            early, found = self._early_rows_ if started else EarlyRows(table.codes[:0]), []
+            if early:
+                before, rows = (
+                    len(early.codes),
+                    joined(early.codes, table.codes) if len(early.codes) else table.codes,
+                )
+                settling = self._settling_rows(sum(column.width for column in table.columns))
+                settled = len(rows) >= settling or self._timing_
+                doubled = len(rows).bit_length() > before.bit_length() and len(rows) >= early.dropped
+                self._early_rows_ = (
+                    None if settled else EarlyRows(np.array(rows[:], float), early.dropped * (not doubled))
+                )
+                if settled or doubled:
+                    found = self._learn(engine, progress, Whole(table.columns, rows), X)
+                    self._note(found, self.notes_ if started else [])
+                    return self
+                if early.dropped and not before:
+                    found = [without_its_rows(min(early.dropped, settling), "only its weights adapt")]
+            found += self._continue(engine, progress, table)
+        moved = [] if self._early_rows_ or self._timing_ else self._moved(table.codes)
+        messages.warn([*found, *messages.about_columns(moved=moved)])
         return self

@@ -7,11 +7,13 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
+from nlfa.dynamics.preparing import TrainingSeries
 from nlfa.estimators import dask, inputs
 from nlfa.model.packed import Floats
 from nlfa.table import frames, matrices
 from nlfa.table.clock import Clock, Timeline, as_stamps
 from nlfa.table.frames import CodedTable
+from nlfa.table.schema import Schema
 
 STAMPED = pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex
 
@@ -58,6 +60,9 @@ class Timing:
     def timeline(self, X: Any) -> Timeline:
         return self.clock.timeline(*self._cells(X), len(X) if hasattr(X, "__len__") else len(np.asarray(X)))
 
+    def training_series(self, schema: Schema, codes: Floats, X: Any) -> TrainingSeries:
+        return TrainingSeries(schema, codes, self.timeline(X), self.clock)
+
     def without_keys(self, X: Any) -> Any:
         if not (present := self._present(X)):
             return X
@@ -84,10 +89,10 @@ class Timing:
             .to_native()
         )
 
-    def ahead(self, table: CodedTable, timeline: Timeline, codes: Floats) -> Any:
+    def ahead(self, table: CodedTable, codes: Floats) -> Any:
         """Rows that follow a table's last, in its kind of table. A frame has their stamps or positions."""
-        rows = frames.decoded(table.columns, codes)
-        if table.frame is None or not nw.dependencies.is_into_dataframe(table.original):
+        rows, timeline = frames.decoded(table.columns, codes), table.timeline
+        if timeline is None or table.frame is None or not nw.dependencies.is_into_dataframe(table.original):
             return rows
         index = pd.RangeIndex(len(timeline), len(timeline) + len(codes))
         stamps = None if timeline.stamps is None else self.clock.following(timeline.stamps, len(codes))

@@ -1,1 +1,1 @@
-"""The maths and the encoding behind `nlfa.Imputer`."""
+"""The ensemble behind `nlfa.Imputer`, for rows that stand alone."""

@@ -1,7 +1,8 @@
 """Chooses the cells that are hidden from the members, so that their errors can be measured.
 
 Those errors must be like the real holes'. So a cell is asked for without the cells that go missing with it,
-and without copies of its row.
+and without copies of its row. New rows may have other holes, so some cells are asked for once more: without
+the columns that are most like theirs, or without most of their row.
 """
 
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ MOST_CELLS, MOST_PER_COLUMN = 1500, 50  # a fold stops growing once it has both
 HIDDEN_TOGETHER = 0.04  # of a row's cells: hiding so few at once hardly makes each harder to predict
 MOST_DONORS = 400  # holes of a column from which its companions are told
 SIGNIFICANT = 4.0  # standard errors by which a companion is missing more often than by chance
+REMOTE_QUESTIONS = 400  # enough for the one width that all columns share, and a little of each one's own
+MOST_RELATIVES, LEAST_LOST = 3, 0.4  # columns that such a question hides, or else the least share of its row
 FEWEST_DISTINCT = 30  # fewer different rows are a design, and repeat on purpose
 UNLIKELY = 1e-3  # rows that would match any other so seldom, were the columns independent, repeat as copies
 
@@ -28,6 +31,7 @@ class Questions:
     rows: Indices
     asked: np.ndarray  # (questions, columns)
     hidden: np.ndarray  # those and their companions
+    usual: np.ndarray  # (questions,): whether their holes are like the table's own
 
     def posed(self, values: Floats) -> Floats:
         return np.where(self.hidden, np.nan, values[self.rows])
@@ -63,8 +67,9 @@ def folds(seen: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     return [seen & (k * sizes <= ranks) & (ranks < (k + 1) * sizes) for k in range(count)]
 
 
-def questions(held: np.ndarray, holes: np.ndarray, groups: Indices, rng: np.random.Generator) -> Questions:
-    """The masks have a column for each of the user's; `groups` says which each model column is from."""
+def questions(held: np.ndarray, z: Floats, groups: Indices, rng: np.random.Generator) -> Questions:
+    """`held` and z have one column for each of the user's; `groups` says which each model column is from."""
+    holes = np.isnan(z)
     together = max(int(HIDDEN_TOGETHER * held.shape[1]), 1)
     copies = -(-held.sum(1) // together)
     ranks = np.where(held, rng.random(held.shape), 2).argsort(1).argsort(1)
@@ -74,7 +79,21 @@ def questions(held: np.ndarray, holes: np.ndarray, groups: Indices, rng: np.rand
     shares = holes.mean(0)
     for j in np.flatnonzero(asked.any(0) & (shares > 0)).tolist():
         hidden[asked[:, j]] |= _companions(holes, shares, j, asked[:, j].sum(), rng)
-    return Questions(rows, asked[:, groups], hidden[:, groups])
+    again = rng.permutation(len(rows))[:REMOTE_QUESTIONS]
+    lost = hidden[again] | _lost(np.nan_to_num(z), asked[again].argmax(1), rng)
+    again, lost = (part[~(lost | holes[rows[again]]).all(1)] for part in (again, lost))
+    both, hidden = np.append(np.arange(len(rows)), again), np.vstack([hidden, lost])
+    return Questions(rows[both], asked[both][:, groups], hidden[:, groups], np.arange(len(both)) < len(rows))
+
+
+def _lost(z: Floats, columns: Indices, rng: np.random.Generator) -> np.ndarray:
+    """For each of `columns`, a mask of its nearest relatives or, by turns, of a random share of the row."""
+    n, D = len(columns), z.shape[1]
+    by_likeness = (-np.abs(z[:, columns].T @ z)).argsort(1).argsort(1) <= rng.integers(
+        1, 1 + MOST_RELATIVES, (n, 1)
+    )
+    by_chance = rng.random((n, D)).argsort(1) < rng.uniform(LEAST_LOST, 1, (n, 1)) * (D - 1)
+    return np.where(np.arange(n)[:, None] % 2, by_likeness, by_chance)
 
 
 def _companions(

@@ -35,13 +35,14 @@ FIRST_SWEEPS, STRIDE, MOST_STRIDES, GAIN = 12, 6, 10, 0.01
 CLUSTER_SWEEPS, RETURN_SWEEPS = 10, 10
 SHAPES_GAIN = 0.03  # of the linear model's error, that shapes must take off to get a network of their own
 LEAST_FACTORS = 4
+AS_LEARNED = replace(MIXED_STARTS, widened=False)  # for the training rows, whose posteriors are at hand
 START_CELLS = 24  # a row's starts times its cells: the more it shows, the fewer explanations it has
 LINEAR_STARTS = 3  # the nearest clusters; a farther one seldom explains a row
 ROUNDING_CAP = 0.05  # of a column's variance: an indicator's step says little about its noise
 
 
 @dataclass(frozen=True)
-class Recipe:
+class MemberRecipe:
     factors: int = 0  # at most; with 0 the member stays linear
     units: int = 0  # beyond one for each factor
     gain: float = phases.FIRST_GAIN
@@ -51,11 +52,11 @@ class Recipe:
 
 
 RECIPES = (
-    Recipe(clustered=False),
-    Recipe(),
-    Recipe(clustered=False, shaped=True),
-    Recipe(10, 20, gain=4.0, student=True),
-    Recipe(10, 18, gain=3.0, shaped=True),
+    MemberRecipe(clustered=False),
+    MemberRecipe(),
+    MemberRecipe(clustered=False, shaped=True),
+    MemberRecipe(10, 20, gain=4.0, student=True),
+    MemberRecipe(10, 18, gain=3.0, shaped=True),
 )
 
 
@@ -85,7 +86,7 @@ class Choices:
     student: bool | None = None
     clustered: bool | None = None
 
-    def recipes(self, discrete: bool) -> list[Recipe]:
+    def recipes(self, discrete: bool) -> list[MemberRecipe]:
         """In a `discrete` table, a Gaussian member would spend its bends or clusters on the steps."""
         useful = [r for r in RECIPES if r.shaped or not (discrete and (r.factors or r.clustered))]
         fixed: dict[str, Any] = {"student": self.student, "clustered": self.clustered}
@@ -130,7 +131,7 @@ def grow(
         if squares[1] > (1 - SHAPES_GAIN) ** 2 * squares[0]:
             recipes = [recipe for recipe in recipes if not (recipe.shaped and recipe.factors)]
 
-    def member(k: int, recipe: Recipe, own: np.random.Generator) -> Optimiser:
+    def member(k: int, recipe: MemberRecipe, own: np.random.Generator) -> Optimiser:
         return _member(roots[k, recipe.shaped], values, folds[k], recipe, own)
 
     jobs = [
@@ -195,12 +196,12 @@ def _missed_squares(run: Optimiser, values: Floats, held: np.ndarray) -> float:
     """The summed squares by which the fills miss the held-out cells, as these were recorded."""
     rows = np.flatnonzero(held.any(1))
     z, latents = run.data.recorded[rows], run.point.latents.rows(rows)
-    fills = CellPrediction.at(run.context.engine, Inverter.of(run.point), z, latents, MIXED_STARTS).mean
+    fills = CellPrediction.at(run.context.engine, Inverter.of(run.point), z, latents, AS_LEARNED).mean
     return float(np.nansum((fills - values[rows])[held[rows]] ** 2))
 
 
 def _member(
-    linear: Optimiser, values: Floats, held: np.ndarray, recipe: Recipe, rng: np.random.Generator
+    linear: Optimiser, values: Floats, held: np.ndarray, recipe: MemberRecipe, rng: np.random.Generator
 ) -> Optimiser:
     run, K = linear, linear.net.K
     if K and recipe.factors:

@@ -18,7 +18,7 @@ BLOCK = 64  # rows compared at once, so that the work stays in cache
 
 @dataclass(frozen=True)
 class Examples:
-    """The training rows, with their holes filled by the members."""
+    """The training rows, with their holes filled by the members. Made-up rows have no observed cell."""
 
     values: Floats  # (rows, columns)
     variances: Floats  # 0 in observed cells
@@ -27,27 +27,25 @@ class Examples:
     def seen(self) -> np.ndarray:
         return self.variances == 0
 
-    @cached_property
-    def _by_column(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        spreads = np.ascontiguousarray(WIDTH**2 + self.variances.T, np.float32)
-        return np.ascontiguousarray(self.values.T, np.float32), spreads, np.log(spreads, dtype=float)
-
-    def vote(self, values: Floats, columns: np.ndarray) -> tuple[Floats, Floats]:
+    def vote(self, values: Floats, columns: np.ndarray, width: float) -> tuple[Floats, Floats]:
         """The weighted mean and variance of the observed cells of `columns`, for each row of `values`."""
         powers = np.hstack([self.seen[:, columns] * self.values[:, columns] ** power for power in range(3)])
+        spreads = np.ascontiguousarray(width**2 + self.variances.T, np.float32)
+        by_column = np.ascontiguousarray(self.values.T, np.float32), spreads, np.log(spreads, dtype=float)
         sums = np.vstack(
-            [self._weights(values[k : k + BLOCK]) @ powers for k in range(0, len(values), BLOCK)]
+            [self._weights(values[k : k + BLOCK], *by_column) @ powers for k in range(0, len(values), BLOCK)]
         )
         total, first, second = np.split(sums, 3, axis=1)
         mean = first / total
         return mean, np.maximum(second / total - mean**2, 0)
 
-    def _weights(self, values: Floats) -> Floats:
+    def _weights(
+        self, values: Floats, centres: np.ndarray, spreads: np.ndarray, log_spreads: Floats
+    ) -> Floats:
         """The product over a row's observed cells of Student's t density, v / (v + difference^2)^1.5.
 
         Its heavy tails let a row that differs in a few cells, and agrees in the rest, count as a neighbour.
         """
-        centres, spreads, log_spreads = self._by_column
         seen, distance = ~np.isnan(values), np.zeros((len(values), len(self.values)), np.float32)
         for j, cells in enumerate(values.T.astype(np.float32)):
             terms = cells[seen[:, j], None] - centres[j]

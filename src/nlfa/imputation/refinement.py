@@ -1,16 +1,16 @@
 """Second opinions on the members' predictions, from the training rows themselves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nlfa.imputation import neighbours, regression
 from nlfa.imputation.neighbours import Examples
-from nlfa.imputation.regression import Regression
+from nlfa.imputation.regression import ColumnRegression
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 
-MEMBERS, REGRESSION, NEIGHBOURS = range(3)
+REGRESSION, NEIGHBOURS = 1, 2  # among the views; the first is that of the members
 LEEWAY = 4.0  # of the members' standard deviations: where they are sure, as in an exact sum, they prevail
 LEAST_CELLS = 8  # a column with fewer observed cells gets no second opinion
 
@@ -18,8 +18,10 @@ LEAST_CELLS = 8  # a column with fewer observed cells gets no second opinion
 @dataclass(frozen=True)
 class Refiner:
     examples: Examples
-    regressions: dict[int, Regression]
+    regressions: dict[int, ColumnRegression]
     voting: np.ndarray  # (columns,): whether the neighbours are asked
+    leeway: float = LEEWAY
+    width: float = neighbours.WIDTH
 
     @classmethod
     def pilot(cls, engine: Engine, examples: Examples, groups: Indices, wanted: np.ndarray) -> "Refiner":
@@ -31,12 +33,19 @@ class Refiner:
     def refitted(self, engine: Engine, examples: Examples, thorough: np.ndarray) -> "Refiner":
         """On these examples, of which the regressions of the `thorough` columns take many."""
         regressions = regression.refitted(engine, examples, self.regressions, thorough)
-        return Refiner(examples, regressions, self.voting)
+        return replace(self, examples=examples, regressions=regressions)
+
+    def distilled(self, engine: Engine, examples: Examples, made_up: Floats) -> "Refiner":
+        """With regressions that learn from these examples, but keep only the `made_up` rows."""
+        found = engine.map(lambda j: self.regressions[j].distilled(examples, j, made_up), self.regressions)
+        regressions = dict(zip(self.regressions, found, strict=True))
+        kept = made_up if regressions else made_up[:0]
+        return Refiner(Examples(kept, np.ones(kept.shape)), regressions, self.voting & False, self.leeway)
 
     def only(self, regressed: np.ndarray, voting: np.ndarray | bool) -> "Refiner":
         """With each view in only these columns."""
         regressions = {j: one for j, one in self.regressions.items() if regressed[j]}
-        return Refiner(self.examples, regressions, self.voting & voting)
+        return replace(self, regressions=regressions, voting=self.voting & voting)
 
     def views(
         self, values: Floats, asked: np.ndarray, mean: Floats, variance: Floats
@@ -54,10 +63,10 @@ class Refiner:
         if len(rows):
             cells = np.ix_(rows, self.voting)
             means[NEIGHBOURS][cells], variances[NEIGHBOURS][cells] = self.examples.vote(
-                values[rows], self.voting
+                values[rows], self.voting, self.width
             )
-        leeway = LEEWAY * np.sqrt(variance)
+        leeway = self.leeway * np.sqrt(variance)
         variances[NEIGHBOURS] = np.clip(
-            variances[NEIGHBOURS], variance / LEEWAY**2, leeway**2
+            variances[NEIGHBOURS], variance / self.leeway**2, leeway**2
         )  # they may all agree
         return np.clip(means, mean - leeway, mean + leeway), variances

@@ -19,13 +19,14 @@ WORK = 4e11  # bounds columns * rows^3, and so the time that the Cholesky factor
 RIDGE, RIDGE_PER_DOUBT = 0.1, 2.0  # an input is trusted less, the more of it was filled
 LENGTH = 2.0  # the kernel's length scale, for inputs whose variances add up to one
 NOISE, NOISE_PER_DOUBT = 0.003, 0.09  # likewise for a row; the least noise keeps single precision safe
+STAND_IN_NOISE = 0.003  # the least noise, for a regression that rests on made-up rows
 PILOT_ROWS = 300  # enough to show along which directions a column changes, and whether more rows would pay
 ROUNDNESS = 0.1  # the share of the metric that is spread evenly over the inputs
 BLOCK = 64  # rows of a kernel matrix that are computed at once, so that the work stays in cache
 
 
 @dataclass(frozen=True)
-class Regression:
+class ColumnRegression:
     rows: Indices  # the examples that it rests on
     inputs: Indices
     slopes: Floats  # (inputs,)
@@ -33,16 +34,28 @@ class Regression:
     weights: Floats  # (rows,)
 
     @classmethod
-    def pilot(cls, examples: Examples, column: int, inputs: Indices) -> "Regression":
+    def pilot(cls, examples: Examples, column: int, inputs: Indices) -> "ColumnRegression":
         """Finds the metric. Its Gaussian process rests on a few rows."""
         slopes, rows, points = _ridge(examples, column, inputs, PILOT_ROWS)
         metric = _metric(*points)
         return cls(rows, inputs, slopes, metric, _solved(*points, metric))
 
-    def refitted(self, examples: Examples, column: int, most: int) -> "Regression":
+    def refitted(self, examples: Examples, column: int, most: int) -> "ColumnRegression":
         """With the same inputs and metric, on at most so many of these examples."""
         slopes, rows, points = _ridge(examples, column, self.inputs, most)
         return replace(self, rows=rows, slopes=slopes, weights=_solved(*points, self.metric))
+
+    def distilled(self, examples: Examples, column: int, points: Floats) -> "ColumnRegression":
+        """Resting on a few `points` Z in place of the examples X, as a subset of regressors:
+
+        weights = (K_ZX K_XZ / noise + K_ZZ)^-1 K_ZX y / noise
+        """
+        slopes, _, (x, doubts, y) = _ridge(examples, column, self.inputs, len(examples.values))
+        points, shares = points[:, self.inputs] @ self.metric, (self.metric**2).sum(1)
+        across, among = _matern(*_factors(x @ self.metric, points)), _matern(*_factors(points, points))
+        weighted = across.T / (STAND_IN_NOISE + NOISE_PER_DOUBT * doubts @ shares / shares.sum())
+        weights = np.linalg.solve(weighted @ across + among + 1e-6 * np.eye(len(points)), weighted @ y)
+        return replace(self, rows=np.arange(len(points)), slopes=slopes, weights=weights)
 
     def predict(self, examples: Examples, filled: Floats) -> Floats:
         x, known = filled[:, self.inputs], examples.values[np.ix_(self.rows, self.inputs)]
@@ -51,22 +64,24 @@ class Regression:
         return x @ self.slopes + np.concatenate(bends)
 
 
-def pilots(engine: Engine, examples: Examples, groups: Indices, columns: Indices) -> dict[int, Regression]:
+def pilots(
+    engine: Engine, examples: Examples, groups: Indices, columns: Indices
+) -> dict[int, ColumnRegression]:
     """Regressions for `columns`. A column's inputs come from other groups: its own goes missing with it."""
     links = _links(examples.values)
 
-    def one(column: int) -> Regression:
+    def one(column: int) -> ColumnRegression:
         inputs = np.flatnonzero(groups != groups[column])
         if len(inputs) > MOST_INPUTS:
             inputs = inputs[np.argsort(-np.abs(links @ links[column])[inputs])[:MOST_INPUTS]]
-        return Regression.pilot(examples, column, inputs)
+        return ColumnRegression.pilot(examples, column, inputs)
 
     return dict(zip(columns.tolist(), engine.map(one, columns), strict=True))
 
 
 def refitted(
-    engine: Engine, examples: Examples, regressions: dict[int, Regression], thorough: np.ndarray
-) -> dict[int, Regression]:
+    engine: Engine, examples: Examples, regressions: dict[int, ColumnRegression], thorough: np.ndarray
+) -> dict[int, ColumnRegression]:
     """On these examples: as many as time allows in the `thorough` columns, and a pilot's in the others."""
     most = np.where(thorough, int(np.cbrt(WORK / len(thorough))), PILOT_ROWS)
     found = engine.map(lambda j: regressions[j].refitted(examples, j, most[j]), regressions)

@@ -1,71 +1,108 @@
-"""Pools the members afresh once they have learned from more rows, by their errors on rows that none has seen.
+"""Pools an ensemble afresh: once its members have learned from more rows, and once it has lost its own rows.
 
 The better the members get, the less the second opinions from a few thousand rows are worth.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from nlfa.imputation import holdout, stacking
-from nlfa.imputation.calibration import Calibration
-from nlfa.imputation.fitting import Answers, batches
-from nlfa.imputation.predictor import Predictor
-from nlfa.imputation.refinement import NEIGHBOURS, REGRESSION
-from nlfa.inference.cells import MIXED_STARTS, CellPrediction, pooled
+from nlfa.imputation import exams
+from nlfa.imputation.ensemble import Ensemble
+from nlfa.imputation.exams import Exam
+from nlfa.imputation.neighbours import Examples
+from nlfa.imputation.refinement import NEIGHBOURS, REGRESSION, Refiner
+from nlfa.inference import cells
+from nlfa.inference.cells import MIXED_STARTS
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
-from nlfa.table.schema import Schema
+from nlfa.prediction import stacking
+from nlfa.prediction.answers import Predictor
 
 FEWEST_CELLS = 20  # a column that the rows show less often keeps its blend and its calibration
 # A member stays only if the pooled error would rise by this share without it, since each takes a pass
 # over the table to learn and another to fill it.
 WORTH = 0.002
+# The made-up rows on which regressions rest in a saved file. They are too few to hold the real ones, and
+# their number squared, times the real cells, keeps to the last figure if it can.
+STAND_INS, ROWS_PER_STAND_IN, STAND_IN_WORK = (64, 600), 2, 3e10
 
 
 def retuned(
-    engine: Engine, predictor: Predictor, schema: Schema, z: Floats, rng: np.random.Generator
-) -> tuple[Predictor, Answers] | None:
-    """Also returns the answers for the columns that the standardised rows z show often. None if none is."""
-    owners, first, groups = np.unique(schema.model_owners, return_index=True, return_inverse=True)
-    holes = np.isnan(z[:, first])
-    held = holdout.folds(~holes & ~schema.is_known[owners], rng)[0]
+    engine: Engine, predictor: Predictor, z: Floats, rng: np.random.Generator
+) -> tuple[Predictor, Floats] | None:
+    """By standardised rows that no member has seen, with the errors there. None if they show no column often."""
+    model, held = _ensemble(predictor), exams.held_cells(predictor.schema, z, rng)[0]
     measured = held.sum(0) >= FEWEST_CELLS
     if not measured.any():
         return None
-    questions = holdout.questions(held & measured, holes, groups, rng)
-    posed, asked, measured = questions.posed(z), questions.asked, measured[groups]
-    truth, columns = z[questions.rows][asked], np.nonzero(asked)[1]
-    known = ~np.isnan(truth)
+    exam = Exam.of(engine, model.members, predictor.schema, z, held & measured, rng)
+    kept, weights = _fewest(exam.errors())
+    team, memories = tuple(model.members[k] for k in kept), tuple(model.memories[k] for k in kept)
+    model = replace(model, members=team, memories=memories, weights=weights)
+    return _pooled(predictor, model, replace(exam, answers=exam.answers[kept]), measured, rng)
 
-    def answer(k: int) -> Floats:
-        parts = (
-            CellPrediction.of(engine, predictor.members[k], posed[rows], MIXED_STARTS)
-            for rows in batches(*posed.shape)
+
+def without_rows(engine: Engine, predictor: Predictor) -> tuple[Predictor, Floats]:
+    """With no neighbours, and with regressions that rest on rows which a member has made up.
+
+    The members have seen the cells on which this is measured, so no interval is allowed to get narrower.
+    """
+    model, schema, rng = _ensemble(predictor), predictor.schema, np.random.default_rng(0)
+    examples, member = model.refiner.examples, model.members[model.weights.argmax()]
+    z = np.where(examples.seen, examples.values, np.nan)
+    count = min(int(np.clip(np.sqrt(STAND_IN_WORK / z.size), *STAND_INS)), len(z) // ROWS_PER_STAND_IN + 1)
+    known = member.known[rng.integers(len(member.known), size=count)]
+    made_up = np.hstack([cells.sample(member.net, count, rng, known=known), known])
+
+    def distilled(examples: Examples) -> Refiner:
+        return model.refiner.distilled(engine, examples, made_up)
+
+    blend = model.blend * (np.arange(3) != NEIGHBOURS)[:, None]
+    blend[0] += 1 - blend.sum(0)
+    held, errors = exams.held_cells(schema, z, rng)[0], np.full((2, len(schema.columns)), np.nan)
+    result = replace(predictor, model=replace(model, blend=blend))
+    if held.any() and (model.blend[0] < 1).any():
+        exam = Exam.of(engine, model.members, schema, z, held, rng)
+        trial = replace(
+            model,
+            blend=blend,
+            refiner=distilled(Examples(examples.values, examples.variances + 1e-12 * held)),
         )
-        return np.concatenate([[part.mean, part.variance] for part in parts], axis=1)
+        result, errors = _pooled(predictor, trial, exam, held.sum(0) >= FEWEST_CELLS, rng)
+        widths = np.maximum(result.calibration.widths, predictor.calibration.widths)
+        result = replace(
+            predictor, model=result.model, calibration=replace(result.calibration, widths=widths)
+        )
+    return replace(result, model=replace(_ensemble(result), refiner=distilled(examples))), errors
 
-    means, variances = np.swapaxes(engine.map(answer, range(len(predictor.members))), 0, 1)
-    kept, weights = _fewest((means[:, asked] - truth)[:, known])
-    together = pooled(weights[:, None, None], means[kept], variances[kept])
-    refiner = predictor.refiner
-    means, variances = (part[:, asked] for part in refiner.views(posed, asked, *together))
 
-    blend = stacking.by_column((means - truth)[:, known], columns[known], z.shape[1])
-    blend = np.where(measured, blend, predictor.blend)
-    mean, variance = np.full((2, *asked.shape), np.nan)
-    mean[asked], variance[asked] = pooled(blend[:, columns], means, variances)
-    old, numbers = predictor.calibration, np.where(asked & ~schema.is_indicator, z[questions.rows], np.nan)
-    new = Calibration.of(numbers, mean, variance, old.shapes, rng)
-    calibration = Calibration(
-        np.where(measured, new.widths, old.widths),
-        np.where(measured, new.slopes, old.slopes),
-        old.shapes,
-        new.scores if len(new.scores) else old.scores,
-        new.step_scores if len(new.step_scores) else old.step_scores,
+def _ensemble(predictor: Predictor) -> Ensemble:
+    assert isinstance(predictor.model, Ensemble)
+    return predictor.model
+
+
+def _pooled(
+    predictor: Predictor, model: Ensemble, exam: Exam, measured: np.ndarray, rng: np.random.Generator
+) -> tuple[Predictor, Floats]:
+    """With the blend and the calibration that the exam gives, in the `measured` columns."""
+    views, old = exam.views(model.refiner, model.weights), predictor.calibration
+    blend = np.where(measured, exams.blended([exam], views), model.blend)
+    new, held = exams.calibrated([exam], views, model.weights, blend, predictor.schema, old.shapes, rng)
+    calibration = replace(
+        new,
+        widths=np.where(measured, new.widths, old.widths),
+        slopes=np.where(measured, new.slopes, old.slopes),
+        reach=new.reach if new.reach.cells else old.reach,
+        step_reach=new.step_reach if new.step_reach.cells else old.step_reach,
     )
-    refiner = refiner.only(blend[REGRESSION] > 0, blend[NEIGHBOURS] > 0)
-    team, memories = (tuple(each[k] for k in kept) for each in (predictor.members, predictor.memories))
-    result = Predictor(team, weights, refiner, blend, calibration, memories)  # type: ignore[arg-type]
-    return result, Answers(questions.rows, mean, calibration.std(mean, variance))
+    model = replace(
+        model,
+        settings=MIXED_STARTS,
+        blend=blend,
+        refiner=model.refiner.only(blend[REGRESSION] > 0, blend[NEIGHBOURS] > 0),
+    )
+    return replace(predictor, model=model, calibration=calibration).judged(held)
 
 
 def _fewest(errors: Floats) -> tuple[Indices, Floats]:

@@ -10,16 +10,17 @@ from functools import partial
 
 import numpy as np
 
-from nlfa.imputation import filling, holdout, members
-from nlfa.imputation.filling import FittedImputer
-from nlfa.imputation.retuning import retuned
+from nlfa.imputation import holdout, members, retuning
+from nlfa.imputation.ensemble import Ensemble
 from nlfa.learning import fitting
 from nlfa.learning.optimiser import FitSettings
 from nlfa.learning.search.driver import Options
 from nlfa.learning.streaming import Learner
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
+from nlfa.prediction.answers import Predictor
 from nlfa.table import passes
+from nlfa.table.scaling import CONSTANT
 from nlfa.table.sources import Parts, Sample, random_rows, rows_at
 from nlfa.table.training import SAMPLE_ROWS, affordable
 
@@ -30,16 +31,24 @@ MOST_SWEEPS = 2000  # of the searched member
 
 @dataclass(frozen=True)
 class ImputerStream:
-    """An imputer with its held-out errors, which can go on learning."""
+    """An imputer with its held-out errors, which can go on learning if its members have their memories."""
 
-    imputer: FittedImputer
-    errors: Floats  # (2, user's columns), as `filling.learn` gives them
+    imputer: Predictor
+    errors: Floats  # (2, user's columns), as `Predictor.judged` gives them
     waiting: Floats  # the codes of rows that are being held back
     due: float  # rows are held back once the members have seen so many
 
     @classmethod
-    def of(cls, imputer: FittedImputer, errors: Floats) -> "ImputerStream":
-        stream = cls(imputer, errors, np.empty((0, len(imputer.schema.columns))), 0)
+    def of(cls, imputer: Predictor, errors: Floats | None) -> "ImputerStream":
+        """A constant column has no error."""
+        schema = imputer.schema
+        errors = np.full((2, len(schema.columns)), np.nan) if errors is None else errors
+        constant = np.isin(np.arange(len(schema.columns)), schema.owners[schema.scaling.source == CONSTANT])
+        constant &= (
+            ~np.isin(np.arange(len(schema.columns)), schema.owners[schema.scaling.source >= 0])
+            & ~schema.is_known
+        )
+        stream = cls(imputer, np.where(constant, 0, errors), np.empty((0, len(schema.columns))), 0)
         return replace(stream, due=2 * stream._seen)
 
     def continued(self, engine: Engine, codes: Floats) -> "ImputerStream":
@@ -85,10 +94,32 @@ class ImputerStream:
         stream = stream._with(learners)._checked(engine, checks, seed)._taught(engine, checks)
         return self.of(stream.imputer, stream.errors), wild
 
+    def without_rows(self, engine: Engine) -> "ImputerStream":
+        """The rows that were held back are learned from, and the second opinions are distilled."""
+        stream = self._taught(engine, self.waiting) if len(self.waiting) else self
+        stream = replace(stream, waiting=self.waiting[:0])
+        if not stream.holds_rows:
+            return stream
+        imputer, errors = retuning.without_rows(engine, stream.imputer)
+        return replace(
+            stream, imputer=imputer, errors=np.array([np.fmax(self.errors[0], errors[0]), self.errors[1]])
+        )
+
+    @property
+    def holds_rows(self) -> bool:
+        return bool(len(self.waiting) or (self._model and self._model.refiner.examples.seen.any()))
+
+    @property
+    def can_learn(self) -> bool:
+        return isinstance(self.imputer.model, Ensemble | None) and not (self._model and not self._learners)
+
+    @property
+    def _model(self) -> Ensemble | None:
+        return self.imputer.model if isinstance(self.imputer.model, Ensemble) else None
+
     @property
     def _learners(self) -> list[Learner]:
-        predictor = self.imputer.predictor
-        return list(map(Learner, predictor.members, predictor.memories)) if predictor else []
+        return list(map(Learner, self._model.members, self._model.memories)) if self._model else []
 
     @property
     def _seen(self) -> float:
@@ -96,14 +127,14 @@ class ImputerStream:
 
     def _with(self, learners: Sequence[Learner]) -> "ImputerStream":
         """A last learner that is new to the team has no weight until the next check."""
-        assert self.imputer.predictor
-        predictor = replace(
-            self.imputer.predictor,
+        assert self._model
+        model = replace(
+            self._model,
             members=tuple(learner.inverter for learner in learners),
             memories=tuple(learner.memory for learner in learners),
-            weights=np.append(self.imputer.predictor.weights, 0)[: len(learners)],
+            weights=np.append(self._model.weights, 0)[: len(learners)],
         )
-        return replace(self, imputer=replace(self.imputer, predictor=predictor))
+        return replace(self, imputer=replace(self.imputer, model=model))
 
     def _standardised(self, codes: Floats) -> Floats:
         z = self.imputer.schema.standardise(codes)
@@ -131,17 +162,18 @@ class ImputerStream:
 
     def _checked(self, engine: Engine, codes: Floats, seed: int) -> "ImputerStream":
         """Pooled afresh by rows that the members have not seen, if they are enough."""
-        schema, predictor = self.imputer.schema, self.imputer.predictor
-        assert predictor
-        z, examples = schema.standardise(codes), predictor.refiner.examples
-        known = np.where(examples.seen, examples.values, np.nan)
+        schema, model = self.imputer.schema, self._model
+        assert model
+        z, examples = schema.standardise(codes), model.refiner.examples
+        known = np.where(examples.seen, examples.values, np.nan)[examples.seen.any(1)]
         rows = holdout.without_copies(np.vstack([known, z])) - len(known)  # an example's copy is no test
         rows = np.intersect1d(rows, np.flatnonzero(schema.shown(z)))
         rng = np.random.default_rng(seed)
-        if len(rows) < FEWEST_CHECK_ROWS or not (found := retuned(engine, predictor, schema, z[rows], rng)):
-            return self._with(self._learners[: np.count_nonzero(predictor.weights)])
-        sharpness, errors = filling.judged(self.imputer, found[1], filling.tamed(schema, codes)[rows])
-        imputer = replace(self.imputer, predictor=found[0], sharpness=sharpness)
+        if len(rows) < FEWEST_CHECK_ROWS or not (
+            found := retuning.retuned(engine, self.imputer, z[rows], rng)
+        ):
+            return self._with(self._learners[: np.count_nonzero(model.weights)])
+        imputer, errors = found
         return replace(self, imputer=imputer, errors=np.where(np.isnan(errors), self.errors, errors))
 
 

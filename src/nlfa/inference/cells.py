@@ -16,6 +16,7 @@ import numpy as np
 from scipy.special import ndtri, softmax
 
 from nlfa.inference.correlation import NoiseCorrelation
+from nlfa.inference.remote import WeighedDraws, widened
 from nlfa.inference.rows import STARTS, STEPS, TOLERANCE, Inverter
 from nlfa.model import packed
 from nlfa.model.cells import Cells
@@ -35,12 +36,15 @@ class PredictionSettings:
     tolerance: float  # nats
     temperature: float  # with 0 the best start alone counts
     expected_noise: bool  # else the noise is as in learning, floor included, and is calibrated afterwards
+    widened: bool = False  # whether the doubt follows each row's holes; see `nlfa.inference.remote`
 
 
 BEST_START = PredictionSettings(STARTS, STEPS, TOLERANCE, temperature=0.0, expected_noise=True)
 # A row with holes often has several explanations. Many rough ones predict better than the best, polished,
 # and their costs overstate how much better one is than another.
-MIXED_STARTS = PredictionSettings(starts=6, steps=7, tolerance=3e-3, temperature=2.0, expected_noise=False)
+MIXED_STARTS = PredictionSettings(6, 7, 3e-3, temperature=2.0, expected_noise=False, widened=True)
+# A network that has converged is sharper than an imputer's members, and its rows take more steps to settle.
+SETTLED_STARTS = PredictionSettings(6, STEPS, 1e-3, temperature=2.0, expected_noise=True, widened=True)
 
 
 @dataclass(frozen=True)
@@ -56,8 +60,10 @@ class CellPrediction:
     noise: Floats  # (rows * starts, columns) variances
     mean: Floats  # (rows, columns)
     variance: Floats  # noise included
-    hidden: tuple[Floats, Floats]  # the same two of y
+    remoteness: Floats
+    hidden: tuple[Floats, Floats]  # the mean and variance of the y that `draw` gives
     blank: np.ndarray  # (rows,): those that show nothing
+    weighed: WeighedDraws | None
 
     @classmethod
     def of(
@@ -73,7 +79,8 @@ class CellPrediction:
             return cls.at(engine, inverter, z, latents, settings, correlation=correlation)
         starts = settings.starts if inverter.net.Q else len(inverter.anchors)  # one for each cluster
         latents, costs = inverter.explore(engine, z, starts, settings.steps, settings.tolerance)
-        return cls.at(engine, inverter, z, latents, settings, softmax(-costs / settings.temperature, 1))
+        shares = softmax(-costs / settings.temperature, 1)
+        return cls.at(engine, inverter, z, latents, settings, shares, correlation)
 
     @classmethod
     def at(
@@ -88,17 +95,26 @@ class CellPrediction:
     ) -> "CellPrediction":
         """From posteriors that are at hand: one for each row, or several with their `shares`."""
         net, shares = inverter.net, np.ones((len(z), 1)) if shares is None else shares
-        counts = (~np.isnan(z[:, : net.D])).sum(1)
-        noise = _row_noise(net, latents, np.repeat(counts, shares.shape[1]), settings)
-        means, variances = engine.predict(net, latents, variance=True)
+        starts, rows = shares.shape[1], np.repeat(z, shares.shape[1], 0)
+        noise = _row_noise(net, latents, (~np.isnan(rows[:, : net.D])).sum(1), settings)
+        means, narrow = engine.predict(net, latents, variance=True)
+        variances, remoteness, weighed = narrow, np.zeros(means.shape), None
+        if settings.widened and net.n_factors:
+            cells = Cells.of(net, rows)
+            cells = engine.refreshed(net, cells, latents) if net.Q else cells
+            variances, remoteness, weighed = widened(inverter, cells, latents, shares, narrow, noise)
+        if weighed:
+            narrow = weighed.mixed(starts, means, narrow)[1]
+            means, variances = weighed.mixed(starts, means, variances)
         if correlation:
-            residuals = (Cells.of(net, z).values - means) / np.sqrt(noise)
+            residuals = (Cells.of(net, rows).values - means) / np.sqrt(noise)
             means += np.sqrt(noise) * correlation.expected(residuals)
         if net.U:
-            means = np.hstack([means, latents.known])
-            variances += inverter.extrapolation(latents.known)
-            variances = np.hstack([variances, latents.known_stds**2 + PINNED**2])
-            noise = np.pad(noise, ((0, 0), (0, net.U)))
+            means, beyond = np.hstack([means, latents.known]), inverter.extrapolation(latents.known)
+            variances, narrow = (
+                np.hstack([part + beyond, latents.known_stds**2 + PINNED**2]) for part in (variances, narrow)
+            )
+            noise, remoteness = (np.pad(part, ((0, 0), (0, net.U))) for part in (noise, remoteness))
         blank = np.asarray(np.isnan(z).all(1))
 
         def over_starts(*moments: Floats) -> tuple[Floats, Floats]:
@@ -108,16 +124,27 @@ class CellPrediction:
             mean[blank], variance[blank] = 0, 1
             return mean, variance
 
-        moments = recorded_moments(net, np.repeat(z, shares.shape[1], 0), Outputs(means, variances, noise))
-        hidden = over_starts(means, variances + noise)
-        return cls(net, latents, shares, noise, *over_starts(*moments), hidden, blank)
+        moments = over_starts(*recorded_moments(net, rows, Outputs(means, variances, noise)))
+        remoteness = np.einsum("nk,nkd->nd", shares, remoteness.reshape(*shares.shape, -1))
+        hidden = over_starts(means, narrow + noise)
+        return cls(net, latents, shares, noise, *moments, remoteness, hidden, blank, weighed)
 
-    def draw(self, weights: Floats, rng: np.random.Generator) -> Floats:
-        """One joint draw of each row's y under these output weights, scaled to its record's moments."""
+    @property
+    def moments(self) -> tuple[Floats, Floats, Floats]:
+        return self.mean, self.variance, self.remoteness
+
+    def draw(self, weights: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """One joint draw of each row's y under these output weights, scaled to its record's moments.
+
+        Also returns that draw's f(s).
+        """
         n, starts = self.shares.shape
         chosen = starts * np.arange(n) + drawn_choices(self.shares, rng)
         latents = self.latents.rows(chosen)
         factors, known = latents.drawn(rng.normal(size=(n, latents.dimension)))
+        if draws := self.weighed:
+            own = rng.random(len(draws.rows)) < draws.trust[:, 0]
+            factors[draws.rows[own]] = draws.factors[drawn_choices(draws.weights[own], rng)]
         factors[self.blank] = self.net.draw_factors(int(self.blank.sum()), rng)
 
         def outputs_at(factors: Floats, known: Floats) -> Floats:
@@ -131,7 +158,7 @@ class CellPrediction:
             others += np.sqrt(self.noise[chosen[self.blank]].mean(0)) * rng.normal(size=others.shape)
             y[self.blank] = ndtri(((others[:, None] < y[self.blank]).sum(0) + 0.5) / (RANKED_AMONG + 1))
         mean, variance = self.hidden
-        return self.mean + np.sqrt(self.variance / variance) * (y - mean)
+        return self.mean + np.sqrt(self.variance / variance) * (y - mean), outputs
 
 
 def noise_variance(net: Network) -> Floats:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from nlfa.kernels.simd.lanes import LANES
 from nlfa.learning.structure import VariationalState
@@ -15,12 +14,14 @@ from nlfa.model.network import Network
 from nlfa.model.packed import Floats, Indices
 from nlfa.model.rows import Latents
 
-MOST_ANCHORS, MOST_KNOWN_ROWS = 256, 1000
+MOST_ANCHORS, ANCHOR_DRAWS = 256, 2000  # the first so many are chosen among so many draws from the prior
+LEAST_SHARED = 5  # cells behind each value that a model keeps of a covariate
 EDGE = 0.01  # the share of rows at each end of a known input's range that is too small to show its slope
 STARTS = 3  # the cost has several minima where the table is curled or the row has holes
 WIDE_STARTS = 2  # so many columns seldom leave a row several explanations
+PRIOR_DRAWS = 4096  # so many leave some tens that suit a row with one precise cell
 STEPS, TOLERANCE = 100, 1e-4  # a row stops when a full step gains fewer nats than this
-GLANCE_REFRESHES = 4  # they leave a row within a few hundredths of a nat
+ROUGH_REFRESHES = 4  # they leave a row within a few hundredths of a nat
 CHUNK_NUMBERS = 1 << 20  # a chunk's rows times the numbers kept for each
 
 
@@ -34,37 +35,39 @@ def chunks(net: Network, n_rows: int) -> Iterator[slice]:
 
 @dataclass(frozen=True)
 class Inverter:
-    """A network, with some training rows' factors as the points from which to start inverting it."""
+    """A network, with the points from which to start inverting it. None of them is a training row's."""
 
     net: Network
     anchors: Floats  # (anchors, factors)
     spread: Floats  # (factors, factors): the lower factor of the training rows' mean covariance
-    known: Floats = field(default_factory=lambda: np.empty((1, 0)))  # (rows, U): of some training rows
+    known: Floats = field(default_factory=lambda: np.empty((1, 0)))  # (any, U): typical of each known input
     most_starts: int | None = None
+    holds_rows: bool = False  # in files of formats 1 and 2, `anchors` and `known` are training rows'
 
     @classmethod
     def of(cls, point: VariationalState) -> "Inverter":
-        means, spreads = point.latents.means, point.latents.spreads
-        spread = np.linalg.cholesky(np.tensordot(spreads, spreads, ((0, 2), (0, 2))) / len(means))
-        count = min(len(means), MOST_KNOWN_ROWS if point.net.U else 1)
-        known = point.latents.known[np.random.default_rng(0).permutation(len(means))[:count]]
-        most = WIDE_STARTS if point.net.wide else None
-        if point.net.Q == 0:  # a linear model has one posterior mode for each of its prior's
-            return cls(point.net, point.net.prior.modes(point.net.K), spread, known, most)
-        return cls(point.net, means[_spread_out(means, MOST_ANCHORS)], spread, known, most)
+        net, spreads = point.net, point.latents.spreads
+        spread = np.linalg.cholesky(np.tensordot(spreads, spreads, ((0, 2), (0, 2))) / len(spreads))
+        most = WIDE_STARTS if net.wide else None
+        return cls(net, np.empty(0), spread, point.latents.known, most).without_rows()
 
-    def visiting(self, factors: Floats) -> "Inverter":
-        """With anchors that also cover these rows' factors, so that they follow a stream to new ground."""
-        if self.net.Q == 0:
-            return self
-        anchors = self.anchors.copy()
-        apart, gaps = cdist(anchors, anchors), cdist(factors, anchors).min(1)
-        np.fill_diagonal(apart, np.inf)
-        crowded = apart.min(1)
-        farthest = gaps.argmax()
-        if gaps[farthest] > crowded.max():
-            anchors[crowded.argmin()] = factors[farthest]
-        return replace(self, anchors=anchors)
+    def without_rows(self) -> "Inverter":
+        net, rng = self.net, np.random.default_rng(0)
+        known = rng.permuted(shared_quantiles(self.known), axis=0) if net.U else np.empty((1, 0))
+        if net.Q:
+            draws = net.draw_factors(ANCHOR_DRAWS, rng)
+            anchors = draws[_spread_out(draws, MOST_ANCHORS)]
+        else:  # a linear model has one posterior mode for each of its prior's
+            anchors = net.prior.modes(net.K)
+        return replace(self, anchors=anchors, known=known, holds_rows=False)
+
+    @cached_property
+    def prior_draws(self) -> tuple[Floats, Floats, Floats]:
+        """Factors from the prior, and the mean and variance of their outputs."""
+        net = self.net
+        count = int(np.clip(4 * CHUNK_NUMBERS // net.D, MOST_ANCHORS, PRIOR_DRAWS))
+        factors = net.draw_factors(count, np.random.default_rng(1))
+        return factors, *Engine().predict(net, Latents.at(factors, 1e-9 * np.eye(net.n_factors)), True)
 
     @cached_property
     def _anchor_rows(self) -> Floats:
@@ -126,11 +129,11 @@ class Inverter:
         nearest = self.nearest(self._as_usual(cells.values[::starts], cells.known[::starts]), starts)
         return Latents.at(self.anchors[nearest.ravel()], self.spread, known=cells.known)
 
-    def glance(self, engine: Engine, values: Floats, tolerance: float) -> tuple[Cells, Latents]:
+    def infer_roughly(self, engine: Engine, values: Floats, tolerance: float) -> tuple[Cells, Latents]:
         """From one start, and as precisely as sums over the rows need. The cells have their sites."""
         cells = Cells.of(self.net, values)
         latents = self._started(cells, 1)
-        return engine.settled(self.net, cells, latents, STEPS, tolerance, GLANCE_REFRESHES), latents
+        return engine.settled(self.net, cells, latents, STEPS, tolerance, ROUGH_REFRESHES), latents
 
     def settle(
         self, engine: Engine, values: Floats, starts: int = STARTS, tolerance: float = TOLERANCE
@@ -156,11 +159,24 @@ class Inverter:
         return Latents.joined(parts).rows(back), np.concatenate(costs)[back]
 
 
+def shared_quantiles(values: Floats) -> Floats:
+    """Evenly spaced quantiles of each column, each of which is a value or a mean that several cells share."""
+    count = int(np.clip(len(values) // LEAST_SHARED, 1, MOST_ANCHORS))
+    ordered, starts = np.sort(values, axis=0), np.arange(count) * len(values) // count
+    sizes = np.diff(starts, append=len(values))
+    middles = ordered[starts + sizes // 2]
+    ties = [
+        np.searchsorted(x, m, "right") - np.searchsorted(x, m)
+        for x, m in zip(ordered.T, middles.T, strict=True)
+    ]
+    return np.where(
+        np.transpose(ties) >= LEAST_SHARED, middles, np.add.reduceat(ordered, starts) / sizes[:, None]
+    )
+
+
 def _spread_out(points: Floats, count: int) -> Indices:
     """Half of the chosen points follow the cloud's density, and the rest fill its gaps and edges."""
-    if len(points) <= count:
-        return np.arange(len(points))
-    chosen = list(np.linspace(0, len(points) - 1, count // 2).astype(int))
+    chosen = list(np.arange(count // 2))
     squares = (points**2).sum(1)
     gaps = (squares[chosen] - 2 * points @ points[chosen].T).min(1) + squares
     while len(chosen) < count:

@@ -1,6 +1,7 @@
 """A row's distance from the model, and each cell's part in it.
 
 Near a row's own factors the network is linear: y = offset + J s + e, with s ~ N(0, I) and e ~ N(0, noise).
+Under a prior of clusters, s is measured from the row's likeliest one.
 So y is Gaussian with covariance C = J J' + noise. With u = C^-1 (y - offset), over the observed cells,
 
     squared distance                 (y - offset)' u
@@ -14,11 +15,12 @@ only move the offset, so they add nothing to the distance; a hole in one counts 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from nlfa.inference.cells import recorded_moments
+from nlfa.inference.interface import LeaveOneOut, Rows
 from nlfa.inference.rows import Inverter
 from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
@@ -48,13 +50,6 @@ class Tangent(NamedTuple):
         return ~np.isnan(self.y)
 
 
-class LeaveOneOut(NamedTuple):
-    distances: Floats  # (rows,), squared
-    counts: Floats  # (rows,): the cells that they sum over
-    expected: Floats  # (rows, D + U): each recorded cell given the row's other cells, holes included
-    variances: Floats  # likewise; in an observed cell, such that it lies as many deviations out as its y
-
-
 class Solution(NamedTuple):
     """By Woodbury's identity C^-1 = P - E' E, where P inverts the observed cells' noise covariance."""
 
@@ -66,6 +61,8 @@ class Solution(NamedTuple):
 
 @dataclass(frozen=True)
 class Detector:
+    independent: ClassVar = True
+
     inverter: Inverter
     noise: Floats  # (D, D) covariance, or (D,) variances
 
@@ -97,8 +94,8 @@ class Detector:
         size = max(CHUNK_NUMBERS // (self.noise.size + (net.D + net.H) * (1 + net.U + net.n_factors)), 1)
         return (slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size))
 
-    def judge(self, engine: Engine, z: Floats) -> LeaveOneOut:
-        return self._verdict(z, self._tangent(engine, z))
+    def judge(self, engine: Engine, rows: Rows) -> LeaveOneOut:
+        return self._verdict(rows.z, self._tangent(engine, rows.z))
 
     def measure(self, engine: Engine, z: Floats) -> Floats:
         """(3, rows): the squared distance, its number of cells, and the rest of -2 log density."""
@@ -114,13 +111,15 @@ class Detector:
             results[:, rows] = _distances(tangent, solution), tangent.seen.sum(1), volumes
         return results
 
-    def reconsider(self, engine: Engine, z: Floats, first: LeaveOneOut) -> LeaveOneOut:
+    def reconsider(self, engine: Engine, z: Floats, first: LeaveOneOut, odd: np.ndarray) -> None:
         """A bad cell drags a row's factors away, and the tangent with them.
 
         So each suspect is hidden in turn, and the row is judged from the factors that suit the rest best.
         """
-        D, rows = self.inverter.net.D, np.arange(len(z))
-        misfits = np.nan_to_num((z - first.expected) ** 2 / first.variances, nan=-1)[:, :D]
+        if not self.inverter.net.Q or not odd.any():
+            return
+        z, D, rows = z[odd], self.inverter.net.D, np.arange(odd.sum())
+        misfits = np.nan_to_num((z - first.expected[odd]) ** 2 / first.variances[odd], nan=-1)[:, :D]
         misfits[rows, np.nan_to_num(np.abs(z[:, :D]), nan=-1).argmax(1)] = np.inf
         best, least = None, np.full(len(z), np.inf)
         for columns in np.argsort(-misfits, axis=1, kind="stable")[:, :SUSPECTS].T:
@@ -134,16 +133,17 @@ class Detector:
                 kept[better] = part[better]
             least = np.minimum(least, distances)
         assert best is not None
-        return self._verdict(z, best)
+        first.expected[odd], first.variances[odd] = self._verdict(z, best)[2:4]
 
     def _tangent(self, engine: Engine, z: Floats, shown: Floats | None = None) -> Tangent:
         """At the factors that the `shown` cells give, which by default are all of z."""
         net, cells = self.inverter.net, Cells.of(self.inverter.net, z)
-        centre, covariance = net.prior_moments()
-        root = np.linalg.cholesky(covariance).T  # makes a clustered prior's factors standard too
         excess, site_cost = np.zeros(cells.values.shape), cells.jacobians
-        if net.Q or not net.conjugate:
+        factors = np.zeros((len(z), net.n_factors))
+        if net.Q or not net.conjugate or not net.prior.isotropic:
             latents = self.inverter.infer(engine, z if shown is None else shown)[0]
+            factors = latents.means
+        centre, covariance = net.prior.around(factors)
         if not net.conjugate:
             outputs = engine.outputs(net, latents)
             cells = engine.refreshed(net, cells, latents)
@@ -154,14 +154,14 @@ class Detector:
             excess = excess + self.inverter.extrapolation(cells.known)
         y = np.where(cells.seen, cells.targets, np.nan)
         if net.Q == 0:
-            factors, known = np.tile(centre, (len(z), 1)), np.nan_to_num(cells.known)
+            factors, known = np.broadcast_to(centre, factors.shape), np.nan_to_num(cells.known)
             offset = net.outputs(factors, known)
             slopes = np.tile(net.output_weights, (len(z), 1, 1))
         else:
-            factors, known = latents.means, latents.known
+            known = latents.known
             slopes = net.jacobians(factors, known)
             offset = engine.predict(net, latents)[0] - np.einsum("nq,nqd->nd", factors - centre, slopes)
-        slopes = root @ slopes
+        slopes = np.linalg.cholesky(covariance).mT @ slopes
         if (holes := np.isnan(cells.known)).any():
             by_holes = holes[:, :, None] * net.known_jacobians(factors, known)
             offset -= np.einsum("nu,nud->nd", known, by_holes)

@@ -20,6 +20,7 @@ from nlfa.model.rows import Latents
 SEARCH_ROWS = 2000  # enough to show the structure; more rows then sharpen the weights
 # The search holds several runs at once, so in a wide table it takes fewer rows. The sweeps then add factors.
 SEARCH_CELLS, FEWEST_SEARCH_ROWS = 1 << 20, 500
+BRIEF_ROWS = 600
 FINEST = 0.1  # times `tol`; bounds the time that the sample of a very long table may take
 STAGE = 4  # most sweeps of such a sample are over so many times fewer rows
 SWEPT_NUMBERS = 1 << 26  # what the sweeps may keep of all their rows together: 512 MiB
@@ -32,11 +33,12 @@ def fit(
 
     If they are only a `share` of the table, a sweep costs that share of a whole one and need gain no more.
     """
-    if len(values) <= 1.5 * SEARCH_ROWS:
+    most = BRIEF_ROWS if options.brief else SEARCH_ROWS
+    if len(values) <= 1.5 * most:
         return search(context, values, options, rng)
     order = rng.permutation(len(values))
     candidates = Candidates.of(values, options.kinds)  # from all rows, so that no level is missed
-    count = min(max(SEARCH_CELLS // values.shape[1], FEWEST_SEARCH_ROWS), SEARCH_ROWS)
+    count = min(max(SEARCH_CELLS // values.shape[1], FEWEST_SEARCH_ROWS), most)
     found = search(context, values[order[:count]], options, rng, candidates)
     racing = moves.within_reach(found.linear, found.best)
     room = max(min(_room(found.best.net), _room(found.linear.net) if racing else len(values)), count)
@@ -49,7 +51,7 @@ def fit(
         some = Cells(values[order[: data.n // STAGE]], U=candidates.U)
         best = _widened(context, best, some).advance((context.max_iter - len(best.history)) // 2, tol)
     best = _widened(context, best, data).advance(context.max_iter, tol)
-    if best.net.Q and not options.n_factors:
+    if best.net.Q and not options.n_factors and not options.brief:
         best = with_faint_factors(best, options.prior, rng).advance(context.max_iter, tol)
     if not racing:
         return replace(found, best=best)
@@ -70,7 +72,7 @@ def _room(net: Network) -> int:
 def _widened(context: FitSettings, run: Optimiser, data: Cells) -> Optimiser:
     inverter, engine = Inverter.of(run.point), context.engine
     parts = engine.map(
-        lambda rows: inverter.glance(engine, data.recorded[rows], 1e-2)[1], chunks(run.net, data.n)
+        lambda rows: inverter.infer_roughly(engine, data.recorded[rows], 1e-2)[1], chunks(run.net, data.n)
     )
     net = run.net.changed(B_precision=run.net.B_precision * data.n / run.data.n)
     history = run.history[: context.max_iter - 1]

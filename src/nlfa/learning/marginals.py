@@ -11,7 +11,7 @@ from functools import cache, cached_property, lru_cache
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from nlfa.model.likelihoods import Real
+from nlfa.model.likelihoods import Real, warp
 from nlfa.model.packed import Floats, Indices
 
 # A value is a pile if it holds the first share of a column, or the second at a bound where it stands out.
@@ -21,6 +21,7 @@ MOST_GAPS, GAP_RATIO = 8, 20.0  # a gap this much wider than its neighbours has 
 FEWEST_CELLS = 15  # fewer show no shape
 LEAST_TAIL = 4  # cells beyond the outermost knot
 STEEP, STEEP_TAIL = 2.0, 8  # times the column's mean slope; an end that is steeper needs so many cells
+END_STEP = 1 / 16  # standard deviations, to which the outermost knots are rounded
 FAR_FROM_GAUSSIAN = 0.1  # nats per cell; such a column gets knots enough for a smooth curve
 
 
@@ -52,9 +53,8 @@ def marginal(column: int, x: Floats, unit: float, limits: Floats) -> Marginal:
     piles = _piles(levels, counts, _among(levels, limits[:, 0]))
     n, cost = int(counts.sum()), knot_cost(counts.sum())
     if n < FEWEST_CELLS and not len(piles) and not len(limits):
-        return Marginal(
-            Real(np.array([column]), levels[[0, -1]], levels[[0, -1]], unit=unit, knot_cost=cost), 0.0
-        )
+        ends = _rounded_ends(levels[[0, -1]])
+        return Marginal(Real(np.array([column]), ends, ends, unit=unit, knot_cost=cost), 0.0)
     places, shares, forced = _candidates(levels, counts, piles)
     scores = ndtri(shares)
     fits = n * _segment_fits(places, scores, shares, open_ends=np.isinf(piles[:, 1:]).sum(0) > 0)
@@ -76,8 +76,15 @@ def marginal(column: int, x: Floats, unit: float, limits: Floats) -> Marginal:
         piles = np.vstack([piles[~_among(piles[:, 0], limits[:, 0])], limits])
         piles = piles[np.argsort(piles[:, 0])]
     censored = _among(piles[:, 0], limits[:, 0])
-    return Marginal(
-        Real(np.array([column]), places[chosen], scores[chosen], piles, censored, unit, cost), gain
+    knots = _rounded_ends(places[chosen])
+    values = warp.interpolated(knots, places[chosen], scores[chosen])
+    return Marginal(Real(np.array([column]), knots, values, piles, censored, unit, cost), gain)
+
+
+def _rounded_ends(knots: Floats) -> Floats:
+    """Moved outwards along their segments, which keeps the warp. Else they would be two training cells."""
+    return _between(
+        np.floor(knots[0] / END_STEP) * END_STEP, knots[1:-1], np.ceil(knots[-1] / END_STEP) * END_STEP
     )
 
 

@@ -44,7 +44,7 @@ def observe(
 ) -> tuple[BatchStatistics, Floats]:
     """Infers one chunk of standardised rows afresh. Also returns their factors."""
     net = inverter.net
-    data, latents = inverter.glance(engine, values, TOLERANCE)
+    data, latents = inverter.infer_roughly(engine, values, TOLERANCE)
     if watch:
         watch(engine, net, data, latents)
     sums = engine.forward(net, data, latents)
@@ -138,6 +138,16 @@ class Learner:
             wanted = min(max(int((GROWTH - 1) * learner.memory.seen), 1), len(values))
             rows, values = np.split(values, [next(chunks(self.inverter.net, wanted)).stop])
             evidence, factors = observe(engine, learner.inverter, rows)
-            learner = replace(learner, inverter=learner.inverter.visiting(factors))
             learner = learner.adapted(evidence, learner.memory.seen + len(factors))
         return learner
+
+
+@dataclass(frozen=True)
+class EarlyRows:
+    """A stream's first rows, which are kept until they are enough to settle the model's structure."""
+
+    codes: Floats
+    dropped: int = 0  # rows that the model has learned from, but that a file did not keep
+
+    def emptied(self) -> "EarlyRows":
+        return EarlyRows(self.codes[:0], self.dropped + len(self.codes))

@@ -1,6 +1,7 @@
-"""Arithmetic on records of sums."""
+"""Arithmetic on records of sums, and changes deep inside records."""
 
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -16,3 +17,14 @@ def weighted_sum(first: T, weight: float, second: T | None = None, other_weight:
         for f in fields(a)
     )
     return type(a)(*parts)
+
+
+def rebuilt(record: Any, change: Callable[[Any], Any]) -> Any:
+    """With `change(part)` in place of each dataclass inside dataclasses and tuples, the innermost first."""
+    if isinstance(record, tuple):
+        return getattr(record, "_make", tuple)(rebuilt(part, change) for part in record)
+    if not is_dataclass(record) or isinstance(record, type):
+        return record
+    return change(
+        replace(record, **{f.name: rebuilt(getattr(record, f.name), change) for f in fields(record)})
+    )

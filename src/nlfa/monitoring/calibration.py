@@ -4,7 +4,7 @@ Neighbouring rows of a process are alike, so rows held out at random would look 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,37 +22,24 @@ from nlfa.model.engine import Engine
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats, Indices
 from nlfa.model.rows import Latents
-from nlfa.monitoring.faults import Sentry, find_faults, screened, sound
+from nlfa.monitoring.faults import FaultFinder, find_faults, screened, sound
+from nlfa.monitoring.streaming import LEAST_NOISE_SHARE, RowMonitor
 from nlfa.monitoring.tail import Tail
 from nlfa.table import passes
 from nlfa.table.sources import AtHome, Parts, Sample
 
 BLOCKS = 5
 FITTED_ROWS = 5000  # settle the structure; further rows adapt the weights
-MOST_ROWS = 50_000  # scored for the limit; so many place one of 0.1% to within a seventh of that rate
 REFIT_SWEEPS = 30  # for the network to forget a block; the output layer forgets it in the first
 WIDE_REFIT_SWEEPS = 6  # in a wide table, that layer holds nearly all the weights
 FAULT_ROUNDS = 2  # several faults in one column can hide a further one, until they are left out
 LINEAR_SWEEPS = 100  # the search leaves the linear model unfinished when it is far behind
-# A refit's noise variance is at least this share of the whole fit's. Else a column that moves in only
-# one block would put that block at an absurd distance, and the limit with it.
-LEAST_NOISE_SHARE = 0.5
 # Nats per cell by which a network must beat the linear model. Its refits start from weights that saw the
 # block, and it raises more false alarms when a process wanders a little past its training range.
 # Slight warps must gain as much: faults lie beyond their last knots, where their slopes are a guess.
 CLEAR_GAIN = 0.05
 FULLEST = 0.9  # of the training rows, ranked by their cells; a limit for fuller rows was never measured
 KEPT_SHARES = 0.7, 0.35  # of the cells, when held-out rows are scored again with holes made in them
-
-
-@dataclass(frozen=True)
-class Calibrated:
-    detector: Detector
-    tail: Tail
-    held_out: Floats  # each row's score under a model that was fitted without its block
-    wild: Indices  # (cells, 2): the table's row and column of each cell that was left out
-    memory: RunningStatistics
-    sentry: Sentry | None
 
 
 class _Candidate:
@@ -148,14 +135,17 @@ def calibrate(
     options: Options,
     rng: np.random.Generator,
     say: Callable[..., None],
-) -> Calibrated:
-    """Learns from the whole table, and places the limit by its `sample`. Rows are in their order in time."""
+) -> tuple[RowMonitor, Indices]:
+    """Learns from the whole table, and places the limit by its `sample`. Rows are in their order in time.
+
+    Also returns the table's row and column of each cell that was left out.
+    """
     options, z, schema = replace(options, slight_gain=CLEAR_GAIN), sample.z, sample.schema
     chosen = np.sort(rng.permutation(len(z))[:FITTED_ROWS])
     found = fitting.fit(context, z[chosen], options, rng)
-    sentry, faults = Sentry.of(found.best, z), np.empty((0, 2), np.intp)
+    finder, faults = FaultFinder.of(found.best, z), np.empty((0, 2), np.intp)
     for _ in range(FAULT_ROUNDS):
-        if not len(more := find_faults(context.engine, Sentry.of(found.best, z), z)):
+        if not len(more := find_faults(context.engine, FaultFinder.of(found.best, z), z)):
             break
         z, faults = z.copy(), np.vstack([faults, more])
         z[*more.T] = np.nan
@@ -167,7 +157,7 @@ def calibrate(
 
     whole, wild = best.learner(rows), sample.wild
     if len(rows) < len(z) or len(sample.codes) < table.n_rows:
-        seed, screen = int(rng.integers(2**63)), partial(screened, sentry, best.whole)
+        seed, screen = int(rng.integers(2**63)), partial(screened, finder, best.whole)
         on_rows = partial(say, "Refining on all rows")
         (whole,), wild = passes.taught(context.engine, table, schema, [whole], seed, screen, on_rows)
         say("Setting the limit")
@@ -186,4 +176,6 @@ def calibrate(
     detector = Detector.of(context.engine, whole.inverter, rows, best.least_noise)
     places = np.column_stack([sample.positions[faults[:, 0]], schema.model_owners[faults[:, 1]]])
     wild = np.unique(np.vstack([wild, places]), axis=0)
-    return Calibrated(detector, tail, tail.scores(*samples[0]), wild, whole.memory, sentry)
+    return RowMonitor(
+        schema, detector, tail, tail.scores(*samples[0]), whole.memory, finder, z[:0].copy()
+    ), wild

@@ -20,14 +20,14 @@ ROUGHLY = 0.1  # nats per row; a gross cell shows long before its row has settle
 
 
 @dataclass(frozen=True)
-class Sentry:
+class FaultFinder:
     """A network that allows for stray cells, and so can tell faults in rows that should be normal."""
 
     inverter: Inverter
     spreads: Floats  # (D,): of the columns, without their tails
 
     @classmethod
-    def of(cls, run: Optimiser, z: Floats) -> "Sentry | None":
+    def of(cls, run: Optimiser, z: Floats) -> "FaultFinder | None":
         """None if the run found no strays in its rows."""
         if run.net.likelihoods == run.net.without_strays().likelihoods:
             return None
@@ -35,19 +35,19 @@ class Sentry:
         return cls(Inverter.of(run.point), spreads)
 
 
-def find_faults(engine: Engine, sentry: Sentry | None, z: Floats) -> Indices:
+def find_faults(engine: Engine, finder: FaultFinder | None, z: Floats) -> Indices:
     """Gross stray cells. Left in, a few would raise the limit until no real fault reached it."""
     found = [np.empty((0, 2), np.intp)]
-    if sentry is None:
+    if finder is None:
         return found[0]
-    inverter, net = sentry.inverter, sentry.inverter.net
+    inverter, net = finder.inverter, finder.inverter.net
     for rows in inference.chunks(net, len(z)):
         latents = inverter.infer(engine, z[rows])[0]
         outputs, x = engine.outputs(net, latents), z[rows, : net.D]
         weights = engine.refreshed(net, Cells(x, net.likelihoods), latents).weights
         mean, variance = recorded_moments(net, x, outputs, holes_only=False)
         gross = np.abs(x - mean) > np.maximum(
-            FAULT_NOISES * np.sqrt(variance), FAULT_SPREADS * sentry.spreads
+            FAULT_NOISES * np.sqrt(variance), FAULT_SPREADS * finder.spreads
         )
         for likelihood in net.likelihoods:
             gross[:, likelihood.columns] &= likelihood.continuous(x[:, likelihood.columns])
@@ -57,9 +57,9 @@ def find_faults(engine: Engine, sentry: Sentry | None, z: Floats) -> Indices:
     return np.vstack(found)
 
 
-def without_faults(engine: Engine, sentry: Sentry | None, z: Floats) -> Floats:
+def without_faults(engine: Engine, finder: FaultFinder | None, z: Floats) -> Floats:
     z = z.copy()
-    z[*find_faults(engine, sentry, z).T] = np.nan
+    z[*find_faults(engine, finder, z).T] = np.nan
     return z
 
 
@@ -74,8 +74,8 @@ def sound(engine: Engine, inverter: Inverter, z: Floats) -> np.ndarray:
     return result
 
 
-def screened(sentry: Sentry | None, inverter: Inverter, engine: Engine, z: Floats, _: Indices) -> Floats:
+def screened(finder: FaultFinder | None, inverter: Inverter, engine: Engine, z: Floats, _: Indices) -> Floats:
     """With holes for the faults, and blanks for the rows that are still not sound."""
-    z = without_faults(engine, sentry, z)
+    z = without_faults(engine, finder, z)
     z[~sound(engine, inverter, z)] = np.nan
     return z

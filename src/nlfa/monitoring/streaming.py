@@ -8,25 +8,42 @@ from nlfa.inference.surprise import NOISE_ROWS, Detector
 from nlfa.learning.streaming import FORGETTING, Learner, RunningStatistics
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
-from nlfa.monitoring.blame import Surprise
-from nlfa.monitoring.calibration import LEAST_NOISE_SHARE, MOST_ROWS
-from nlfa.monitoring.faults import Sentry, sound, without_faults
+from nlfa.monitoring.faults import FaultFinder, sound, without_faults
+from nlfa.monitoring.tail import Tail
+from nlfa.table.schema import Schema
+
+MOST_ROWS = 50_000  # scored for the limit; so many place one of 0.1% to within a seventh of that rate
+# A refit's noise variance is at least this share of the whole fit's. Else a column that moves in only
+# one block would put that block at an absurd distance, and the limit with it.
+LEAST_NOISE_SHARE = 0.5
 
 
 @dataclass(frozen=True)
-class MonitorStream:
-    """What a monitor keeps in order to go on learning."""
+class RowMonitor:
+    """A monitor of rows that stand alone."""
 
-    memory: RunningStatistics
-    sentry: Sentry | None
+    schema: Schema
+    detector: Detector
+    tail: Tail
+    held_out: Floats  # each row's score under a model that had not seen it
+    memory: RunningStatistics | None  # None in a file that was saved without
+    finder: FaultFinder | None
     recent: Floats  # standardised rows that the noise covariance has yet to learn from
 
-    def continued(
-        self, engine: Engine, surprise: Surprise, held_out: Floats, z: Floats
-    ) -> tuple["MonitorStream", Surprise, Floats]:
-        """All three after these standardised rows, none of them blank."""
-        z, detector = without_faults(engine, self.sentry, z), surprise.detector
-        scores = surprise.tail.scores(*detector.measure(engine, z)[:2])
+    @property
+    def holds_rows(self) -> bool:
+        return len(self.recent) > 0
+
+    def without_rows(self) -> "RowMonitor":
+        return replace(self, recent=self.recent[:0])
+
+    def continued(self, engine: Engine, z: Floats) -> "RowMonitor":
+        """After these standardised rows."""
+        assert self.memory
+        if not len(z := z[self.schema.shown(z)]):
+            return self
+        z, detector = without_faults(engine, self.finder, z), self.detector
+        held_out = np.append(self.held_out, self.tail.scores(*detector.measure(engine, z)[:2]))[-MOST_ROWS:]
         z = z[sound(engine, detector.inverter, z)]
         learner = Learner(detector.inverter, self.memory).continued(engine, z)
         noise, recent = detector.noise, np.vstack([self.recent, z])
@@ -39,8 +56,5 @@ class MonitorStream:
             else:
                 noise = kept * noise + (1 - kept) * (fresh if fresh.ndim == 2 else np.diag(fresh))
             recent = recent[:0].copy()
-        return (
-            MonitorStream(learner.memory, self.sentry, recent),
-            replace(surprise, detector=Detector(learner.inverter, noise)),
-            np.append(held_out, scores)[-MOST_ROWS:],
-        )
+        detector = Detector(learner.inverter, noise)
+        return replace(self, detector=detector, held_out=held_out, memory=learner.memory, recent=recent)

@@ -4,15 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import stats
 from scipy.optimize import minimize
-from scipy.special import betainc, betaln, gammaln
+from scipy.special import betainc, betaln, gammaln, logsumexp
 
+from nlfa.inference.interface import LeaveOneOut
 from nlfa.model.packed import Floats
 
 DOF_RANGE = 1.0, 1e5  # from Cauchy's tails to a Gaussian's
 SMALLEST_CHANCE = 1e-250  # below this the incomplete beta function is about to underflow
 WORST_SHARE, FEWEST_WORST = 0.03, 8  # the rows that show a tail's weight: near usual limits, yet enough
 LEAST_DISTANCE = 1e-12
+# For rows that may not all be normal; see `Tail.of_table`.
+FEWEST_ROWS = 20  # fewer say nothing of their tail
+TAIL_SHARE = 0.25  # of the rows; those that fit well say little about those that fit badly
+DOFS = np.geomspace(2, 2000, 60)  # equally likely
+ABNORMAL_SHARES = np.array([0, 0.001, 0.004, 0.016, 0.064])  # equally likely
+ABNORMAL_SPAN = 5.0  # of the log of a squared distance; a farther row counts as lying at its end
+RARE = 1e-4  # the chance at which the one tail that is kept agrees with the average of all
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,44 @@ class Tail:
         start = np.log([max(np.median(distances / counts), LEAST_DISTANCE), 10.0])
         bounds = [(-30, 30), np.log(DOF_RANGE)]
         return tail(minimize(lambda logs: tail(logs).cost(distances, counts), start, bounds=bounds).x)
+
+    @classmethod
+    def of_table(cls, distances: Floats, counts: Floats) -> "Tail":
+        """From rows among which a few may be abnormal. Every row must show a cell.
+
+        The worst quarter is taken as a mixture of the F and of a small share whose log distance is spread
+        evenly, so that abnormal rows do not hide each other by widening the tail. The result stands for the
+        average over the posterior of `dof`, so a short table promises only what it can show.
+        """
+        if len(distances) < FEWEST_ROWS:
+            return cls.gaussian()
+        ratios, (sizes, which) = (
+            np.maximum(distances, LEAST_DISTANCE) / counts,
+            np.unique(counts, return_inverse=True),
+        )
+        scales = np.quantile(
+            ratios / stats.f.isf(TAIL_SHARE, sizes, DOFS[:, None])[:, which], 1 - TAIL_SHARE, axis=1
+        )
+        start = np.quantile(ratios, 1 - TAIL_SHARE)
+        worst, cells = (
+            np.minimum(ratios[ratios >= start], start * np.exp(ABNORMAL_SPAN)),
+            counts[ratios >= start],
+        )
+        laws = stats.f(cells, DOFS[:, None], scale=scales[:, None])
+        ordinary, shares = (
+            worst * np.exp(laws.logpdf(worst) - laws.logsf(start).clip(-100)),
+            ABNORMAL_SHARES[:, None, None] / TAIL_SHARE,
+        )
+        joint = np.log((1 - shares) * ordinary + shares / ABNORMAL_SPAN + 1e-300).sum(2)
+        posterior, laws = (
+            np.exp(logsumexp(joint, axis=0) - logsumexp(joint)),
+            stats.f(np.median(counts), DOFS, scale=scales),
+        )
+        best = np.abs(np.log(laws.sf(laws.isf(RARE)[:, None]) @ posterior / RARE + 1e-300)).argmin()
+        return replace(cls.gaussian(), scale=float(scales[best]), dof=float(DOFS[best]))
+
+    def log_chances(self, verdict: LeaveOneOut) -> Floats:
+        return self.scores(verdict.distances, verdict.counts)
 
     def cost(self, distances: Floats, counts: Floats) -> float:
         """Minus the mean log density of whitened rows at these distances."""

@@ -12,9 +12,9 @@ import numpy as np
 from nlfa import __version__
 from nlfa.io import limits
 from nlfa.io.atomic import replacing
-from nlfa.persistence import v1
+from nlfa.persistence import v1, v2
 
-FORMAT, VERSION = "nlfa", 2
+FORMAT, VERSION = "nlfa", 3
 METADATA = "metadata.json"
 KINDS = "biuf"  # of arrays: booleans, integers and floating-point numbers
 MOST_BYTES = 4 << 30
@@ -77,11 +77,11 @@ def _read(path: object, archive: zipfile.ZipFile, size: int) -> Tree:
     names = [name for name in archive.namelist() if name != METADATA]
     arrays = {name.removesuffix(".npy"): _array(_stored(archive, name)) for name in names}
     if metadata["version"] == 1:
-        return v1.converted(metadata["model"], arrays)
+        return v2.converted(v1.converted(metadata["model"], arrays))
     for name, array in arrays.items():
         *sections, key = name.split("/")
         functools.reduce(dict.__getitem__, sections, metadata["model"])[key] = array
-    return metadata["model"]
+    return v2.converted(metadata["model"]) if metadata["version"] == 2 else metadata["model"]
 
 
 def _without_arrays(tree: Tree, prefix: str, arrays: dict[str, np.ndarray]) -> Tree:

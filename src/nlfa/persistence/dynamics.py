@@ -1,23 +1,20 @@
-"""The sections of an estimator that was fitted in time: `clock`, and `dynamics` or `watch`."""
+"""The sections of an estimator that was fitted in time: `clock`, `dynamics`, and each model in time."""
 
-import numpy as np
+from typing import Any
 
-from nlfa.dynamics.answers import SeriesModel
 from nlfa.dynamics.autoregression import Autoregression, Transition
-from nlfa.dynamics.charts import Charts
 from nlfa.dynamics.cycles import Cycles
-from nlfa.dynamics.ensemble import Ensemble
-from nlfa.dynamics.kalman import Belief, KalmanFilter
+from nlfa.dynamics.ensemble import SeriesEnsemble
+from nlfa.dynamics.fitting import SeriesFit
 from nlfa.dynamics.model import DynamicModel, Start
-from nlfa.dynamics.monitor import Present, SeriesMonitor, Window
-from nlfa.dynamics.pooling import LENGTHS, LEVELS, Pool
 from nlfa.dynamics.series import LEAD
-from nlfa.dynamics.watching import Watch
 from nlfa.model.likelihoods import Likelihood
 from nlfa.persistence.container import Tree
 from nlfa.persistence.network import check_likelihoods, read_variant, write_variant
-from nlfa.persistence.section import Section
+from nlfa.persistence.predictor import read_predictor, write_predictor
+from nlfa.persistence.section import Section, UnknownEntryError
 from nlfa.persistence.table import read_inverter, write_inverter
+from nlfa.prediction.answers import Predictor
 from nlfa.table.clock import UNITS, Clock
 from nlfa.table.schema import Schema
 
@@ -34,80 +31,38 @@ def read_clock(section: Section) -> tuple[str | None, str | None, Clock]:
     return section.value("time_column", str | None), section.value("series_column", str | None), clock
 
 
-def write_dynamics(model: SeriesModel) -> Tree:
-    ensemble = model.ensemble
+def write_dynamics(fit: SeriesFit) -> Tree:
+    def written(predictor: Any) -> Tree:
+        return write_predictor(predictor) | {"weights": predictor.model.weights}
+
+    assert isinstance(fit.gaps.model, SeriesEnsemble)
     return {
-        "members": {str(k): _write_model(member) for k, member in enumerate(ensemble.members)},
-        "gaps": _write_pool(ensemble.gaps),
-        "forecasts": ensemble.forecasts and _write_pool(ensemble.forecasts),
-        "bounds": model.bounds,
-        "order_matters": model.ordered,
+        "members": {str(k): write_model(member) for k, member in enumerate(fit.gaps.model.members)},
+        "gaps": written(fit.gaps),
+        "forecasts": fit.forecasts and written(fit.forecasts),
+        "order_matters": fit.ordered,
     }
 
 
-def read_dynamics(section: Section, schema: Schema) -> SeriesModel:
-    members = tuple(_read_model(part, schema) for part in section.numbered("members").values())
-    shape = len(members), len(schema.scaling.used)
-    forecasts = _read_pool(section.section("forecasts"), *shape) if "forecasts" in section else None
-    ensemble = Ensemble(members, _read_pool(section.section("gaps"), *shape), forecasts)
-    bounds = section.array("bounds", 2, len(schema.columns))
-    return SeriesModel(schema, ensemble, bounds, section.value("order_matters", bool))
+def read_dynamics(section: Section, schema: Schema) -> SeriesFit:
+    members = tuple(read_model(part, schema) for part in section.numbered("members").values())
 
+    def read(name: str) -> Predictor:
+        part = section.section(name)
+        return read_predictor(
+            part,
+            schema,
+            SeriesEnsemble(members, part.array("weights", len(members), len(schema.scaling.used))),
+        )
 
-def write_watch(monitor: SeriesMonitor) -> Tree:
-    charts, window = monitor.watch.charts, monitor.window
-    labels, codes = np.unique(window.labels, return_inverse=True)
-    presents = {
-        str(k): {"label": label, "time": time, "mean": mean, "covariance": covariance, "sums": sums}
-        for k, (label, (time, (mean, covariance), sums)) in enumerate(monitor.presents.items())
-    }
-    return {
-        "model": _write_model(monitor.watch.filter.model),
-        "error_spreads": charts.spreads,
-        "chart_centres": charts.centres,
-        "chart_scales": charts.scales,
-        "window": {
-            "rows": window.codes,
-            "times": window.times,
-            "series": codes,
-            "labels": labels.tolist(),
-            "size": window.size,
-        },
-        "presents": presents,
-    }
-
-
-def read_watch(section: Section, schema: Schema, held_out: np.ndarray) -> SeriesMonitor:
-    kalman, D = KalmanFilter(_read_model(section.section("model"), schema)), len(schema.scaling.used)
-    charts = Charts(
-        section.array("error_spreads", D), section.array("chart_centres", 4), section.array("chart_scales", 4)
+    return SeriesFit(
+        read("gaps"),
+        read("forecasts") if "forecasts" in section else None,
+        section.value("order_matters", bool),
     )
-    part = section.section("window")
-    rows, labels = part.array("rows", None, len(schema.columns)), np.array(part.value("labels", list), object)
-    window = Window(
-        rows,
-        part.array("times", len(rows)),
-        labels[part.array("series", len(rows), dtype=int)],
-        part.value("size", int),
-    )
-    n, presents = len(kalman.first_belief().mean), {}
-    for part in section.numbered("presents").values():
-        belief = Belief(part.array("mean", n), part.array("covariance", n, n))
-        presents[part.value("label", str)] = Present(part.number("time"), belief, part.array("sums", 2, D))
-    return SeriesMonitor(schema, Watch(kalman, charts, held_out), window, presents)
 
 
-def _write_pool(pool: Pool) -> Tree:
-    widths = {"std_factors": pool.by_column, "length_factors": pool.by_length, "reaches": pool.reaches}
-    return {"weights": pool.weights, **widths}
-
-
-def _read_pool(section: Section, n_members: int, D: int) -> Pool:
-    widths = section.array("std_factors", D), section.array("length_factors", len(LENGTHS))
-    return Pool(section.array("weights", n_members, D), *widths, section.array("reaches", len(LEVELS)))
-
-
-def _write_model(model: DynamicModel) -> Tree:
+def write_model(model: DynamicModel) -> Tree:
     columns = {str(k): write_variant(each) for k, each in enumerate(model.likelihoods)}
     return (write_inverter(model.inverter) if model.inverter else {"columns": columns}) | {
         "periods": model.cycles.periods,
@@ -115,12 +70,13 @@ def _write_model(model: DynamicModel) -> Tree:
         "factors": _write_block(model.blocks[0]) if model.inverter else None,
         "noise": _write_block(model.blocks[-1]),
         "remembering": model.remembering and _write_block(model.remembering),
+        "lead": LEAD,
         "start_mean": model.start.mean,
         "start_covariance": model.start.covariance,
     }
 
 
-def _read_model(section: Section, schema: Schema) -> DynamicModel:
+def read_model(section: Section, schema: Schema) -> DynamicModel:
     cycles = Cycles(section.array("periods", None), section.array("frequencies", None))
     inverter = read_inverter(section, schema) if "network" in section else None
     D, n_waves = len(schema.scaling.used), 1 + 2 * len(cycles.frequencies)
@@ -133,6 +89,8 @@ def _read_model(section: Section, schema: Schema) -> DynamicModel:
             read_variant(part, Likelihood.variants) for part in section.numbered("columns").values()
         )
         check_likelihoods(likelihoods, D)
+    if section.value("lead", int) != LEAD:
+        raise UnknownEntryError("length of a series' lead")
     n = LEAD * sum(block.size for block in blocks)
     start = Start(section.array("start_mean", n), section.array("start_covariance", n, n))
     remembering = (

@@ -1,6 +1,6 @@
 """A factor model's own sections, from `axes` to `factor_names`; docs/model-file.md lists them."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -10,10 +10,12 @@ from nlfa.model import packed
 from nlfa.model.packed import Indices
 from nlfa.persistence.container import Tree
 from nlfa.persistence.memory import read_memory, write_memory
+from nlfa.persistence.predictor import read_settings
 from nlfa.persistence.section import Section
 from nlfa.persistence.table import read_inverter, write_inverter
 from nlfa.psychometrics.residuals import Residuals
 from nlfa.psychometrics.rotations import ROTATIONS
+from nlfa.table.covariates import Covariates
 from nlfa.table.model import TableModel
 from nlfa.table.schema import Schema
 from nlfa.table.training import FitResult
@@ -23,7 +25,7 @@ HISTORY = {"phase": int, "cost": float, "n_components": int, "n_hidden": int, "f
 
 def write_factor_model(result: FitResult) -> Tree:
     axes, memory, correlation = result.model.axes, result.memory, result.model.correlation
-    residuals = result.residuals
+    residuals, covariates = result.residuals, result.model.covariates
     return write_inverter(result.model.inverter) | {
         "axes": {
             "origin": axes.origin,
@@ -32,6 +34,8 @@ def write_factor_model(result: FitResult) -> Tree:
             "strengths": axes.strengths,
         },
         "noise_correlation": correlation and {"columns": correlation.columns, "matrix": correlation.matrix},
+        "covariates": covariates and asdict(covariates),
+        "prediction": asdict(result.model.settings),
         "score": {"kind": "bound" if result.model.scores_are_bounds else "sampled"},
         "stream": write_memory(memory),
         "fit": {
@@ -71,8 +75,14 @@ def read_factor_model(root: Section, schema: Schema, wild: Indices, rotation: st
         columns = section.array("columns", None, dtype=int)
         correlation = NoiseCorrelation(columns, section.array("matrix", len(columns), len(columns)))
     bounds = root.section("score").tag("bound", "sampled") == "bound"
+    covariates = Covariates.of(schema, inverter.known)  # for an older file, whose starts are training rows
+    if "covariates" in root:
+        section, U = root.section("covariates"), schema.U
+        covariates = Covariates(section.array("quantiles", None, U), section.array("covariance", U, U))
     return FitResult(
-        model=TableModel(schema, inverter, axes, correlation, bounds),
+        model=TableModel(
+            schema, inverter, axes, correlation, covariates, bounds, read_settings(root.section("prediction"))
+        ),
         memory=memory,
         history={name: history.array(name, None, dtype=dtype) for name, dtype in HISTORY.items()},
         advantage=fit.number("gain_over_linear"),

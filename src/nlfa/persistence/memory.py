@@ -1,6 +1,6 @@
-"""The running means from which a network goes on learning."""
+"""The running means from which a network goes on learning, and a young stream's rows."""
 
-from nlfa.learning.streaming import RunningStatistics
+from nlfa.learning.streaming import EarlyRows, RunningStatistics
 from nlfa.model.cost import SufficientStatistics
 from nlfa.model.network import Network
 from nlfa.persistence.container import Tree
@@ -37,3 +37,14 @@ def read_memory(section: Section, net: Network) -> RunningStatistics:
     if not memory.fits(net):
         raise ValueError("the running sums do not fit the network")
     return memory
+
+
+def write_early_rows(early: EarlyRows | None) -> Tree | None:
+    return early and {"rows": early.codes, "dropped": early.dropped}
+
+
+def read_early_rows(root: Section, n_columns: int) -> EarlyRows | None:
+    if "early_rows" not in root:
+        return None
+    section = root.section("early_rows")
+    return EarlyRows(section.array("rows", None, n_columns), section.value("dropped", int))

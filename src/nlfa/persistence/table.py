@@ -90,7 +90,7 @@ def _read_domains(section: Section, n: int) -> tuple[Domain, ...]:
 def write_inverter(inverter: Inverter) -> Tree:
     """The sections `network` and `starts`."""
     starts = {"factors": inverter.anchors, "covariance_root": inverter.spread, "most": inverter.most_starts}
-    starts |= {"covariates": inverter.known} if inverter.net.U else {}
+    starts |= {"covariates": inverter.known if inverter.net.U else None, "from_rows": inverter.holds_rows}
     return {"network": write_network(inverter.net), "starts": starts}
 
 
@@ -100,5 +100,7 @@ def read_inverter(parent: Section, schema: Schema) -> Inverter:
     if not len(anchors := starts.array("factors", None, n)):
         raise ValueError("there are no starting points")
     known = starts.array("covariates", None, net.U) if net.U else np.empty((1, 0))
-    most = starts.value("most", int | None)
-    return Inverter(net, anchors, starts.array("covariance_root", n, n), known, most and max(most, 1))
+    most, from_rows = starts.value("most", int | None), starts.value("from_rows", bool) and net.Q + net.U > 0
+    return Inverter(
+        net, anchors, starts.array("covariance_root", n, n), known, most and max(most, 1), from_rows
+    )

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from nlfa.inference.cells import given_factors
 from nlfa.wording import column_names
 
 
@@ -31,7 +30,4 @@ def means_at(model: Any, factors: np.ndarray, given: np.ndarray | None = None) -
 
     `given` are the codes of rows whose covariates to use. Without one, a covariate is at its average.
     """
-    fitted, schema = model._result_.model, model._schema_
-    known = fitted._known(given, np.zeros((len(factors), fitted.net.U)))
-    means = given_factors(fitted.net, fitted.axes.inward(factors), known)[0]
-    return schema.scaling.restore(np.hstack([means, known]))[:, schema.firsts]
+    return model._result_.model.values_at(factors, given)[:, model._schema_.firsts]

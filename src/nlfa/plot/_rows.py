@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.plot import _rarity
+from nlfa.plot import _surprise
 from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, RED, label, prepared, time_axis
 from nlfa.plot._surprise import as_table, most_unusual
 from nlfa.wording import counted
@@ -52,7 +52,7 @@ def unusual_rows(model: Any, X: Any, ax: Axes | None = None) -> Axes:
     """
     check_is_fitted(model)
     X = as_table(X)
-    scores = _rarity.surprises(model, X)
+    scores = _surprise.surprises(model, X)
     worst = most_unusual(scores)
     return surprise_chart(scores, worst, X.index[worst] if isinstance(X, pd.DataFrame) else worst, ax)
 
@@ -61,7 +61,7 @@ def surprise_chart(scores: np.ndarray, worst: np.ndarray, names: Iterable[Any], 
     """`worst` are the positions of the most unusual rows, and `names` their names."""
     ax, shown = prepared(ax, "left", "bottom"), _peaks(scores)
     ax.plot(shown, scores[shown], ".", color=GREY, markersize=4, markeredgewidth=0)
-    limit = _rarity.limit(scores)
+    limit = _surprise.limit(scores)
     beyond = shown[scores[shown] > limit]
     beyond = beyond[np.argsort(-scores[beyond], kind="stable")]
     ax.plot(beyond, scores[beyond], "o", color=RED, markersize=4.5, markeredgewidth=0)

@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from nlfa.table.frames import opened
 
 MARKED_ROWS = 10
+FALSE_LISTING = 0.05  # the share of clean tables in which some row may pass the limit
+CAUTION = 2  # a fitted network misses the fringe of its table, where rows then pass twice as often as is due
 
 
 class Reason(NamedTuple):
@@ -32,6 +35,16 @@ def as_table(X: Any) -> Any:
 
 def take(X: Any, rows: Any) -> Any:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
+
+
+def surprises(model: Any, X: Any) -> np.ndarray:
+    """`model.surprise(X)`. A file that holds no scale for it gets that of these rows."""
+    return model._measured_on(X).surprise(X)
+
+
+def limit(scores: np.ndarray) -> float:
+    """The surprise that no row passes in 19 of 20 clean tables with so many scores."""
+    return float(-ndtri(FALSE_LISTING / CAUTION / max(np.isfinite(scores).sum(), 1)))
 
 
 def most_unusual(scores: np.ndarray, count: int = MARKED_ROWS) -> np.ndarray:

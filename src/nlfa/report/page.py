@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nlfa import plot
-from nlfa.plot import _groups, _rarity, _time
+from nlfa.plot import _groups, _surprise, _time
 from nlfa.plot._columns import MOST_COLUMNS, shown_columns
 from nlfa.plot._levels import usual_levels
 from nlfa.plot._map import MOST_POINTS, draw_map, mapped_rows
@@ -53,7 +53,7 @@ def render(
         if isinstance(values, Sized) and len(values) != len(X):
             raise ValueError(f"{name} must hold one value for each of the {len(X):,} rows.")
     with page_style():
-        scores = _rarity.surprises(model, X)
+        scores = _surprise.surprises(model, X)
         worst = rows.listed_rows(scores)
         sample = mapped_rows(len(X), MOST_POINTS if color is None else MOST_COMPARED_ROWS)
         named = np.append(worst, sample[: MOST_POINTS * bool(model.n_components_)])

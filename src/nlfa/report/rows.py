@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from nlfa.plot import _rarity, _surprise
+from nlfa.monitoring.tail import FEWEST_ROWS
+from nlfa.plot import _surprise
 from nlfa.plot._groups import Comparison, Groups
 from nlfa.plot._map import is_amount, level_name
 from nlfa.plot._style import BLUE, factor_name
@@ -32,7 +33,7 @@ def map_data(
         "means": hundredths(posterior[0]), "stds": hundredths(posterior[1]),
         "rows": list(map(clipped, names)),
         "positions": (positions + 1).tolist() if model.n_components_ == 1 else None,
-        "unusual": np.flatnonzero(scores[positions] > _rarity.limit(scores)).tolist(),
+        "unusual": np.flatnonzero(scores[positions] > _surprise.limit(scores)).tolist(),
         "title": None, "groups": [""], "colours": [BLUE], "codes": [0] * len(positions), "values": None,
     }  # fmt: skip
     if values is None or groups is None:
@@ -77,14 +78,14 @@ def group_table(model: Any, groups: Groups, comparison: Comparison, title: Any) 
 
 def listed_rows(scores: np.ndarray) -> np.ndarray:
     """Those beyond the limit, or else the few that come nearest to it."""
-    beyond = np.count_nonzero(scores > _rarity.limit(scores))
+    beyond = np.count_nonzero(scores > _surprise.limit(scores))
     return _surprise.most_unusual(scores, int(np.clip(beyond, _surprise.MARKED_ROWS, MOST_UNUSUAL)))
 
 
 def unusual_table(
     model: Any, X: pd.DataFrame, scores: np.ndarray, worst: np.ndarray, labels: Sequence[Any]
 ) -> dict[str, Any]:
-    names, limit, judged = column_names(model), _rarity.limit(scores), int(np.isfinite(scores).sum())
+    names, limit, judged = column_names(model), _surprise.limit(scores), int(np.isfinite(scores).sum())
     reasons = _surprise.reasons(model, X.iloc[worst]) if len(worst) else []
     rows = [
         {
@@ -97,6 +98,6 @@ def unusual_table(
     count = int(np.count_nonzero(scores > limit))
     return {
         "beyond": rows[:count], "near": rows[count:], "count": count, "limit": limit,
-        "measured": judged >= _rarity.FEWEST_ROWS, "above_three": int(np.count_nonzero(scores > 3)),
+        "measured": judged >= FEWEST_ROWS, "above_three": int(np.count_nonzero(scores > 3)),
         "due": judged * ndtr(-3),
     }  # fmt: skip

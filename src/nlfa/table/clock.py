@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nlfa.inference.interface import Timeline
 from nlfa.model.packed import Floats, Indices
 
 ROWS, NUMBERS, NAIVE, ZONED, MONTHS = "rows", "numbers", "naive", "zoned", "months"
@@ -22,24 +23,6 @@ LONGEST_GAP = 200  # steps without a row; after more, the series starts afresh
 # A spacing is irregular if it lies so many steps from a whole number of them, and so many spacings may be.
 IRREGULAR_STEPS, IRREGULAR_SHARE = 0.3, 0.15
 CLOCK_CHANGE_MONTHS = 3, 4, 9, 10, 11  # in which some country sets its clocks back, on a Sunday night
-
-
-@dataclass(frozen=True)
-class Timeline:
-    """A table's rows in the order of their series and their time."""
-
-    order: Indices  # each one's position in the table
-    times: Floats  # in steps from the clock's origin
-    steps: Indices  # since the row before; 0 starts afresh
-    runs: dict[Any, slice]  # the rows of each series, by its label; that is None if there is only one
-    stamps: pd.Index | None  # in this order too
-    counted: bool  # whether `times` only count from each series' first row, so that its phase is unknown
-
-    def __len__(self) -> int:
-        return len(self.order)
-
-    def in_table_order(self, values: np.ndarray) -> np.ndarray:
-        return values[np.argsort(self.order)]
 
 
 @dataclass(frozen=True)

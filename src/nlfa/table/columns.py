@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from nlfa.model.packed import Floats, Indices
@@ -137,6 +138,10 @@ class Column:
             return np.append(self.ranks, np.nan)[np.nan_to_num(codes, nan=-1).astype(int), None]
         slots = np.minimum(codes, max(self.width - 1, 1))[:, None]
         return np.where(np.isnan(slots), np.nan, slots == np.arange(self.width))
+
+    def nearest_levels(self, indicators: Floats) -> Indices:
+        """The level whose indicators or rank lie nearest to each row. Of several alike, it is the commonest."""
+        return cdist(indicators, self.indicators(np.arange(len(self.levels), dtype=float))).argmin(1)
 
     def probabilities(self, indicators: Floats, sharpness: float = 1.0, std: Floats | None = None) -> Floats:
         """(rows, levels). An indicator's mean is nearly a probability; `sharpness` scales its evidence.

@@ -61,7 +61,7 @@ def evidence(
         own = replace(recipe, options=replace(options, n_factors=count), rotation=None)
         result = train(
             replace(context, fewest_factors=count), Whole(table.columns, holed), own, lambda _: None
-        )
+        )[0]
         costs.append(float(result.in_units(result.history["cost"][-1])))
         squares.append(_squared_errors(engine, result.model, codes, holed))
 

@@ -21,6 +21,7 @@ from sklearn.utils import check_array
 from nlfa.messages import about_columns, listed
 from nlfa.model.packed import Floats
 from nlfa.table import matrices
+from nlfa.table.clock import Timeline
 from nlfa.table.columns import LEVELS, NUMBER, OTHER, Column, Tally, factorised, is_number, plain, tally
 from nlfa.table.matrices import LazyRows
 from nlfa.table.sources import blocks, columns_at
@@ -41,6 +42,7 @@ class CodedTable:
     warnings: list[Warning] = field(default_factory=list)
     partition: int | None = None  # its number, if the rows are part of a Dask collection
     screened: bool = False  # whether its wild cells have been reported already
+    timeline: Timeline | None = None  # with `time`
 
     @cached_property
     def holes(self) -> np.ndarray:

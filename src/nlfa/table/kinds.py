@@ -28,6 +28,12 @@ RARE_TOP = 0.02  # a count thins out upwards, whereas a scale's last step holds 
 LOW_START = 2  # a count starts this near to zero, unlike an age or a price
 UNSEEN_TWOS = 2  # a Poisson column may show no 2 although so many are expected
 MOST_DECIMALS = 6
+# A column levels off at an end if this share of its cells lies so many times closer together there than in its
+# middle half, and it comes back to that end on so many separate occasions.
+PLATEAU_SHARE, PLATEAU_CROWDING, PLATEAU_VISITS, FEWEST_ON_PLATEAU = 0.03, 3.0, 3, 10
+BOUND_STEP = (
+    0.005  # of a column's range; a bound is rounded outwards by at least so much, and is no one's cell
+)
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ def domains(columns: Sequence[Column], codes: Floats, asked: Sequence[str]) -> t
     return tuple(
         _covariate(columns[j], tallies[j][0])
         if columns[j].known
-        else _domain(j, columns[j], inferred[j] if kind == AUTO else kind, *tallies[j])
+        else _domain(j, columns[j], inferred[j] if kind == AUTO else kind, *tallies[j], codes[:, j])
         for j, kind in enumerate(asked)
     )
 
@@ -98,13 +104,33 @@ def _inferred(column: Column, values: Floats, counts: np.ndarray) -> str:
 
 
 def _covariate(column: Column, values: Floats) -> Domain:
-    """Its bounds are the range that the fit saw."""
+    """Its bounds are about the range that the fit saw."""
     if column.kind != NUMBER or not len(values):
         return Domain(COVARIATE)
-    return Domain(COVARIATE, float(values[0]), float(values[-1]), _decimals(values))
+    return Domain(COVARIATE, *_rounded_range(values), _decimals(values))
 
 
-def _domain(j: int, column: Column, kind: str, values: Floats, counts: np.ndarray) -> Domain:
+def _rounded_range(values: Floats) -> tuple[float, float]:
+    step = 10.0 ** np.ceil(np.log10(BOUND_STEP * (values[-1] - values[0]) or 1.0) - 0.5)
+    return float(np.floor(values[0] / step) * step), float(np.ceil(values[-1] / step) * step)
+
+
+def _levels_off(cells: Floats) -> bool:
+    """Whether the highest cells, in their order in the table, crowd against a ceiling that no value ties."""
+    cells = cells[~np.isnan(cells)]
+    count = max(int(PLATEAU_SHARE * len(cells)), FEWEST_ON_PLATEAU)
+    if len(cells) < 10 * count:
+        return False
+    lower, upper, edge, top = np.sort(cells)[[len(cells) // 4, 3 * len(cells) // 4, -count, -1]]
+    crowded = PLATEAU_CROWDING * (top - edge) / count < (upper - lower) / (len(cells) / 2)
+    return bool(
+        crowded
+        and np.count_nonzero(np.diff(np.flatnonzero(cells >= edge)) > 1) >= PLATEAU_VISITS
+        and np.ptp(np.flatnonzero(cells >= edge)) > len(cells) / 4
+    )
+
+
+def _domain(j: int, column: Column, kind: str, values: Floats, counts: np.ndarray, cells: Floats) -> Domain:
     if column.kind != NUMBER:
         if column.kind == LEVELS and kind not in (GAUSSIAN, CATEGORY, ORDINAL):
             raise KindError(j, kind, "it holds words")
@@ -125,6 +151,10 @@ def _domain(j: int, column: Column, kind: str, values: Floats, counts: np.ndarra
     bounded = piled(counts) if len(values) > 1 else [False]
     low = values[0] if bounded[0] and -1 not in sides else 0.0 if values[0] >= 0 else -np.inf
     high = values[-1] if bounded[-1] and 1 not in sides else np.inf
+    if not bounded[0] and -1 not in sides and _levels_off(-cells):
+        low = max(low, _rounded_range(values)[0])
+    if not bounded[-1] and 1 not in sides and _levels_off(cells):
+        high = _rounded_range(values)[1]
     for limit in column.limits:
         values = values[values != censored_code(*limit)]
     return Domain(kind, float(low), float(high), _decimals(values))

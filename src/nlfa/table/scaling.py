@@ -141,4 +141,7 @@ def _moments(seen: Floats) -> tuple[float, float, float]:
     limits = np.where(beyond <= few, FEW_WILD_GAP, MANY_WILD_GAP) * sizes[bulk:]
     last = bulk + int(np.argmax(np.append(sizes[bulk + 1 :] > limits[:-1], True)))
     tame = (ordered[apart <= sizes[last]] - median) / sizes[last]  # in units that cannot overflow
-    return median + sizes[last] * tame.mean(), sizes[last] * tame.std(), FEW_WILD_GAP * sizes[last]
+    reach = (
+        np.ceil(FEW_WILD_GAP / tame.std()) * tame.std()
+    )  # whole deviations do not give the farthest cell away
+    return median + sizes[last] * tame.mean(), sizes[last] * tame.std(), sizes[last] * reach

@@ -13,9 +13,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from nlfa.learning.kinds import CATEGORY, ORDINAL, ColumnKind
+from nlfa.learning.kinds import CATEGORY, COUNT, ORDINAL, ColumnKind
 from nlfa.messages import about_columns
 from nlfa.model.likelihoods.real import SAME
 from nlfa.model.packed import Floats, Indices
@@ -48,13 +47,28 @@ class Schema:
         for j, place in zip(self.model_owners.tolist(), self.scaling.used, strict=True):
             kind, centre, scale = self.domains[j].kind, self.scaling.centre[place], self.scaling.scale[place]
             kind = ORDINAL if kind == CATEGORY and self.columns[j].width == 1 else kind
-            limits = [
-                (censored_code(bound, side), *sorted([bound, side * np.inf]))
-                for bound, side in self.columns[j].limits
-            ]
-            limits = np.round((np.reshape(limits, (-1, 3)) - centre) / scale / GRID) * GRID
+            limits = self.limits(j)
             kinds.append(ColumnKind(kind, j, -centre / scale, 1 / scale, limits))
         return tuple(kinds)
+
+    def limits(self, j: int) -> Floats:
+        """A standardised row (value, low, high) for each limit that censors the user's column j."""
+        limits = [
+            (censored_code(bound, side), bound, side * np.inf) for bound, side in self.columns[j].limits
+        ]
+        centre, scale = self.scaling.centre[self.firsts[j]], self.scaling.scale[self.firsts[j]]
+        limits = np.round((np.reshape(limits, (-1, 3)) - centre) / scale / GRID) * GRID
+        return np.column_stack([limits[:, 0], np.sort(limits[:, 1:])])
+
+    @cached_property
+    def _unusable(self) -> list[tuple[int, float]]:
+        """The codes of censored cells in columns of counts or answers, whose likelihoods take no limit."""
+        return [
+            (j, code)
+            for j, (column, domain) in enumerate(zip(self.columns, self.domains, strict=False))
+            for limit in column.limits
+            if domain.kind in (COUNT, ORDINAL) and (code := censored_code(*limit)) not in domain.answers
+        ]
 
     @cached_property
     def owners(self) -> Indices:
@@ -121,6 +135,8 @@ class Schema:
         return np.where(self.is_known, 0, np.add.reduceat(by_value, self.firsts, axis=1))
 
     def values(self, codes: Floats) -> Floats:
+        for j, code in self._unusable:
+            codes = np.where((codes == code) & (np.arange(codes.shape[1]) == j), np.nan, codes)
         return codes if self.is_number.all() else _values(self.columns, codes)
 
     def standardise(self, codes: Floats) -> Floats:
@@ -169,8 +185,7 @@ class Schema:
         for j in np.flatnonzero(self.is_known):
             column, own = self.columns[j], values[:, self.owners == j]
             if column.levels:
-                levels = column.indicators(np.arange(len(column.levels), dtype=float))
-                codes[:, j] = cdist(own, levels).argmin(1)
+                codes[:, j] = column.nearest_levels(own)
             elif column.width:
                 codes[:, j] = own[:, 0]
         return codes

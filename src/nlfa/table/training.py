@@ -20,6 +20,7 @@ from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 from nlfa.psychometrics.residuals import Residuals
 from nlfa.table import passes
+from nlfa.table.covariates import Covariates
 from nlfa.table.model import TableModel, typical_factors
 from nlfa.table.sources import Parts, Sample, random_rows
 
@@ -71,7 +72,9 @@ def settling_rows(n_columns: int) -> int:
     return affordable(SETTLING_ROWS, n_columns)
 
 
-def train(context: FitSettings, table: Parts, recipe: Recipe, on_rows: Callable[[float], None]) -> FitResult:
+def train(
+    context: FitSettings, table: Parts, recipe: Recipe, on_rows: Callable[[float], None]
+) -> tuple[FitResult, Sample]:
     """Fits a sample of the rows and then, unless that was all of them, streams all."""
     count = affordable(SAMPLE_ROWS, sum(column.width for column in table.columns))
     share = count / table.n_rows
@@ -84,9 +87,10 @@ def train(context: FitSettings, table: Parts, recipe: Recipe, on_rows: Callable[
     run = found.best
     axes = find_axes(run.net, run.point.latents.means, recipe.rotation)
     correlation = NoiseCorrelation.of(context.engine, run.net, run.data, run.point.latents)
+    covariates = Covariates.of(sample.schema, run.point.latents.known)
     stopped = f"it reached max_iter={context.max_iter} while the cost was still falling"
     result = FitResult(
-        model=TableModel(sample.schema, Inverter.of(run.point), axes, correlation),
+        model=TableModel(sample.schema, Inverter.of(run.point), axes, correlation, covariates),
         memory=RunningStatistics.of(run),
         history=dict(zip(Sweep._fields, map(np.array, zip(*run.history, strict=True)), strict=True)),
         advantage=found.advantage,
@@ -99,8 +103,8 @@ def train(context: FitSettings, table: Parts, recipe: Recipe, on_rows: Callable[
         residuals=Residuals.of(context.engine, run.net, run.data, run.point.latents),
     )
     if share >= 1 and result.memory.seen == len(sample.z):
-        return result
-    return _streamed(context, table, result, recipe, on_rows)
+        return result, sample
+    return _streamed(context, table, result, recipe, on_rows), sample
 
 
 def _streamed(
@@ -118,7 +122,7 @@ def _streamed(
         (statistics,), cells = asked.over(context.engine, table)
         wild.append(cells)
         if statistics:
-            result = _adapted(result, result.model.inverter, statistics, result.shown * n)
+            result = _adapted(result, statistics, result.shown * n)
     model, shown = result.model, (result.memory.seen - start) / n
     model = replace(model, axes=find_axes(model.net, typical_factors(model.net), recipe.rotation))
     memory = replace(result.memory, seen=shown * n)
@@ -142,8 +146,7 @@ def continued(engine: Engine, result: FitResult, codes: Floats) -> FitResult:
             statistics, factors = streaming.observe(engine, result.model.inverter, z, watch)
             fading = (1 + len(factors) / result.memory.seen) ** (1 - streaming.FORGETTING)
             result = replace(result, residuals=residuals.pop().after(result.residuals, fading))
-            inverter = result.model.inverter.visiting(factors)
-            result = _adapted(result, inverter, statistics, result.memory.seen + len(factors))
+            result = _adapted(result, statistics, result.memory.seen + len(factors))
     model, n_rows = result.model, result.n_rows + len(codes)
     model = replace(model, axes=remeasured(model.axes, model.net, typical_factors(model.net)))
     return replace(
@@ -151,7 +154,8 @@ def continued(engine: Engine, result: FitResult, codes: Floats) -> FitResult:
     )
 
 
-def _adapted(result: FitResult, inverter: Inverter, statistics: BatchStatistics, n_rows: float) -> FitResult:
+def _adapted(result: FitResult, statistics: BatchStatistics, n_rows: float) -> FitResult:
+    inverter = result.model.inverter
     net, memory, cost = streaming.adapt(inverter.net, result.memory, statistics, n_rows)
     history = {**result.history, "cost": np.append(result.history["cost"][:-1], cost)}
     model = replace(result.model, inverter=replace(inverter, net=net))

@@ -26,6 +26,7 @@ class Options:
     kinds: tuple[ColumnKind, ...] = ()  # without them every column is Gaussian
     slight_gain: float = SETTINGS.straight_margin  # nats per cell that nearly straight warps must earn
     linear: bool = False  # whether no network is tried
+    brief: bool = False  # one start on fewer rows, for a network that dynamics will go on to refit
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def search(
     best = linear = cheapest(*linears)
     if not options.linear and values.shape[1] > 1 and moves.sweeps_left(linear) > SETTINGS.growth.length:
         margin = SETTINGS.start_margin * linear.data.row_counts.mean()
-        close = [run for run in linears if run.cost < linear.cost + margin]
+        close = [linear] if options.brief else [run for run in linears if run.cost < linear.cost + margin]
         best = (_sketched_network if sketch.pays(linear) else _best_network)(close, options, rng)
     moves.roughly_settled(linear, 2 * SETTINGS.linear_sweeps)
     finalists = [_finished(best, candidates, options, rng)] if best.net.Q else []
@@ -93,6 +94,8 @@ def _best_network(linears: list[Optimiser], options: Options, rng: np.random.Gen
     grown = linears[0].context.engine.map(moves.roughly_settled, grown)
     first = cheapest(*grown)
     linear = linears[grown.index(first)]
+    if options.brief:
+        return first if n_factors else moves.with_fewer_factors(first, rng)
     first = moves.improved(first, n_factors, linear.net.K, rng)
     rivals = starts.geodesic_starts(linear, first, n_factors, rng)
     return preferred(first, *(moves.improved(run, n_factors, 0, rng) for run in rivals))

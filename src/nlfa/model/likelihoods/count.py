@@ -5,6 +5,9 @@ The noise in y makes them overdispersed. Under q the size is Gaussian, and so is
     q(y | f) = N(mu + k (f - m), k sigma^2),    k = 1 / (1 + sigma^2 spread^2 r),    r = E[rate]
 
 At the best q, mu = m + sigma^2 spread (x - r), which leaves one equation for each r and one for the size.
+
+A rate is the exponential of a Gaussian, so a tail that no row has visited could rule its mean. A fresh count's
+rate therefore stops at a ceiling a little above its column's largest count, or more in a large row.
 """
 
 from collections.abc import Sequence
@@ -12,6 +15,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from nlfa.kernels import counts as kernels
 from nlfa.kernels.counts import LARGEST_LOG
@@ -22,6 +26,8 @@ from nlfa.model.tiles import blocks, from_tiles, tiled_fields, to_tiles
 
 LEAST_SPREAD = 0.3  # for a column that varies no more than Poisson noise does
 HOLE = -1.0
+HEADROOM = 1.5  # a ceiling is the next power of two above so many times the largest count
+SLIGHT = np.log(1.1)  # a moment that the ceiling would lower by less than this is left as it is
 
 
 class Counts(NamedTuple):
@@ -52,6 +58,7 @@ class Count(Likelihood):
         "log_rate_centres": "centres",
         "log_rate_spreads": "spreads",
         "log_size_std": "size_std",
+        "log_rate_ceilings": "ceilings",
     }
 
     zeros: Floats  # a standardised count is zero + unit * x
@@ -59,6 +66,7 @@ class Count(Likelihood):
     centres: Floats
     spreads: Floats
     size_std: float  # 0 leaves the sizes in
+    ceilings: Floats | float = LARGEST_LOG
 
     @classmethod
     def of(cls, columns: Indices, z: Floats, zeros: Floats, units: Floats, sized: bool) -> Self:
@@ -70,7 +78,9 @@ class Count(Likelihood):
         mean = np.nanmean(x / sizes, axis=0)
         excess = np.nanmean(x * (x - 1) / sizes**2, axis=0) / mean**2  # exp(spread^2), by the moments
         spreads = np.maximum(spreads, np.sqrt(np.log(np.maximum(excess, 1))))
-        return cls(columns, zeros, units, np.log(mean) - spreads**2 / 2, spreads, float(np.log(sizes).std()))
+        ceilings = np.log(2) * np.ceil(np.log2(HEADROOM * (np.nanmax(x, axis=0) + 1)))
+        centres = np.log(mean) - spreads**2 / 2
+        return cls(columns, zeros, units, centres, spreads, float(np.log(sizes).std()), ceilings)
 
     @property
     def learns(self) -> bool:
@@ -135,16 +145,25 @@ class Count(Likelihood):
     def moments(self, x: Floats, outputs: Outputs) -> tuple[Floats, Floats]:
         size, size_variance = self._sizes(x, outputs)
         variance = self.spreads**2 * (outputs.variance + outputs.noise) + size_variance
-        mean = np.exp(
-            np.minimum(self.centres + self.spreads * outputs.mean + size + variance / 2, LARGEST_LOG)
-        )
-        spread = mean + mean**2 * np.expm1(np.minimum(variance, LARGEST_LOG))
+        centre, top = self.centres + self.spreads * outputs.mean + size, self.ceilings + np.maximum(size, 0)
+        std, logs = np.sqrt(variance + 1e-300), []
+        for k in 1, 2:  # log E[rate^k], without the ceiling and with it
+            free = k * centre + k * k * variance / 2
+            capped = np.logaddexp(
+                free + log_ndtr((top - centre) / std - k * std), k * top + log_ndtr((centre - top) / std)
+            )
+            logs.append(np.minimum(free, capped + k * k * SLIGHT))
+        mean = np.exp(logs[0])
+        spread = mean + mean**2 * np.expm1(np.clip(logs[1] - 2 * logs[0], 0, LARGEST_LOG))
         return self.zeros + self.units * mean, self.units**2 * spread
 
     def recorded(self, x: Floats, y: Floats, rng: np.random.Generator) -> Floats:
         size, variance = self._sizes(x, Outputs(y, np.zeros(y.shape), np.full(y.shape, 0.5)))
-        size = size + np.sqrt(variance) * rng.normal(size=(len(y), 1))
-        rates = np.exp(np.minimum(self.centres + self.spreads * y + size, LARGEST_LOG))
+        top, size = (
+            self.ceilings + np.maximum(size, 0),
+            size + np.sqrt(variance) * rng.normal(size=(len(y), 1)),
+        )
+        rates = np.exp(np.minimum(self.centres + self.spreads * y + size, np.minimum(top, LARGEST_LOG)))
         return self.zeros + self.units * rng.poisson(rates)
 
 

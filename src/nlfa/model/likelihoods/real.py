@@ -89,6 +89,15 @@ class Real(Likelihood):
     def without_strays(self) -> Self:
         return replace(self, strays=0.0) if self.strays else self
 
+    def censored_by(self, limits: Floats) -> Self:
+        """With a pile for each row (value, low, high) of `limits`."""
+        piles, censored = (
+            np.vstack([limits, self.piles]),
+            np.append(np.ones(len(limits), bool), self.censored),
+        )
+        order = np.unique(piles[:, 0], return_index=True)[1]
+        return replace(self, piles=piles[order], censored=censored[order])
+
     def continuous(self, x: Floats) -> np.ndarray:
         return ~np.isnan(x) & (self._pile_of(x) < 0)
 

@@ -52,6 +52,11 @@ class FactorPrior(ABC):
     def draw(self, n: int, count: int, rng: np.random.Generator) -> Floats:
         """(count, n)"""
 
+    def around(self, factors: Floats) -> tuple[Floats, Floats]:
+        """The mean and covariance of the Gaussian that each row of `factors` lies in, or one for all rows."""
+        mean, covariance = self.spread(factors.shape[1])
+        return mean[None], covariance[None]
+
     def modes(self, n: int) -> Floats:
         """(modes, n): where to start inverting a linear model."""
         return np.zeros((1, n))

@@ -68,16 +68,25 @@ class MixturePrior(FactorPrior):
         blocks = np.einsum("gk,gkij->gij", weights, covariances + apart[..., None] * apart[..., None, :])
         return mean.ravel(), block_diag(*blocks)
 
+    def around(self, factors: Floats) -> tuple[Floats, Floats]:
+        """Those of the likeliest component of each group."""
+        (_, means, covariances), (n, Q) = self.components(), factors.shape
+        best, groups = self._log_densities(factors).argmax(1).T, np.arange(self.groups)
+        apart = np.einsum("ngij,gh->ngihj", covariances[groups, best], np.eye(self.groups))
+        return means[groups, best].reshape(n, Q), apart.reshape(n, Q, Q)
+
     def log_density(self, factors: Floats) -> Floats:
-        """Each component's posterior predictive is a multivariate t."""
+        return logsumexp(self._log_densities(factors), axis=1).sum(0)
+
+    def _log_densities(self, factors: Floats) -> Floats:
+        """(groups, components, rows), weights included. Each posterior predictive is a multivariate t."""
         (rows, mean, scatter, dof), own = self._posterior, self._own_factors()[:, 1:] - 1
         free = dof - mean.shape[1] + 1
         shapes = scatter * ((1 + 1 / (rows + MEAN_WEIGHT)) / free)[:, None, None]
         logs = [
             multivariate_t(mean[k], shapes[k], free[k]).logpdf(factors[:, own[k]]) for k in range(len(own))
         ]
-        by_group = np.reshape(logs, (self.groups, -1, len(factors)))
-        return logsumexp(by_group, axis=1, b=self.components()[0][:, :, None]).sum(0)
+        return np.reshape(logs, (self.groups, -1, len(factors))) + np.log(self.components()[0])[:, :, None]
 
     def draw(self, n: int, count: int, rng: np.random.Generator) -> Floats:
         columns = []

@@ -4,11 +4,13 @@ Under the warp to its normal scores, a column is Gaussian. A hole is taken to be
 y ~ N(centre, spread^2) on that scale, with the centre and spread that give it the fill's mean and variance.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from nlfa.learning.kinds import Candidates, ColumnKind, marginals
 from nlfa.model.likelihoods import Outputs, Real, warp
 from nlfa.model.packed import Floats
 
@@ -56,3 +58,9 @@ class Shape:
         """(2, cells): the ends of the interval of each y, in spreads from its centre."""
         centre, spread = self.located(mean, std)
         return (self.column.cuts(x) - centre) / spread
+
+
+def shapes_of(z: Floats, kinds: Sequence[ColumnKind], candidates: Candidates) -> dict[int, Shape]:
+    """Of each column of numbers or ranks that is not Gaussian."""
+    alone = marginals(z, kinds) if candidates.counts else candidates.warped(0)
+    return {int(each.columns[0]): Shape(each) for each in alone if isinstance(each, Real)}

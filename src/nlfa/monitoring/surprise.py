@@ -4,64 +4,83 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nlfa.inference.surprise import Detector, LeaveOneOut
+from nlfa.inference.interface import Judge, LeaveOneOut, Rows, Timeline
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
+from nlfa.monitoring.charts import Charts
 from nlfa.monitoring.tail import Tail
 from nlfa.table.scaling import CONSTANT, FARTHEST
 from nlfa.table.schema import Schema
 
 SUSPICIOUS = np.log(0.1)  # a row with a lower score is worth the second look that blame needs
+MEASURED_ROWS = (
+    1000  # for the tail of a factor model. No real one is exactly an F, so more would promise too much.
+)
 
 
 @dataclass(frozen=True)
 class Surprise:
-    """A monitor's `tail` is measured on held-out rows. A factor model's is the one that it assumes."""
+    """A monitor's `tail` is measured on held-out rows, and a factor model's on its own table."""
 
     schema: Schema
-    detector: Detector
-    tail: Tail
+    detector: Judge
+    tail: Tail | Charts
 
-    def scores(self, engine: Engine, codes: Floats) -> tuple[Floats, np.ndarray]:
+    def measured(self, engine: Engine, rows: Rows) -> Tail:
+        """The tail of these rows: of some thousand, evenly spaced, if they stand alone."""
+        z = rows.z[:: -(-len(rows.z) // MEASURED_ROWS)] if self.detector.independent else rows.z
+        parts = engine.map(
+            lambda own: self.detector.judge(engine, rows._replace(z=z[own]))[:2], self.detector.chunks(len(z))
+        )
+        distances, counts = np.hstack(parts)
+        return Tail.of_table(distances[counts > 0], counts[counts > 0])
+
+    def scores(self, engine: Engine, codes: Floats, timeline: Timeline | None) -> tuple[Floats, np.ndarray]:
         """The log chance that a normal row is as far out, and whether the row shows anything to judge."""
         values = self.schema.values(codes)
-        z, verdict, scores = self._judge(engine, values)
+        z, verdict, scores = self._judge(engine, values, timeline)
         departures = self.schema.departures(values, *self._predictions(verdict)).sum(1)
         return scores - 0.5 * departures, self.schema.shown(z) | (departures > 0)
 
-    def contributions(self, engine: Engine, codes: Floats) -> tuple[Floats]:
-        return (self.schema.blame(self._explain(engine, codes)[0]),)
+    def contributions(self, engine: Engine, codes: Floats, timeline: Timeline | None) -> tuple[Floats]:
+        return (self.schema.blame(self._explain(engine, codes, timeline)[0]),)
 
-    def expected(self, engine: Engine, codes: Floats) -> tuple[Floats]:
-        """A category's indicators give each other away, so it is predicted with all of them hidden."""
-        expected = self.schema.codes(self._explain(engine, codes)[1])
-        for j in self.schema.categories:
+    def expected(self, engine: Engine, codes: Floats, timeline: Timeline | None) -> tuple[Floats]:
+        """A category's indicators give each other away, so it is predicted with all of them hidden.
+
+        A filter does that by itself, since the column's past must stay in view.
+        """
+        expected = self.schema.codes(self._explain(engine, codes, timeline)[1])
+        for j in self.schema.categories if self.detector.independent else ():
             hidden = np.where(np.arange(codes.shape[1]) == j, np.nan, codes)
-            expected[:, j] = self.schema.codes(self._explain(engine, hidden)[1])[:, j]
+            expected[:, j] = self.schema.codes(self._explain(engine, hidden, timeline)[1])[:, j]
         return (np.where(self.schema.is_known, codes, expected),)
 
-    def _judge(self, engine: Engine, values: Floats) -> tuple[Floats, LeaveOneOut, Floats]:
+    def _judge(
+        self, engine: Engine, values: Floats, timeline: Timeline | None
+    ) -> tuple[Floats, LeaveOneOut, Floats]:
         z = self.schema.scaling.standardise(values)
-        verdict = self.detector.judge(engine, z)
-        return z, verdict, self.tail.scores(verdict.distances, verdict.counts)
+        verdict = self.detector.judge(engine, Rows(z, timeline))
+        return z, verdict, self.tail.log_chances(verdict)
 
     def _predictions(self, verdict: LeaveOneOut) -> tuple[Floats, Floats]:
         std = np.sqrt(self.tail.scale * verdict.variances)
         return self.schema.scaling.restore(verdict.expected), self.schema.scaling.restore_std(std)
 
-    def _explain(self, engine: Engine, codes: Floats) -> tuple[Floats, Floats]:
+    def _explain(self, engine: Engine, codes: Floats, timeline: Timeline | None) -> tuple[Floats, Floats]:
         """The blame and the expected value of each number and indicator."""
         scaling, values = self.schema.scaling, self.schema.values(codes)
-        z, verdict, scores = self._judge(engine, values)
-        if self.detector.inverter.net.Q and (odd := scores < SUSPICIOUS).any():
-            second = self.detector.reconsider(engine, z[odd], LeaveOneOut(*(part[odd] for part in verdict)))
-            verdict.expected[odd], verdict.variances[odd] = second.expected, second.variances
+        z, verdict, scores = self._judge(engine, values, timeline)
+        self.detector.reconsider(engine, z, verdict, scores < SUSPICIOUS)
         expected, std = self._predictions(verdict)
         departures = self.schema.departures(values, expected, std)
         with np.errstate(all="ignore"):
             distances = np.minimum(np.abs(values - expected) / std, FARTHEST)
         blame = np.where(scaling.source == CONSTANT, departures, np.nan_to_num(distances) ** 2)
 
+        if verdict.blame is not None:
+            judged = (scaling.source >= 0) & ~np.isnan(values) & ~scaling.wild(values)
+            blame = np.where(judged, verdict.blame[:, np.maximum(scaling.source, 0)] / self.tail.scale, blame)
         # When copies disagree, the one that the other columns contradict most takes the blame.
         rows = np.arange(len(values))[:, None]
         for source in np.unique(scaling.source[scaling.copies]):

@@ -1,0 +1,96 @@
+"""The doubt about holes that lie far from anything that their row shows.
+
+A row with many holes leaves its factors on a curved sheet, of which the variational Gaussian covers only a
+flat patch. Two better accounts stand beside it. Along the network's tangent J, with the cells' precisions W
+and the prior's covariance C,
+
+    Var(f) = diag J' (J W J' + C^-1)^-1 J
+
+And where the shown cells say so little that many draws s_m from the prior suit them, the draws are weighed:
+
+    weight_m is proportional to exp(-(y - f(s_m))' W (y - f(s_m)) / 2)
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from nlfa.inference.rows import PRIOR_DRAWS, Inverter
+from nlfa.model.cells import Cells
+from nlfa.model.packed import Floats, Indices
+from nlfa.model.rows import Latents
+
+# Effective numbers of draws: with fewer than the first they are ignored, and from the second they alone count.
+ENOUGH_DRAWS = 15, 60
+WORTH_WEIGHING = 2.0  # the tangent must promise so many; it misses a row's other explanations
+
+
+@dataclass(frozen=True)
+class WeighedDraws:
+    """The prior's draws, for some of the rows."""
+
+    rows: Indices
+    trust: Floats  # (rows, 1), from 0 to 1
+    weights: Floats  # (rows, draws)
+    factors: Floats  # (draws, factors)
+    mean: Floats  # (rows, D), of the outputs f
+    variance: Floats
+
+    @classmethod
+    def of(cls, inverter: Inverter, rows: Indices, y: Floats, precisions: Floats) -> "WeighedDraws":
+        factors, f, doubts = inverter.prior_draws
+        precisions = precisions / (1 + precisions * doubts.mean(0))
+        weights = softmax((precisions * y) @ f.T - 0.5 * precisions @ (f * f).T, axis=1)
+        trust = np.interp(1 / (weights * weights).sum(1), ENOUGH_DRAWS, [0, 1])
+        rows, weights = rows[trust > 0], weights[trust > 0]
+        mean = weights @ f
+        variance = np.maximum(weights @ (f * f + doubts) - mean**2, 0)
+        return cls(rows, trust[trust > 0, None], weights, factors, mean, variance)
+
+    def mixed(self, starts: int, means: Floats, variances: Floats) -> tuple[Floats, Floats]:
+        """The outputs' moments from each of the rows' starts, moved to the draws' as far as they are trusted."""
+        moments = np.array([means, variances]).reshape(2, -1, starts, means.shape[1])
+        own = np.array([self.mean, self.variance])[:, :, None]
+        moments[:, self.rows] += self.trust[:, None] * (own - moments[:, self.rows])
+        return moments[0].reshape(means.shape), moments[1].reshape(means.shape)
+
+
+def widened(
+    inverter: Inverter, cells: Cells, latents: Latents, shares: Floats, variances: Floats, noise: Floats
+) -> tuple[Floats, Floats, WeighedDraws | None]:
+    """For each start of each row: the outputs' variances, each hole's remoteness, and any weighed draws.
+
+    Remoteness is the share of a hole's standard deviation that it would lose if its row had no other hole.
+    """
+    net, precisions = inverter.net, cells.weights / noise
+    if not net.Q:  # the variational posterior is exact within each cluster
+        slopes = np.linalg.cholesky(net.prior_moments()[1]).T @ net.output_weights
+        usual = noise * latents.weights[:, None]
+        return variances, _remoteness(slopes[None], usual[:1], variances + usual), None
+    slopes = np.linalg.cholesky(net.prior.around(latents.means)[1]).mT @ net.jacobians(
+        latents.means, latents.known
+    )
+    along, log_volumes = _variances(slopes, precisions)
+    remoteness, best = (
+        _remoteness(slopes, noise, along + noise),
+        shares.shape[1] * np.arange(len(shares)) + shares.argmax(1),
+    )
+    rows = np.flatnonzero(PRIOR_DRAWS * np.exp(log_volumes[best]) > WORTH_WEIGHING)
+    if net.U or not len(rows):  # with covariates, each row would need draws of its own
+        return np.maximum(variances, along), remoteness, None
+    draws = WeighedDraws.of(inverter, rows, cells.targets[best[rows]], precisions[best[rows]])
+    return np.maximum(variances, along), remoteness, draws
+
+
+def _variances(slopes: Floats, precisions: Floats) -> tuple[Floats, Floats]:
+    """Var(f) for standard factors, and the log of the share of the prior's volume that their posterior fills."""
+    root = np.linalg.cholesky((slopes * precisions[:, None]) @ slopes.mT + np.eye(slopes.shape[1]))
+    moves = np.linalg.inv(root) @ slopes
+    return np.einsum("nqd,nqd->nd", moves, moves), -np.log(root.diagonal(0, 1, 2)).sum(1)
+
+
+def _remoteness(slopes: Floats, noise: Floats, variances: Floats) -> Floats:
+    """Given all other cells, a cell's variance is noise / (1 - leverage)."""
+    leverages = np.minimum(_variances(slopes, 1 / noise)[0] / noise, 1 - 1e-12)
+    return 1 - np.sqrt(np.minimum(noise / (1 - leverages) / variances, 1))

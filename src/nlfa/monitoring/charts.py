@@ -1,0 +1,97 @@
+"""Control charts of a filter's errors: two that judge a row by itself, and two that accumulate.
+
+With r the error of a cell given the past and the rest of its row, in standard deviations:
+
+    row         e' S^-1 e / cells
+    cell        the largest r^2
+    level       the largest m^2,    m(t) = m(t - 1) + LEVEL_RATE (r - m(t - 1))
+    variance    the largest v,      v(t) = v(t - 1) + VARIANCE_RATE (r^2 - v(t - 1))
+
+Each chart's root is measured against held-out normal rows, and the one that is farthest out gives the score.
+"""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from scipy.signal import lfilter
+
+from nlfa.dynamics.kalman import Errors
+from nlfa.inference.interface import LeaveOneOut
+from nlfa.model.packed import Floats
+
+LEVEL_RATE, VARIANCE_RATE = 0.15, 0.05  # a variance takes more rows to measure than a level
+LEVEL_CLIP, VARIANCE_CLIP = 8.0, 3.0  # of r, so that one spike does not ring for long
+RATES, CLIPS = np.array([LEVEL_RATE, VARIANCE_RATE]), np.array([LEVEL_CLIP, VARIANCE_CLIP])
+HIGH = 0.95  # the quantile that sets a chart's scale
+# An accumulating chart has few independent values among n held-out rows, about n * rate / 2. So its scale is
+# widened by this much over the root of their number. In normal running a level wanders more than a variance.
+DOUBT = np.array([5.0, 3.5])
+PULL = 5  # cells' worth of belief that a column's errors have the spread that the filter expects
+
+
+class Readings(NamedTuple):
+    charts: Floats  # (rows, 4)
+    blame: Floats  # (rows, D): the largest of a cell's r^2, and of its m and v in their own variances
+    sums: Floats  # (2, D): m and v after the last row
+
+
+def first_sums(D: int) -> Floats:
+    return np.array([np.zeros(D), np.ones(D)])
+
+
+@dataclass(frozen=True)
+class Charts:
+    spreads: Floats  # (D,): of held-out errors, in the filter's standard deviations
+    centres: Floats  # (4,)
+    scales: Floats
+    rates: Floats  # (2,): of the level and the variance, as are the clips
+    clips: Floats
+
+    scale: ClassVar = 1.0  # of the variances, which have the spreads in them already
+
+    @classmethod
+    def of(cls, held_out: list[Errors]) -> tuple["Charts", Floats]:
+        """From the errors in some stretches. Also returns the scores of their rows."""
+        errors = Errors.joined(held_out)
+        squares = np.minimum(errors.pulls**2 * errors.variances, LEVEL_CLIP**2).sum(0)
+        result = cls(
+            np.sqrt((squares + PULL) / (errors.seen.sum(0) + PULL)), np.empty(0), np.empty(0), RATES, CLIPS
+        )
+        values = np.vstack([result.readings(each, first_sums(len(squares))).charts for each in held_out])
+        values = values[errors.seen.any(1)]
+        centres, highs = np.quantile(values, [0.5, HIGH], axis=0)
+        margins = np.append([1, 1], 1 + DOUBT / np.sqrt(len(values) * RATES / 2))
+        result = replace(
+            result, centres=centres, scales=np.maximum(highs - centres, 0.1 * centres + 1e-3) * margins
+        )
+        return result, result._scores(values)
+
+    def readings(self, errors: Errors, sums: Floats) -> Readings:
+        """Over consecutive rows. In a hole, a column's sums fall back towards their normal values."""
+        r, seen, (level_clip, variance_clip) = (
+            errors.pulls * np.sqrt(errors.variances) / self.spreads,
+            errors.seen,
+            self.clips,
+        )
+        news = np.clip(r, -level_clip, level_clip), np.where(seen, np.minimum(r**2, variance_clip**2), 1)
+        m, v = (
+            lfilter([rate], [1, rate - 1], values, axis=0, zi=(1 - rate) * before[None])[0]
+            for rate, values, before in zip(self.rates, news, sums, strict=True)
+        )
+        row = errors.distances / np.maximum(seen.sum(1), 1)
+        charts = np.column_stack([row, *(np.max(each * seen, axis=1) for each in (r**2, m**2, v))])
+        level, variance = 2 / self.rates - 1
+        alike = (
+            r * self.spreads / np.median(self.spreads)
+        )  # only on one scale is a faulty cell's error the largest
+        blame = np.max([alike**2, level * m**2, variance * np.maximum(v - 1, 0) ** 2 / 2], axis=0) * seen
+        return Readings(np.sqrt(np.maximum(charts, 0)), blame, np.array([m[-1], v[-1]]))
+
+    def log_chances(self, verdict: LeaveOneOut) -> Floats:
+        assert verdict.charts is not None
+        return np.where(verdict.counts > 0, self._scores(verdict.charts), 0)
+
+    def _scores(self, charts: Floats) -> Floats:
+        """The log of the chance of so high a value in the chart that is farthest out, if its tail is logistic."""
+        return -np.logaddexp(0, np.log(HIGH / (1 - HIGH)) * (charts - self.centres) / self.scales).max(1)
