@@ -18,9 +18,8 @@ from nlfa.prediction.networks import together
 from nlfa.prediction.shapes import Shape
 from nlfa.table.schema import Schema
 
-KNOTS = np.array(
-    [0.0, 1.0]
-)  # a hole that is alone in its row, and one whose doubt is all from the other holes
+# Of remoteness: a lone hole, one whose doubt is all from other holes, and one of which nothing is known
+KNOTS = np.array([0.0, 1.0, 2.0])
 
 
 def held_cells(schema: Schema, z: Floats, rng: np.random.Generator) -> list[np.ndarray]:

@@ -25,7 +25,7 @@ FEWEST_CELLS = 20  # a column that the rows show less often keeps its blend and 
 WORTH = 0.002
 # The made-up rows on which regressions rest in a saved file. They are too few to hold the real ones, and
 # their number squared, times the real cells, keeps to the last figure if it can.
-STAND_INS, ROWS_PER_STAND_IN, STAND_IN_WORK = (64, 600), 2, 3e10
+STAND_INS, ROWS_PER_STAND_IN, STAND_IN_WORK = (64, 1000), 2, 3e10
 
 
 def retuned(
@@ -40,7 +40,13 @@ def retuned(
     kept, weights = _fewest(exam.errors())
     team, memories = tuple(model.members[k] for k in kept), tuple(model.memories[k] for k in kept)
     model = replace(model, members=team, memories=memories, weights=weights)
-    return _pooled(predictor, model, replace(exam, answers=exam.answers[kept]), measured, rng)
+    exam = replace(exam, answers=exam.answers[kept])
+    views = exam.views(model.refiner, weights)
+    blend = np.where(measured, exams.blended([exam], views), model.blend)
+    model = replace(
+        model, blend=blend, refiner=model.refiner.only(blend[REGRESSION] > 0, blend[NEIGHBOURS] > 0)
+    )
+    return _calibrated(predictor, model, exam, views, measured, rng)
 
 
 def without_rows(engine: Engine, predictor: Predictor) -> tuple[Predictor, Floats]:
@@ -59,7 +65,8 @@ def without_rows(engine: Engine, predictor: Predictor) -> tuple[Predictor, Float
         return model.refiner.distilled(engine, examples, made_up)
 
     blend = model.blend * (np.arange(3) != NEIGHBOURS)[:, None]
-    blend[0] += 1 - blend.sum(0)
+    blend[0] += blend.sum(0) == 0
+    blend /= blend.sum(0)
     held, errors = exams.held_cells(schema, z, rng)[0], np.full((2, len(schema.columns)), np.nan)
     result = replace(predictor, model=replace(model, blend=blend))
     if held.any() and (model.blend[0] < 1).any():
@@ -69,7 +76,9 @@ def without_rows(engine: Engine, predictor: Predictor) -> tuple[Predictor, Float
             blend=blend,
             refiner=distilled(Examples(examples.values, examples.variances + 1e-12 * held)),
         )
-        result, errors = _pooled(predictor, trial, exam, held.sum(0) >= FEWEST_CELLS, rng)
+        result, errors = _calibrated(
+            predictor, trial, exam, exam.views(trial.refiner, trial.weights), held.sum(0) >= FEWEST_CELLS, rng
+        )
         widths = np.maximum(result.calibration.widths, predictor.calibration.widths)
         result = replace(
             predictor, model=result.model, calibration=replace(result.calibration, widths=widths)
@@ -82,13 +91,17 @@ def _ensemble(predictor: Predictor) -> Ensemble:
     return predictor.model
 
 
-def _pooled(
-    predictor: Predictor, model: Ensemble, exam: Exam, measured: np.ndarray, rng: np.random.Generator
+def _calibrated(
+    predictor: Predictor,
+    model: Ensemble,
+    exam: Exam,
+    views: Floats,
+    measured: np.ndarray,
+    rng: np.random.Generator,
 ) -> tuple[Predictor, Floats]:
-    """With the blend and the calibration that the exam gives, in the `measured` columns."""
-    views, old = exam.views(model.refiner, model.weights), predictor.calibration
-    blend = np.where(measured, exams.blended([exam], views), model.blend)
-    new, held = exams.calibrated([exam], views, model.weights, blend, predictor.schema, old.shapes, rng)
+    """With this model, and with the calibration that the exam gives in the `measured` columns."""
+    old = predictor.calibration
+    new, held = exams.calibrated([exam], views, model.weights, model.blend, predictor.schema, old.shapes, rng)
     calibration = replace(
         new,
         widths=np.where(measured, new.widths, old.widths),
@@ -96,13 +109,9 @@ def _pooled(
         reach=new.reach if new.reach.cells else old.reach,
         step_reach=new.step_reach if new.step_reach.cells else old.step_reach,
     )
-    model = replace(
-        model,
-        settings=MIXED_STARTS,
-        blend=blend,
-        refiner=model.refiner.only(blend[REGRESSION] > 0, blend[NEIGHBOURS] > 0),
+    return replace(predictor, model=replace(model, settings=MIXED_STARTS), calibration=calibration).judged(
+        held
     )
-    return replace(predictor, model=model, calibration=calibration).judged(held)
 
 
 def _fewest(errors: Floats) -> tuple[Indices, Floats]:

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import ndtri, softmax
 
 from nlfa.inference.correlation import NoiseCorrelation
-from nlfa.inference.remote import WeighedDraws, widened
+from nlfa.inference.remote import WeighedDraws, remoteness, widened
 from nlfa.inference.rows import STARTS, STEPS, TOLERANCE, Inverter
 from nlfa.model import packed
 from nlfa.model.cells import Cells
@@ -98,11 +98,11 @@ class CellPrediction:
         starts, rows = shares.shape[1], np.repeat(z, shares.shape[1], 0)
         noise = _row_noise(net, latents, (~np.isnan(rows[:, : net.D])).sum(1), settings)
         means, narrow = engine.predict(net, latents, variance=True)
-        variances, remoteness, weighed = narrow, np.zeros(means.shape), None
+        variances, alone, weighed = narrow, narrow + noise, None
         if settings.widened and net.n_factors:
             cells = Cells.of(net, rows)
             cells = engine.refreshed(net, cells, latents) if net.Q else cells
-            variances, remoteness, weighed = widened(inverter, cells, latents, shares, narrow, noise)
+            variances, alone, weighed = widened(inverter, cells, latents, shares, narrow, noise)
         if weighed:
             narrow = weighed.mixed(starts, means, narrow)[1]
             means, variances = weighed.mixed(starts, means, variances)
@@ -114,7 +114,7 @@ class CellPrediction:
             variances, narrow = (
                 np.hstack([part + beyond, latents.known_stds**2 + PINNED**2]) for part in (variances, narrow)
             )
-            noise, remoteness = (np.pad(part, ((0, 0), (0, net.U))) for part in (noise, remoteness))
+            noise, alone = (np.pad(part, ((0, 0), (0, net.U))) for part in (noise, alone))
         blank = np.asarray(np.isnan(z).all(1))
 
         def over_starts(*moments: Floats) -> tuple[Floats, Floats]:
@@ -125,9 +125,10 @@ class CellPrediction:
             return mean, variance
 
         moments = over_starts(*recorded_moments(net, rows, Outputs(means, variances, noise)))
-        remoteness = np.einsum("nk,nkd->nd", shares, remoteness.reshape(*shares.shape, -1))
+        alone = np.einsum("nk,nkd->nd", shares, alone.reshape(*shares.shape, -1))
+        remote = remoteness(over_starts(means, variances + noise)[1], alone)
         hidden = over_starts(means, narrow + noise)
-        return cls(net, latents, shares, noise, *moments, remoteness, hidden, blank, weighed)
+        return cls(net, latents, shares, noise, *moments, remote, hidden, blank, weighed)
 
     @property
     def moments(self) -> tuple[Floats, Floats, Floats]:

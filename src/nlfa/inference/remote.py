@@ -59,28 +59,38 @@ class WeighedDraws:
 def widened(
     inverter: Inverter, cells: Cells, latents: Latents, shares: Floats, variances: Floats, noise: Floats
 ) -> tuple[Floats, Floats, WeighedDraws | None]:
-    """For each start of each row: the outputs' variances, each hole's remoteness, and any weighed draws.
+    """For each start of each row: the outputs' variances, and each cell's if it were its row's only hole.
 
-    Remoteness is the share of a hole's standard deviation that it would lose if its row had no other hole.
+    Also returns any weighed draws.
     """
     net, precisions = inverter.net, cells.weights / noise
     if not net.Q:  # the variational posterior is exact within each cluster
         slopes = np.linalg.cholesky(net.prior_moments()[1]).T @ net.output_weights
-        usual = noise * latents.weights[:, None]
-        return variances, _remoteness(slopes[None], usual[:1], variances + usual), None
-    slopes = np.linalg.cholesky(net.prior.around(latents.means)[1]).mT @ net.jacobians(
-        latents.means, latents.known
-    )
+        return (
+            variances,
+            _alone(slopes[None], noise[:1] * latents.weights[0]) / latents.weights[:, None],
+            None,
+        )
+    roots = np.linalg.cholesky(net.prior.around(latents.means)[1])
+    slopes = roots.mT @ net.jacobians(latents.means, latents.known)
     along, log_volumes = _variances(slopes, precisions)
-    remoteness, best = (
-        _remoteness(slopes, noise, along + noise),
+    variances, best = (
+        np.maximum(variances, along),
         shares.shape[1] * np.arange(len(shares)) + shares.argmax(1),
     )
     rows = np.flatnonzero(PRIOR_DRAWS * np.exp(log_volumes[best]) > WORTH_WEIGHING)
-    if net.U or not len(rows):  # with covariates, each row would need draws of its own
-        return np.maximum(variances, along), remoteness, None
-    draws = WeighedDraws.of(inverter, rows, cells.targets[best[rows]], precisions[best[rows]])
-    return np.maximum(variances, along), remoteness, draws
+    draws = None
+    if len(rows) and not net.U:  # with covariates, each row would need draws of its own
+        draws = WeighedDraws.of(inverter, rows, cells.targets[best[rows]], precisions[best[rows]])
+    return variances, _alone(slopes, noise), draws
+
+
+def remoteness(variances: Floats, alone: Floats) -> Floats:
+    """The share of a hole's standard deviation that it would lose if its row had no other hole.
+
+    It counts up to twice, as that deviation nears the whole column's.
+    """
+    return (1 - np.sqrt(np.minimum(alone / variances, 1))) * (1 + np.sqrt(np.minimum(variances, 1)))
 
 
 def _variances(slopes: Floats, precisions: Floats) -> tuple[Floats, Floats]:
@@ -90,7 +100,6 @@ def _variances(slopes: Floats, precisions: Floats) -> tuple[Floats, Floats]:
     return np.einsum("nqd,nqd->nd", moves, moves), -np.log(root.diagonal(0, 1, 2)).sum(1)
 
 
-def _remoteness(slopes: Floats, noise: Floats, variances: Floats) -> Floats:
+def _alone(slopes: Floats, noise: Floats) -> Floats:
     """Given all other cells, a cell's variance is noise / (1 - leverage)."""
-    leverages = np.minimum(_variances(slopes, 1 / noise)[0] / noise, 1 - 1e-12)
-    return 1 - np.sqrt(np.minimum(noise / (1 - leverages) / variances, 1))
+    return noise / np.maximum(1 - _variances(slopes, 1 / noise)[0] / noise, 1e-12)
