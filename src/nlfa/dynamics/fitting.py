@@ -14,10 +14,10 @@ from nlfa.dynamics.cycles import Cycles
 from nlfa.dynamics.ensemble import SeriesEnsemble
 from nlfa.dynamics.learning import DynamicsLearner
 from nlfa.dynamics.model import DynamicModel
-from nlfa.dynamics.preparing import TrainingSeries, short_fit
+from nlfa.dynamics.preparing import TrainingSeries, likelihoods_in_time, short_fit
 from nlfa.dynamics.regression import LinearRegression, memory_basis
 from nlfa.dynamics.series import LEAD, Series, run_lengths
-from nlfa.dynamics.simulation import recent_volatility, simulated
+from nlfa.dynamics.simulation import USUAL_DISTANCE, farness, recent_volatility, simulated
 from nlfa.dynamics.smoother import Smoother
 from nlfa.inference.cells import pooled
 from nlfa.inference.rows import Inverter
@@ -72,7 +72,13 @@ def fit(
         engine, posed.until(split) if forecasting else posed, log.cycles, candidates, network, rng
     )
     say("Calibrating")
-    members, shapes = _members(learners), shapes_of(series.z, schema.model_kinds, candidates)
+    members, warped = _members(learners), likelihoods_in_time(series, candidates)
+    plain = {int(real.scored.columns[0]) for real in candidates.reals} - {
+        int(each.columns[0]) for each in warped
+    }
+    shapes = {
+        j: shape for j, shape in shapes_of(series.z, schema.model_kinds, candidates).items() if j not in plain
+    }
     holes = engine.map(lambda member: Smoother(engine, member, posed).settled().holes(), members)
     (means, variances), truth = np.swapaxes(holes, 0, 1), np.where(hidden, series.z, np.nan)
     weights, lengths = _weights(truth, means), np.maximum(run_lengths(np.isnan(posed.z)), 1)
@@ -89,7 +95,7 @@ def fit(
         numbers = held._replace(truth=np.where(schema.is_indicator, np.nan, held.truth))
         return Predictor.of(
             schema,
-            SeriesEnsemble(members, weights),
+            SeriesEnsemble(members, weights, USUAL_DISTANCE),
             Calibration.of(numbers, np.log(LENGTHS), True, shapes, rng),
         )
 
@@ -227,6 +233,7 @@ def _tried(
     mean, variance = pooled(
         weights[:, None, None], found[:, 0], found[:, 1] * recent_volatility(members[0], series, origins)
     )
+    variance *= farness(mean, USUAL_DISTANCE)
     remoteness = np.broadcast_to(np.log(steps)[:, None], truth.shape)
     worth = (
         min(len(series.rows) / len(origins), len(steps)) / len(steps) ** 1.5

@@ -29,6 +29,7 @@ NOISE_LAGS = 2  # beside factors, which carry most of what a third would add
 # it predicts the last rows, which it has not seen, better by so many nats for each variable.
 MOST_NETWORK_INPUTS, FEWEST_NETWORK_ROWS = 30, 200
 TRIAL_ROWS, TRIAL_SHARE, TRIAL_STEPS, TRIAL_GAIN = 1200, 0.8, 8, 0.03
+FIRST_STEPS = 2  # a trial that has only lost in so many ends there
 
 
 class DynamicsLearner:
@@ -103,15 +104,18 @@ class DynamicsLearner:
         late = rows[int(TRIAL_SHARE * len(rows)) :]
         early = smoother.series.until(late[0])
         linear = LinearRegression(LEAD).fitted(early, [path], smoother.waves)[1]
-        regression = NetworkRegression.beside(linear, early, path, self.rng)
-        for _ in range(TRIAL_STEPS):
-            regression, bent = regression.fitted(early, [path], smoother.waves)
 
         def volume(block: Autoregression) -> float:
             errors = path[late] - block.predicted(lagged(path, late, LEAD), smoother.waves[late])
             return np.linalg.slogdet(errors.T @ errors + 1e-9 * np.eye(size))[1]
 
-        if volume(linear) - volume(bent) < 2 * size * TRIAL_GAIN:
+        regression, gains = NetworkRegression.beside(linear, early, path, self.rng), []
+        for step in range(1, 1 + TRIAL_STEPS):
+            regression, bent = regression.fitted(early, [path], smoother.waves)
+            gains.append((volume(linear) - volume(bent)) / (2 * size))
+            if step == FIRST_STEPS and max(gains) < -TRIAL_GAIN / 10:
+                return None
+        if gains[-1] < TRIAL_GAIN:
             return None
         rival = self.moved_to(smoother.series)
         rival.regressions[0] = regression

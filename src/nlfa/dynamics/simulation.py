@@ -18,6 +18,7 @@ VOLATILITY_SPAN, VOLATILITY_PULL = (
     30,
     5,
 )  # rows over which it fades, and rows' worth of belief that it is usual
+USUAL_DISTANCE = 2.0  # standard deviations; see `farness`
 FARTHEST = 1e6  # keeps growth that goes on for very many steps finite
 
 
@@ -115,6 +116,14 @@ def _steered(states: Floats, covariance: Floats, Q: int, known: Floats) -> Float
         "pou,ouk->pok", misses, np.linalg.solve(among, given[:, :, None] * covariance[own])
     )
     return states
+
+
+def farness(means: Floats, usual: float) -> Floats:
+    """The factor on the variance of (origins, steps, D) forecasts that start or end beyond the `usual` distance.
+
+    Few training rows lay so far from their mean. Errors are taken to grow there in proportion to the distance.
+    """
+    return np.maximum(np.maximum(np.abs(means), np.abs(means[:, :1])) / usual, 1) ** 2
 
 
 def recent_volatility(model: DynamicModel, series: Series, origins: Indices) -> Floats:

@@ -177,7 +177,7 @@ class TableEstimator(SavedEstimator):
                 raise ValueError(
                     f"{name}={value!r} does not work with time, under which each row follows from the last with Gaussian changes. Leave out one of the two."
                 )
-        plain = self._timing_ or (isinstance(self.kinds, str) and self.kinds == GAUSSIAN)  # the paper's model
+        plain = isinstance(self.kinds, str) and self.kinds == GAUSSIAN  # the paper's model
         return (
             GAUSSIAN if plain and self.noise == AUTO else self.noise,
             GAUSSIAN if plain and self.prior == AUTO else self.prior,

@@ -19,7 +19,7 @@ from nlfa.dynamics import fitting
 from nlfa.dynamics.ensemble import SeriesEnsemble
 from nlfa.dynamics.fitting import SeriesFit
 from nlfa.dynamics.model import DynamicModel
-from nlfa.dynamics.preparing import UNORDERED, TrainingSeries
+from nlfa.dynamics.preparing import UNORDERED, TrainingSeries, rests_on_network
 from nlfa.estimators import dask, inputs, streams
 from nlfa.estimators.blame import BlamingEstimator
 from nlfa.estimators.progress import Progress
@@ -29,6 +29,7 @@ from nlfa.inference.cells import noise_variance
 from nlfa.inference.interface import Judge, Rows
 from nlfa.inference.rows import chunks
 from nlfa.inference.surprise import Detector
+from nlfa.learning.kinds import GAUSSIAN
 from nlfa.learning.optimiser import FitSettings, Sweep
 from nlfa.learning.search.driver import Options
 from nlfa.learning.search.settings import SETTINGS
@@ -36,7 +37,7 @@ from nlfa.messages import FitWarning, about_columns
 from nlfa.model.engine import Engine
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
-from nlfa.monitoring.surprise import MEASURED_ROWS, Surprise
+from nlfa.monitoring.surprise import Surprise
 from nlfa.monitoring.tail import Tail
 from nlfa.persistence.container import Tree
 from nlfa.persistence.dynamics import read_dynamics, write_dynamics
@@ -54,11 +55,13 @@ from nlfa.prediction.networks import SingleNetwork
 from nlfa.psychometrics.rotations import ROTATIONS
 from nlfa.table import frames
 from nlfa.table.frames import CodedTable
+from nlfa.table.kinds import AUTO
 from nlfa.table.sources import Parts, Sample
 from nlfa.table.training import FitResult, Recipe, continued, settling_rows, train
 
 NOISE_FREE = 0.01  # of a column's standard deviation
 LEAST_SURPRISE = -1e-9  # a log chance; keeps a row that lies exactly on the model finite
+FILTERED_ROWS = 500  # that measure the scale of surprise in time; each takes a step of the filter
 MOST_STEPS = 10_000  # of a forecast; each takes some milliseconds
 WEAK_SHARE = 0.01  # a factor is weak if it explains less of the variance than this,
 WEAK_DOUBT = 0.5  # or if a typical row leaves more than this share of its prior variance
@@ -597,21 +600,20 @@ class NonlinearFactorAnalysis(
     def _learn(self, engine: Engine, progress: Progress, table: Any, X: Any) -> list[Warning]:
         timeline = self._timing_ and self._timing_.timeline(X)  # bad stamps are refused before the search
         with self._names_carried_over():
-            result, sample = self._train(engine, progress, table)
-            self._adopt(result)
+            sample = self._train(engine, progress, table, brief=bool(timeline))
         self._in_time_, self._tail_, rows = None, None, Rows(sample.z)
         if self._timing_ and timeline:
-            log, model = (
+            log, rng = (
                 TrainingSeries(sample.schema, table.codes, timeline, self._timing_.clock),
-                result.model,
+                inputs.generator(self.random_state),
             )
-            network = model.inverter if model.net.n_factors else None
-            self._in_time_ = fitting.fit(
-                engine, log, lambda _: network, True, inputs.generator(self.random_state), progress
-            )
+            if rests_on_network(engine, log, self._result_.model.inverter):
+                self._train(engine, progress, table, brief=False)
+            network = self._result_.model.inverter if self.n_components_ else None
+            self._in_time_ = fitting.fit(engine, log, lambda _: network, True, rng, progress)
             if log.ordered:
                 self._discount_rows(table.codes, timeline)
-                rows = log.latest(MEASURED_ROWS)
+                rows = log.latest(FILTERED_ROWS)
         self._tail_ = self._surprise().measured(engine, rows)
         return self._warnings()
 
@@ -621,7 +623,7 @@ class NonlinearFactorAnalysis(
         self.notes_ = list(map(str, found))
         return [warning for warning in found if str(warning) not in known]
 
-    def _train(self, engine: Engine, progress: Progress, table: Parts) -> tuple[FitResult, Sample]:
+    def _train(self, engine: Engine, progress: Progress, table: Parts, brief: bool) -> Sample:
         count = inputs.factor_count(self.n_components, table.columns)
         inputs.require_count("max_iter", self.max_iter, 1)
         inputs.require(
@@ -638,12 +640,16 @@ class NonlinearFactorAnalysis(
             progress(f"Learning: phase {sweep.phase}, {sweep.n_components} factors, cost {sweep.cost:.3f}")
 
         seed = int(inputs.generator(self.random_state).integers(2**63))
-        options = Options(count, noise, prior, brief=bool(self._timing_))
+        options = Options(count, noise, prior)
+        if brief:
+            options = Options(count, GAUSSIAN, prior.replace(AUTO, GAUSSIAN), brief=True)
         recipe = Recipe(options, self._asked_kinds(), self.rotation, seed)
         context = FitSettings(
-            engine, self.tol * (SETTINGS.rough if options.brief else 1), self.max_iter, count or 0, show
+            engine, self.tol * (SETTINGS.rough if brief else 1), self.max_iter, count or 0, show
         )
-        return train(context, table, recipe, partial(progress, "Refining on all rows"))
+        result, sample = train(context, table, recipe, partial(progress, "Refining on all rows"))
+        self._adopt(result)
+        return sample
 
     def _adopt(self, result: FitResult) -> None:
         """Sets the fitted attributes."""

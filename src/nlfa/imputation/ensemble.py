@@ -22,6 +22,6 @@ class Ensemble(Networks):
     def predict(self, engine: Engine, rows: Rows) -> Prediction:
         found = super().predict(engine, rows)
         mean, variance = pooled(
-            self.blend[:, None], *self.refiner.views(rows.z, np.isnan(rows.z), *found[:2])
+            self.blend[:, None], *self.refiner.views(rows.z, np.isnan(rows.z), *found[:3])
         )
         return found._replace(mean=mean, variance=variance)

@@ -65,9 +65,7 @@ class Exam:
 
     def views(self, refiner: Refiner, weights: Floats) -> Floats:
         """The refiner's three means and variances, as (2, 3, questions, columns)."""
-        return np.array(
-            refiner.views(self.posed, ~np.isnan(self.truth), *together(weights, self.answers)[:2])
-        )
+        return np.array(refiner.views(self.posed, ~np.isnan(self.truth), *together(weights, self.answers)))
 
 
 def blended(exams: Sequence[Exam], views: Floats) -> Floats:

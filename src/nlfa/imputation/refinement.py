@@ -12,6 +12,7 @@ from nlfa.model.packed import Floats, Indices
 
 REGRESSION, NEIGHBOURS = 1, 2  # among the views; the first is that of the members
 LEEWAY = 4.0  # of the members' standard deviations: where they are sure, as in an exact sum, they prevail
+TRUSTED = 0.9, 1.5  # of remoteness: between these, second opinions fade out, since they rest on fills
 LEAST_CELLS = 8  # a column with fewer observed cells gets no second opinion
 
 
@@ -48,7 +49,7 @@ class Refiner:
         return replace(self, regressions=regressions, voting=self.voting & voting)
 
     def views(
-        self, values: Floats, asked: np.ndarray, mean: Floats, variance: Floats
+        self, values: Floats, asked: np.ndarray, mean: Floats, variance: Floats, remoteness: Floats
     ) -> tuple[Floats, Floats]:
         """Three means and variances for the holes `asked` of `values`, given the members'.
 
@@ -69,4 +70,7 @@ class Refiner:
         variances[NEIGHBOURS] = np.clip(
             variances[NEIGHBOURS], variance / self.leeway**2, leeway**2
         )  # they may all agree
-        return np.clip(means, mean - leeway, mean + leeway), variances
+        trust = np.interp(remoteness, TRUSTED, [1, 0])
+        return mean + trust * np.clip(means - mean, -leeway, leeway), variance + trust * (
+            variances - variance
+        )

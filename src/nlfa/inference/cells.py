@@ -126,7 +126,7 @@ class CellPrediction:
 
         moments = over_starts(*recorded_moments(net, rows, Outputs(means, variances, noise)))
         alone = np.einsum("nk,nkd->nd", shares, alone.reshape(*shares.shape, -1))
-        remote = remoteness(over_starts(means, variances + noise)[1], alone)
+        remote = remoteness(over_starts(means, variances + noise)[1], alone) * settings.widened
         hidden = over_starts(means, narrow + noise)
         return cls(net, latents, shares, noise, *moments, remote, hidden, blank, weighed)
 

@@ -56,7 +56,7 @@ class Inverter:
         known = rng.permuted(shared_quantiles(self.known), axis=0) if net.U else np.empty((1, 0))
         if net.Q:
             draws = net.draw_factors(ANCHOR_DRAWS, rng)
-            anchors = draws[_spread_out(draws, MOST_ANCHORS)]
+            anchors = np.pad(draws[_spread_out(draws, MOST_ANCHORS)], ((0, 0), (0, net.K)))  # any s1 is 0
         else:  # a linear model has one posterior mode for each of its prior's
             anchors = net.prior.modes(net.K)
         return replace(self, anchors=anchors, known=known, holds_rows=False)

@@ -20,7 +20,7 @@ from nlfa.model.rows import Latents
 SEARCH_ROWS = 2000  # enough to show the structure; more rows then sharpen the weights
 # The search holds several runs at once, so in a wide table it takes fewer rows. The sweeps then add factors.
 SEARCH_CELLS, FEWEST_SEARCH_ROWS = 1 << 20, 500
-BRIEF_ROWS = 600
+BRIEF_ROWS = 700
 FINEST = 0.1  # times `tol`; bounds the time that the sample of a very long table may take
 STAGE = 4  # most sweeps of such a sample are over so many times fewer rows
 SWEPT_NUMBERS = 1 << 26  # what the sweeps may keep of all their rows together: 512 MiB

@@ -34,7 +34,7 @@ def converted(model: Tree) -> Tree:
             "step_reach": _reach(ensemble.pop("held_out_step_errors")),
         }
     if dynamics := model.get("dynamics"):
-        bounds = dynamics.pop("bounds")
+        bounds, dynamics["usual_distance"] = dynamics.pop("bounds"), np.inf
         dynamics |= {
             name: _pool(dynamics[name], bounds) for name in ("gaps", "forecasts") if dynamics.get(name)
         }

@@ -77,15 +77,16 @@ class Calibration:
 
     @classmethod
     def of(
-        cls, held: HeldOut, knots: Floats, alike: bool, shapes: dict[int, Shape], rng: np.random.Generator
+        cls, held: HeldOut, knots: Floats, in_time: bool, shapes: dict[int, Shape], rng: np.random.Generator
     ) -> "Calibration":
-        """With `alike`, a column departs from the others in the same way at every knot."""
+        """`in_time`, few errors are independent, and a series may leave its range. So there are no slopes, and
+        a column departs from the others in the same way at every knot."""
         truth, mean = held.truth, held.mean
         n_columns, asked = truth.shape[1], ~np.isnan(truth)
         result = cls(knots, np.ones((len(knots), n_columns)), np.zeros(n_columns), shapes)
         columns, luck = np.nonzero(asked)[1], rng.random(truth.shape)
         hats, worth = result._hats(held.remoteness[asked]), np.broadcast_to(held.worth, asked.shape)[asked]
-        places = np.where(np.isin(columns, list(shapes)), result._places(mean)[asked], 0)
+        places = np.where(np.isin(columns, list(shapes)) & (not in_time), result._places(mean)[asked], 0)
         counts = np.bincount(columns, worth, n_columns) + COLUMN_PULL
         squares = np.bincount(columns, worth * places**2, n_columns) + SLOPE_PULL
         for done in range(ROUNDS + 1):
@@ -93,7 +94,7 @@ class Calibration:
             scores = np.abs(result._residuals(truth, mean, std, luck)[asked])
             sizes = np.minimum(scores / NORMAL_SCORE, FARTHEST)
             if done < ROUNDS:
-                widths, sizes = _widths(result.widths, hats, sizes, columns, worth, alike)
+                widths, sizes = _widths(result.widths, hats, sizes, columns, worth, in_time)
                 trends = np.bincount(columns, worth * places * (sizes - 1), n_columns)
                 steps = np.clip((trends - SLOPE_PULL * result.slopes) / squares, -0.5, 0.5)
                 result = replace(result, widths=widths, slopes=result.slopes + steps)
