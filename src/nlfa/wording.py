@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from nlfa.messages import listed
+
 # An imputer's error over that of the column mean. These explain 75% and 19% of a column's variance.
 HIGH_TRUST, LOW_TRUST = 0.5, 0.9
 CLOSE_CALL = 1.05  # times the eigenvalue of chance; another sample of rows could well fall below that
@@ -48,7 +50,8 @@ def modelled(model: Any) -> Any:
 
 def joined(items: Sequence[str], most: int = 8) -> str:
     """A list within a sentence."""
-    items = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most + 1 else items
+    if len(items) > most + 1:
+        return listed(items, most=most)
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
@@ -63,12 +66,8 @@ def best_counts(evidence: Any) -> dict[str, int]:
         return {}
     errors = evidence["held_out_error"]
     near = errors - errors.min() <= 2 * evidence["held_out_std_error"].fillna(0)
-    found = {
-        "cost": evidence["cost"].idxmin(),
-        "held_out_error": errors.idxmin(),
-        "within_error": near.idxmax(),
-    }
-    return {name: int(count) for name, count in found.items()}
+    least = {"cost": int(evidence["cost"].idxmin()), "held_out_error": int(errors.idxmin())}
+    return least | {"within_error": int(near.idxmax())}
 
 
 def count_verdict(model: Any, evidence: Any) -> str:
@@ -87,9 +86,8 @@ def count_verdict(model: Any, evidence: Any) -> str:
         kept = parallel_count(evidence)
         amount = "at least " * (kept == len(evidence)) + str(kept or "none")
         last = evidence.iloc[kept - 1]
-        close = ", but only just" * bool(
-            kept and last["eigenvalue"] < CLOSE_CALL * last["parallel_eigenvalue"]
-        )
+        narrowly = kept and last["eigenvalue"] < CLOSE_CALL * last["parallel_eigenvalue"]
+        close = ", but only just" if narrowly else ""
         also = "also " * (kept in (found, major))
         sentences.append(f"Parallel analysis, the usual second opinion, {also}suggests {amount}{close}.")
     return " ".join(sentences)

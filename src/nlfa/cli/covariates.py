@@ -76,18 +76,15 @@ class Future:
         self.names, self.path, self.steps = list(features.covariates), arguments.future, arguments.steps
         self.console, self.rows = console, None
         self.time, self.series = (features.timing.get(key) for key in ("time", "series"))
+        if self.path is None and self.names:
+            console.warn("Without --future, the covariates were forecast too, which widens the intervals.")
         if self.path is None:
-            if self.names:
-                console.warn(
-                    "Without --future, the covariates were forecast too, which widens the intervals."
-                )
             return
         if not self.names:
             raise CommandError("--future gives values of covariates, so it needs a model with --covariate.")
         levels = {name: own for name, own in features.levels.items() if name in self.names}
-        table = tables.read(
-            self.path, self._options(arguments), console, expect=self.names, as_text=list(levels)
-        )
+        options = self._options(arguments)
+        table = tables.read(self.path, options, console, expect=self.names, as_text=list(levels))
         self.time, self.series = (key if _has(table, key) else None for key in (self.time, self.series))
         own = Features(table, self.names, levels)
         self.rows = own.in_time(self.time or True, self.series, console).frame()
@@ -96,15 +93,8 @@ class Future:
         """The options for reading, without those that concern only the file of the past."""
         keys = {"", *map(name_key, self.names)}
         missing = [marker for marker in arguments.missing if name_key(marker.rpartition("=")[0]) in keys]
-        own = {
-            "missing": missing,
-            "numeric": [],
-            "kind": [],
-            "sheet": None,
-            "header_line": None,
-            "new": self.path,
-        }
-        return Namespace(**vars(arguments) | own)
+        unset: dict[str, Any] = {"numeric": [], "kind": [], "sheet": None, "header_line": None}
+        return Namespace(**vars(arguments) | unset | {"missing": missing, "new": self.path})
 
     def values(self, model: Any, label: Any, past: pd.DataFrame) -> Any:
         """For the series with this label: by their stamps if the file has them, and else in its order."""

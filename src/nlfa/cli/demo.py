@@ -29,9 +29,8 @@ def demo(arguments: Namespace, console: Console) -> None:
         path = Path(folder, FILE)
         samples.to_csv(path, index=False, float_format="%g")
         options = {"file": path, "exclude": [], "color": "season", "kind": [("colour", "category")]}
-        X = fit_and_publish(
-            model, read_table(path), Namespace(**vars(arguments), **options), console, {FILE: path}
-        )
+        arguments = Namespace(**vars(arguments), **options)
+        X = fit_and_publish(model, read_table(path), arguments, console, {FILE: path})
     factors = np.column_stack([np.ones(ROWS), model.transform(X)])
     held = 1 - np.linalg.lstsq(factors, causes)[1].sum() / ROWS / causes.var(0).sum()
     found = len(FAULTS.keys() & set(np.argsort(-model.surprise(X))[: len(FAULTS)]))
@@ -78,9 +77,8 @@ def river() -> tuple[pd.DataFrame, np.ndarray]:
     holes = rng.random(table.shape) < HOLES
     holes[list(FAULTS)] = False
     for row, name in FAULTS.items():
-        table.loc[row, name] = table[name].quantile(
-            0.97 if table.loc[row, name] < table[name].median() else 0.03, interpolation="nearest"
-        )
+        far_side = 0.97 if table.loc[row, name] < table[name].median() else 0.03
+        table.loc[row, name] = table[name].quantile(far_side, interpolation="nearest")
     table = table.mask(holes)
     table.insert(0, "sample_id", np.arange(1, ROWS + 1))
     table.insert(1, "season", rated(warmth, "winter", "spring or autumn", "summer"))

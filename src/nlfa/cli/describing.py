@@ -10,8 +10,7 @@ import pandas as pd
 
 import nlfa
 from nlfa.cli.console import CommandError, Console, aligned, figure, some
-from nlfa.cli.features import levels_of
-from nlfa.cli.loadings import loaded_levels
+from nlfa.cli.features import levels_of, loaded_levels
 from nlfa.wording import (
     best_counts,
     column_names,

@@ -19,11 +19,9 @@ from nlfa.messages import KindError, ParameterError
 from nlfa.wording import counted
 
 MOST_CODES = 20  # so few different whole numbers may be labels
-_OPTIONS = {
-    "covariates": "--covariate",
-    "n_components": "--factors",
-    "n_jobs": "--jobs",
-}  # by the parameter that each sets
+# The options whose names differ from those of the parameters that they set
+_OPTIONS = {"covariates": "--covariate", "n_components": "--factors", "n_jobs": "--jobs"}
+GROUPS = "colours the report"  # why the column of --color is set aside
 
 
 @dataclass(frozen=True)
@@ -34,16 +32,14 @@ class Features:
     timing: Mapping[str, Any] = field(default_factory=dict)  # the estimator's `time` and `series`, if set
     keys: pd.DataFrame = field(default_factory=pd.DataFrame)  # the columns that those name
     covariates: Sequence[str] = ()  # those of `names` that are known causes
+    # Why each column does not shape the fit. Constant ones are also in `names`, since a constant that moves
+    # makes a row abnormal.
+    aside: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def outcomes(self) -> list[str]:
         """The names that the model explains. Results carry the covariates along, as they do labels."""
         return [name for name in self.names if name not in self.covariates]
-
-    @property
-    def roles(self) -> dict[str, Any]:
-        """The estimator's parameters that name columns."""
-        return {**self.timing, "covariates": list(self.covariates) or None}
 
     def in_time(self, time: bool | str | None, series: str | None, console: Console) -> "Features":
         """With `time`, rows depend on each other, so the table becomes a single batch."""
@@ -100,21 +96,22 @@ def levels_of(model: Any, words_only: bool = True) -> dict[str, list[Any]]:
     return {name: levels for name, levels in found.items() if not words_only or any(map(_is_word, levels))}
 
 
+def loaded_levels(model: Any) -> dict[str, str]:
+    """For each column of unordered levels, the one that its loadings are about."""
+    levels = levels_of(model, words_only=False).items()
+    return {name: str(own[0]) for name, own in levels if model.kinds_[name] not in ("ordinal", "covariate")}
+
+
 def _is_word(level: Any) -> bool:
     return isinstance(level, bool) or (isinstance(level, str) and not is_censored(level))
 
 
-def choose(
-    table: Table, arguments: Namespace, console: Console, all_categories: bool = False
-) -> tuple[Features, dict[str, str]]:
-    """What to fit, and the reason for every column that will not shape the fit.
-
-    Constant columns are in both, since a constant that moves makes a row abnormal.
-    """
+def choose(table: Table, arguments: Namespace, console: Console, all_categories: bool = False) -> Features:
+    """What to fit, and the reason for every column that will not shape the fit."""
     left_out = {table.column(name).name: "excluded" for name in arguments.exclude}
     known = list(dict.fromkeys(table.column(name).name for name in getattr(arguments, "covariate", ())))
     if getattr(arguments, "color", None) is not None and table.column(arguments.color).name not in known:
-        left_out[table.column(arguments.color).name] = "colours the report"
+        left_out[table.column(arguments.color).name] = GROUPS
     time, series = getattr(arguments, "time", None), getattr(arguments, "series", None)
     if series is not None and not time:
         raise CommandError("--series tells apart series in time, so it needs --time.")
@@ -134,8 +131,9 @@ def choose(
     _refuse_row_labels(table, known)
     _warn_of_codes(table, [name for name in known if name not in named], console)
     named.update(known)
-    asked = {*named, *table.match(getattr(arguments, "numeric", ()))} if table.annotations else named
-    left_out = {name: "annotation" for name in table.annotations if name not in asked} | left_out
+    if annotations := table.source.annotations:
+        asked = {*named, *table.match(getattr(arguments, "numeric", ()))}
+        left_out = {name: "annotation" for name in annotations if name not in asked} | left_out
     if all_categories:
         named.update(table.names("category", "constant"))
     used = {c.name: c for c in table.columns if c.measured or c.order or c.name in named}
@@ -148,9 +146,7 @@ def choose(
     if table.n_rows < 2:
         raise CommandError("the table has one row, and a fit needs at least two.")
     if len({*aside, *known}) == len(table.columns):
-        reasons = [
-            f"{name} ({reason})" for name, reason in (dict.fromkeys(known, "covariate") | aside).items()
-        ]
+        reasons = _with_reasons(dict.fromkeys(known, "covariate") | aside)
         raise CommandError(
             f"no column of measurements is left to fit. Set aside: {some(reasons, 10)}. "
             "--kind COLUMN=category brings in text, --numeric COLUMN takes a column as a measurement, "
@@ -161,8 +157,13 @@ def choose(
         for name, column in used.items()
         if not column.numeric
     }
-    features = Features(table, list(used), levels, covariates=[name for name in used if name in known])
-    return features.in_time(time, series, console), aside
+    covariates = [name for name in used if name in known]
+    features = Features(table, list(used), levels, covariates=covariates, aside=aside)
+    return features.in_time(time, series, console)
+
+
+def _with_reasons(aside: Mapping[str, str]) -> list[str]:
+    return [f"{name} ({reason})" for name, reason in aside.items()]
 
 
 def _refuse_row_labels(table: Table, covariates: list[str]) -> None:
@@ -188,7 +189,16 @@ def _warn_of_codes(table: Table, covariates: list[str], console: Console) -> Non
                 )
 
 
-def asked_kinds(features: Features, arguments: Namespace) -> str | dict[str, str]:
+def fit_to(model: Any, features: Features, X: pd.DataFrame, arguments: Namespace) -> None:
+    """Fits any estimator to the rows X of `features`, under the options that all commands share."""
+    model.set_params(kinds=_asked_kinds(features, arguments), covariates=list(features.covariates) or None)
+    model.set_params(n_jobs=arguments.jobs, random_state=arguments.seed, verbose=1, **features.timing)
+    with naming_options():
+        model.fit(X)
+    model.set_params(verbose=0)
+
+
+def _asked_kinds(features: Features, arguments: Namespace) -> str | dict[str, str]:
     """`--kind` as an estimator's `kinds`. Of the kinds for all columns, only "gaussian" applies to words."""
     given = {name and features.table.column(name).name: kind for name, kind in arguments.kind}
     common = given.pop("", "auto")
@@ -211,16 +221,16 @@ def naming_options() -> Iterator[None]:
         raise CommandError(f"--kind: {error}") from error
 
 
-def column_lines(table: Table, model: Any, aside: dict[str, str], noun: str = "row") -> list[str]:
+def column_lines(model: Any, features: Features, noun: str = "row") -> list[str]:
     """The opening of a summary: what was used, as which kind, and what was not."""
-    by_kind = defaultdict(list)
-    for name, kind in used_kinds(model, aside).items():
+    table, aside, by_kind = features.table, features.aside, defaultdict(list)
+    for name, kind in _used_kinds(model, aside).items():
         by_kind[kind].append(name)
     lines = [f"Read {counted(table.n_rows, noun)}."]
     lines.append(f"Used {counted(sum(map(len, by_kind.values())), 'column')}, of these kinds:")
     lines += [f"  {kind}: {some(names, 12)}" for kind, names in by_kind.items()]
     if aside:
-        lines.append(f"Set aside: {some([f'{name} ({reason})' for name, reason in aside.items()])}.")
+        lines.append(f"Set aside: {some(_with_reasons(aside))}.")
     if any(table.column(name).numeric and reason in ("row ID", "date") for name, reason in aside.items()):
         lines[-1] += " If one of these is a measurement, give --numeric COLUMN."
     if any(table.column(name).kind == "category" and reason == "text" for name, reason in aside.items()):
@@ -228,5 +238,12 @@ def column_lines(table: Table, model: Any, aside: dict[str, str], noun: str = "r
     return lines if model.time else lines + stamps.hint(table)
 
 
-def used_kinds(model: Any, aside: dict[str, str]) -> dict[str, str]:
+def column_facts(model: Any, features: Features) -> dict[str, Any]:
+    """The same for summary.json."""
+    used = [name for name in features.names if name not in features.aside]
+    kinds = _used_kinds(model, features.aside)
+    return {"columns_used": used, "kinds": kinds, "columns_set_aside": features.aside}
+
+
+def _used_kinds(model: Any, aside: Mapping[str, str]) -> dict[str, str]:
     return {name: kind for name, kind in model.kinds_.items() if name not in aside and name != model.time}

@@ -13,7 +13,7 @@ from nlfa.cli.applying import loaded, opened
 from nlfa.cli.console import CommandError, Console
 from nlfa.cli.covariates import Future
 from nlfa.cli.describing import time_lines
-from nlfa.cli.features import Features, asked_kinds, choose, column_lines, naming_options
+from nlfa.cli.features import Features, choose, column_lines, fit_to, naming_options
 from nlfa.io.names import name_key
 from nlfa.io.writing import text_lines
 from nlfa.wording import counted
@@ -58,15 +58,11 @@ def _fitted(arguments: Namespace, console: Console) -> Prepared:
         arguments.time = stamps.regular(table) or True
         if arguments.time is True and table.names("date"):
             console.warn("No column has regular stamps, so the rows were taken in order. --time names one.")
-    features, aside = choose(table, arguments, console)
-    future = Future(features, arguments, console)
-    model = nlfa.NonlinearFactorAnalysis(
-        kinds=asked_kinds(features, arguments), n_jobs=arguments.jobs, random_state=arguments.seed, verbose=1,
-        **features.roles,
-    )  # fmt: skip
-    with naming_options(), console.placing(table.where):
-        model.fit(features.frame())
-    return model, features, future, column_lines(table, model, aside)
+    features = choose(table, arguments, console)
+    model, future = nlfa.NonlinearFactorAnalysis(), Future(features, arguments, console)
+    with console.placing(table.where):
+        fit_to(model, features, features.frame(), arguments)
+    return model, features, future, column_lines(model, features)
 
 
 def _saved(arguments: Namespace, console: Console) -> Prepared:

@@ -12,10 +12,10 @@ import nlfa
 from nlfa.cli import outputs, tables
 from nlfa.cli.console import CommandError, Console, some
 from nlfa.cli.describing import error_lines, time_lines
-from nlfa.cli.features import Features, asked_kinds, choose, column_lines, naming_options
+from nlfa.cli.features import Features, choose, column_lines, fit_to
 from nlfa.cli.outputs import Columns
 from nlfa.io import limits
-from nlfa.io.columns import Column
+from nlfa.io.columns import FileColumn
 from nlfa.io.names import name_key
 from nlfa.io.options import shown
 from nlfa.io.table import Batch, Table
@@ -52,12 +52,14 @@ def impute(arguments: Namespace, console: Console) -> None:
     outputs.check_table_output(arguments)
     outputs.check_report(arguments)
     table = tables.read(arguments.file, arguments, console, ignore=arguments.exclude)
-    features, aside = choose(table, arguments, console, all_categories=True)
+    features = choose(table, arguments, console, all_categories=True)
     table, level = features.table, arguments.level or (LEVEL if arguments.intervals else None)
     added = sum(1 if _has_levels(table, name) else 2 for name in features.outcomes) if level else 0
     outputs.check_room(arguments.out, table, len(table.columns) + added)
     if arguments.draws:
-        _check_room_for_draws(table, arguments)
+        output_format(arguments.out, arguments.draws * table.n_rows, len(table.columns) + 1)
+        if DRAWN_CELL_BYTES * table.n_rows * len(table.columns) > limits.memory():
+            raise CommandError("--draws needs the whole table in memory, and this one is too large for that.")
     imputer = _fit(features, arguments, console)
 
     tally = Tally()
@@ -75,7 +77,7 @@ def impute(arguments: Namespace, console: Console) -> None:
         X = _frame(features, next(table.batches())) if features.timing else None
         page = filling_page(imputer, X, filled, level or LEVEL, arguments.file.name, console.warnings)
         outputs.publish_report(arguments.report, page)
-    console.say(*column_lines(table, imputer, aside), *time_lines(imputer), *error_lines(imputer, filled))
+    console.say(*column_lines(imputer, features), *time_lines(imputer), *error_lines(imputer, filled))
     holes = counted(filled.total(), "hole")
     if arguments.draws:
         console.say(
@@ -87,12 +89,6 @@ def impute(arguments: Namespace, console: Console) -> None:
         console.say(f"Filled {holes} and wrote {arguments.out}{ending}")
 
 
-def _check_room_for_draws(table: Table, arguments: Namespace) -> None:
-    output_format(arguments.out, arguments.draws * table.n_rows, len(table.columns) + 1)
-    if DRAWN_CELL_BYTES * table.n_rows * len(table.columns) > limits.memory():
-        raise CommandError("--draws needs the whole table in memory, and this one is too large for that.")
-
-
 def _fit(features: Features, arguments: Namespace, console: Console) -> nlfa.Imputer:
     table = features.table
     numeric = [name for name in features.outcomes if not _has_levels(table, name)]
@@ -101,13 +97,10 @@ def _fit(features: Features, arguments: Namespace, console: Console) -> nlfa.Imp
     for name in high:
         if high[name] < low.get(name, -np.inf):
             raise CommandError(f"--min is above --max for column {shown(name)}.")
-    imputer = nlfa.Imputer(
-        min_value=low, max_value=high, kinds=asked_kinds(features, arguments), n_jobs=arguments.jobs,
-        random_state=arguments.seed, verbose=1, **features.roles,
-    )  # fmt: skip
-    with naming_options(), console.placing(table.where):
-        imputer.fit(_frame(features))
-    return imputer.set_params(verbose=0).set_output(transform="pandas")
+    imputer = nlfa.Imputer(min_value=low, max_value=high)
+    with console.placing(table.where):
+        fit_to(imputer, features, _frame(features), arguments)
+    return imputer.set_output(transform="pandas")
 
 
 def _bounds(
@@ -179,7 +172,7 @@ def _with_fills(imputer: nlfa.Imputer, features: Features, batch: Batch, result:
     }
 
 
-def _fills(imputer: nlfa.Imputer, column: Column, result: pd.DataFrame) -> np.ndarray:
+def _fills(imputer: nlfa.Imputer, column: FileColumn, result: pd.DataFrame) -> np.ndarray:
     """Levels, or numbers with the column's own decimals. Rounding does not cross --min or --max."""
     cells = result[column.name]
     if not column.numeric or isinstance(imputer.categories_.get(column.name, [0])[0], str):

@@ -16,22 +16,15 @@ from nlfa.cli import outputs, stamps, tables
 from nlfa.cli.applying import loaded, opened, score_columns
 from nlfa.cli.console import CommandError, Console, aligned, figure, some
 from nlfa.cli.describing import limit_line, time_facts, time_lines
-from nlfa.cli.features import Features, asked_kinds, choose, column_lines, naming_options, used_kinds
+from nlfa.cli.features import Features, choose, column_facts, column_lines, fit_to
 from nlfa.cli.outputs import Columns
 from nlfa.io.options import shown
 from nlfa.io.table import Table
 from nlfa.io.writing import write_table
 from nlfa.wording import counted, percent, rows_from_one
 
-FILES = (
-    "alarms.csv",
-    "episodes.csv",
-    "scores.csv",
-    "control_chart.png",
-    "report.html",
-    "monitor.nlfa",
-    "summary.json",
-)
+_TABLES = "alarms.csv", "episodes.csv", "scores.csv"
+FILES = *_TABLES, "control_chart.png", "report.html", "monitor.nlfa", "summary.json"
 RATE, PRINTED_ALARMS = 0.01, 20
 
 # The monitor, the new rows' columns, and what summary.json and the console say of where it came from
@@ -43,6 +36,8 @@ class Findings:
     """What the summary and the chart need of the new rows. It fills as the files are written."""
 
     scores: np.ndarray
+    X: Any = None  # the rows and their episodes, if the monitor has `time`
+    episodes: pd.DataFrame | None = None
     blamed: Counter[str] = field(default_factory=Counter)
     printed: list[tuple[str, ...]] = field(default_factory=list)
 
@@ -50,16 +45,18 @@ class Findings:
 def monitor(arguments: Namespace, console: Console) -> None:
     outputs.check_outputs(arguments, [arguments.out / name for name in _files(arguments)])
     model, checked, facts, lines = (_saved if arguments.model else _fitted)(arguments, console)
-    found, X = Findings(np.empty(checked.table.n_rows)), checked.frame() if model.time else None
-    episodes = model.episodes(X) if model.time else None
-    listed = None if episodes is None else rows_from_one(model, episodes)
+    found, listed = Findings(np.empty(checked.table.n_rows)), None
+    if model.time:
+        found.X = checked.frame()
+        found.episodes = model.episodes(found.X)
+        listed = rows_from_one(model, found.episodes)
     names = [name for name in _files(arguments) if model.time or name != "episodes.csv"]
     with outputs.publishing(arguments.out, names) as paths:
         console.warn(*write_table(paths["scores.csv"], _scores(model, checked, found, console)))
         write_table(paths["alarms.csv"], _alarms(model, checked, found, console))
         if listed is not None:
             console.warn(*write_table(paths["episodes.csv"], [_episode_columns(listed)]))
-        _picture(model, found, X, episodes, paths, arguments, console)
+        _picture(model, found, paths, arguments.new.name, console.warnings)
         if "monitor.nlfa" in paths:
             model.set_params(n_jobs=None).save(paths["monitor.nlfa"])
         summary = {
@@ -71,7 +68,7 @@ def monitor(arguments: Namespace, console: Console) -> None:
             "n_alarms": found.blamed.total(),
             "blamed": dict(found.blamed.most_common()),
             **time_facts(model),
-            **({} if episodes is None else {"n_episodes": len(episodes)}),
+            **({} if listed is None else {"n_episodes": len(listed)}),
         }
         outputs.write_summary(paths["summary.json"], summary, arguments, console)
     console.say(*lines, *time_lines(model), limit_line(model), *_alarm_lines(found, listed))
@@ -85,25 +82,16 @@ def _files(arguments: Namespace) -> list[str]:
 
 def _fitted(arguments: Namespace, console: Console) -> Prepared:
     normal = tables.read(arguments.normal, arguments, console, ignore=arguments.exclude)
-    features, aside = choose(normal, arguments, console)
+    features = choose(normal, arguments, console)
     names = features.names
     new = tables.read(arguments.new, arguments, console, expect=names, as_text=list(features.levels))
     _check_units(normal, new, names, arguments, console)
-    model = nlfa.Monitor(
-        arguments.false_alarm_rate or RATE, kinds=asked_kinds(features, arguments), n_jobs=arguments.jobs,
-        random_state=arguments.seed, verbose=1, **features.roles,
-    )  # fmt: skip
+    model = nlfa.Monitor(arguments.false_alarm_rate or RATE, **features.timing)
     checked = replace(features, table=new).in_time(model.time, model.series, console)
-    with naming_options(), console.placing(lambda row: f"{arguments.normal} {normal.where(row)}"):
-        model.fit(features.frame()).set_params(verbose=0)
-    facts = {
-        "normal_file": arguments.normal.name,
-        "n_normal_rows": normal.n_rows,
-        "columns_used": [name for name in names if name not in aside],
-        "kinds": used_kinds(model, aside),
-        "columns_set_aside": aside,
-    }
-    return model, checked, facts, column_lines(normal, model, aside, "normal row")
+    with console.placing(lambda row: f"{arguments.normal} {normal.where(row)}"):
+        fit_to(model, features, features.frame(), arguments)
+    facts = {"normal_file": arguments.normal.name, "n_normal_rows": normal.n_rows}
+    return model, checked, facts | column_facts(model, features), column_lines(model, features, "normal row")
 
 
 def _saved(arguments: Namespace, console: Console) -> Prepared:
@@ -140,9 +128,8 @@ def _alarms(model: nlfa.Monitor, features: Features, found: Findings, console: C
         raised = np.flatnonzero(found.scores[batch.rows] < model.offset_)
         alarms = batch.take(raised)
         X, scores = features.frame(alarms), found.scores[alarms.rows]
-        asked, own = (
-            (features.frame(batch), raised) if model.time else (X, slice(None))
-        )  # a row needs its past
+        # In time, a row needs its past.
+        asked, own = (features.frame(batch), raised) if model.time else (X, slice(None))
         answers = (model.contributions(asked), model.expected(asked)) if len(X) else (np.empty(X.shape),) * 2
         blame, guesses = np.asarray(answers[0])[own], np.asarray(answers[1], object)[own]
         cells = np.arange(len(X)), blame.argmax(1)
@@ -185,23 +172,20 @@ def _joined(names: list[Any]) -> str:
     return ", ".join(map(str, names))
 
 
-def _picture(
-    model: nlfa.Monitor, found: Findings, X: Any, episodes: Any, paths: dict[str, Path], arguments: Namespace,
-    console: Console,
-) -> None:  # fmt: skip
+def _picture(model: Any, found: Findings, paths: dict[str, Path], title: str, notes: list[str]) -> None:
     """Writes the chart and the report. Several series share one chart, in the file's order."""
     from matplotlib.figure import Figure
 
     from nlfa.report.series import alarms_page
 
-    scores = pd.Series(found.scores)
+    scores, X = pd.Series(found.scores), found.X
     if isinstance(model.time, str) and not model.series and X[model.time].dtype.kind == "M":
         scores = scores.set_axis(X[model.time]).sort_index()
     chart = Figure(figsize=(10, 3.6), layout="constrained")
     nlfa.plot.control_chart(scores, model.offset_, chart.add_subplot())
     chart.savefig(paths["control_chart.png"], dpi=120)
     blamed = dict(found.blamed.most_common())
-    page = alarms_page(model, scores, blamed, X, episodes, arguments.new.name, console.warnings)
+    page = alarms_page(model, scores, blamed, X, found.episodes, title, notes)
     paths["report.html"].write_text(page, "utf-8")
 
 
@@ -220,8 +204,6 @@ def _alarm_lines(found: Findings, episodes: pd.DataFrame | None) -> list[str]:
     lines += aligned(("where", "column to blame", "expected", "observed", "score"), found.printed)
     if count > len(found.printed):
         blamed = [f"{name} ({times:,})" for name, times in found.blamed.most_common()]
-        lines += [
-            f"  and {count - len(found.printed):,} more in alarms.csv",
-            f"Most blamed: {some(blamed, 5)}.",
-        ]
+        lines.append(f"  and {count - len(found.printed):,} more in alarms.csv")
+        lines.append(f"Most blamed: {some(blamed, 5)}.")
     return lines

@@ -19,7 +19,9 @@ def check_names(arguments: Namespace, columns: Sequence[str]) -> None:
     _check_distinct([name for _, name in arguments.name])
     keys = set(map(name_key, columns))
     new = {name_key(name) for _, name in arguments.name}
-    for option, given in _references(arguments):
+    references = [("--name", given) for given, _ in arguments.name]
+    references += [("--flip", given) for given in arguments.flip]
+    for option, given in references:
         if name_key(given) in keys or (option == "--flip" and name_key(given) in new):
             continue
         number = name_key(given).removeprefix("factor_")
@@ -51,22 +53,14 @@ def name_factors(model: Any, arguments: Namespace) -> None:
 
 def direction_lines(model: Any, arguments: Namespace) -> list[str]:
     """A column that gave a factor its name may be worded in reverse, or the factor may be upside down."""
-    columns, flipped = (
-        list(map(name_key, column_names(model, in_file=True))),
-        set(map(name_key, arguments.flip)),
-    )
+    columns = list(map(name_key, column_names(model, in_file=True)))
+    flipped = set(map(name_key, arguments.flip))
     return [
         f"Note that {shown(given)} falls as {shown(name)} rises. If it should not, give --flip {shown(name)}."
         for given, name in arguments.name
         if name_key(given) in columns
         and not flipped & {name_key(given), name_key(name)}
         and model.loadings_[name].iloc[columns.index(name_key(given))] < 0
-    ]
-
-
-def _references(arguments: Namespace) -> list[tuple[str, str]]:
-    return [("--name", given) for given, _ in arguments.name] + [
-        ("--flip", given) for given in arguments.flip
     ]
 
 
@@ -79,11 +73,9 @@ def _check_distinct(names: Sequence[str]) -> None:
 def _factor(model: Any, names: list[str], given: str, option: str) -> int:
     """The position of the factor that has this name or number, or on which this column loads most."""
     key, columns = name_key(given), list(map(name_key, column_names(model, in_file=True)))
-    for k, name in enumerate(names):
-        if key == name_key(name):
-            return k
-    if key in (numbers := [str(k + 1) for k in range(len(names))]):
-        return numbers.index(key)
+    for keys in list(map(name_key, names)), [str(k + 1) for k in range(len(names))]:
+        if key in keys:
+            return keys.index(key)
     if not names:
         raise CommandError(f"{option}: no factors were found.")
     if key not in columns:

@@ -13,7 +13,7 @@ from typing import Any
 from nlfa import __version__
 from nlfa.cli.console import CommandError, Console
 from nlfa.cli.tables import following
-from nlfa.io.atomic import replacing_all, target_of
+from nlfa.io.atomic import replacing, replacing_all, target_of
 from nlfa.io.cells import as_text
 from nlfa.io.h5ad import is_h5ad
 from nlfa.io.names import name_key
@@ -79,14 +79,14 @@ def publish_table(
     path: Path, batches: Iterator[Columns], console: Console, like: Table | None = None
 ) -> None:
     """Writes a table, in the manner of the file that `like` came from if it is a copy of that."""
-    dialect = like.dialect if like and like.is_text else None
-    schema, stored = (like.schema, like.stored) if like else (None, None)
+    dialect = like.dialect if like and like.source.dialect else None
+    notes = (like.schema, like.source.stored, like.title) if like else ()
     with _making(path.parent), _blaming(path):
-        console.warn(*write_table(path, batches, dialect, schema, stored, like.title if like else None))
+        console.warn(*write_table(path, batches, dialect, *notes))
 
 
 def publish_report(path: Path, page: str) -> None:
-    with _making(path.parent), _blaming(path), replacing_all([path]) as (temporary,):
+    with _making(path.parent), _blaming(path), replacing(path) as temporary:
         temporary.write_text(page, "utf-8")
 
 

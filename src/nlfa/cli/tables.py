@@ -42,8 +42,6 @@ def following(table: Table, console: Console) -> Iterator[Batch]:
 def row_names(table: Table, batch: Batch) -> list[str]:
     """Where each row stands in the file, after its ID or date if it has one."""
     places = [table.where(row) for row in batch.rows]
-    for name in table.names("id", "date")[:1]:
-        return [
-            f"{label} ({at})" if label else at for label, at in zip(batch.labels(name), places, strict=True)
-        ]
-    return places
+    names = table.names("id", "date")
+    labels = batch.labels(names[0]) if names else [None] * len(places)
+    return [f"{label} ({at})" if label else at for label, at in zip(labels, places, strict=True)]

@@ -1,4 +1,4 @@
-"""What a cell means: a number, a hole, a date or a word."""
+"""What a cell means: a number with or without a unit, a hole, a date or a word."""
 
 import re
 from collections.abc import Sequence
@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-
-from nlfa.io.units import Unit
 
 # Holes, unless they are levels in a file that marks its holes in another way. Letter case is ignored.
 MISSING_WORDS = ("na", "n/a", "n.a.", "nan", "nat", "null", "missing")
@@ -45,6 +43,13 @@ LONG_WHOLE = r"^\s*[-+]?[0-9]{16,}\s*$"  # more digits than a float keeps
 _BELOW = "<\u2264\u2266\uff1c"
 _ABOVE = ">\u2265\u2267\uff1e"
 _LIMIT_SIGN = f"^[{_BELOW}{_ABOVE}]=?[ \u00a0\u2009\u202f]*"
+
+_UNIT_SAMPLE = 2000  # cells from the top of a column that must agree on the unit
+_CURRENCY = "[$€£¥₹₩]"
+# A single letter that touches its number is more often a code (4B) or a multiplier (3k) than a unit.
+_AFTER = rf"\s?(?:[%‰°]|{_CURRENCY})|\s[^\W\d_]|\s?(?:°|[^\W\d_])(?:[^\W\d_]|[/°]){{1,7}}"
+_DIGITS = "[0-9](?:[0-9.,' \u00a0\u202f]*[0-9])?(?:[eE][-+]?[0-9]+)?"
+_QUANTITY = re.compile(rf"[-+\u2212(]?({_CURRENCY}\s?)?[-+\u2212]?[.,]?{_DIGITS}({_AFTER})?\)?")
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = (
@@ -92,12 +97,55 @@ def as_text(cells: pa.Array) -> pa.Array:
     return pa.array([None if c is None else str(c) for c in cells.to_pylist()], pa.large_string())
 
 
+def as_floats(cells: pa.Array) -> np.ndarray:
+    exact = as_text(cells) if pa.types.is_decimal(cells.type) else cells
+    return exact.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
 def mask(flags: pa.Array) -> np.ndarray:
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def matches(text: pa.Array, pattern: str) -> np.ndarray:
     return mask(pc.match_substring_regex(text, pattern))
+
+
+class Unit(NamedTuple):
+    """What stands before and after each number of a column, with any space: $1,200, 12% or 5 kg."""
+
+    before: str
+    after: str
+
+    def __str__(self) -> str:
+        return f"{self.before.strip()} {self.after.strip()}".strip()
+
+    def remove(self, text: pa.Array) -> pa.Array:
+        """Trimmed cells without the unit. A bare number may be in another one, so it becomes empty."""
+        before, after = (rf"\Q{part.strip()}\E\s*" if part else "" for part in self)
+        text = pc.replace_substring_regex(text, "[\u00a0\u202f]", " ")
+        pattern = rf"^([-+\x{{2212}}(]?){before}(.*[0-9])\s*{after}(\)?)$"
+        found = pc.or_(pc.match_substring_regex(text, pattern), pc.equal(text, "0"))
+        return pc.if_else(found, pc.replace_substring_regex(text, pattern, r"\1\2\3"), "")
+
+    def add(self, text: pa.Array) -> pa.Array:
+        return pc.replace_substring_regex(text, "^(-?)(.+)$", rf"\1{self.before}\2{self.after}")
+
+
+def unit_of(labels: pa.Array) -> Unit | None:
+    """The unit of a column of trimmed text, if most cells are numbers and all but zeros have that unit."""
+    cells = labels.drop_null()[:_UNIT_SAMPLE]
+    units: dict[str, Unit] = {}
+    words = 0
+    for cell in cells:
+        found = _QUANTITY.fullmatch(cell.as_py())
+        if not found:
+            words += 1
+        elif found[0] != "0":
+            unit = Unit(*found.groups(""))
+            units.setdefault(str(unit), unit)
+        if "" in units or len(units) > 1 or 2 * words >= len(cells):
+            return None
+    return next(iter(units.values()), None)
 
 
 class Reading(NamedTuple):
@@ -147,8 +195,7 @@ class CellReader:
         no_words = np.zeros(len(cells), dtype=bool)
         limits = np.zeros(len(cells), dtype=np.int8)
         if is_numeric(cells.type):
-            values = _floats(as_text(cells) if pa.types.is_decimal(cells.type) else cells)
-            return Reading(values, no_words, limits)
+            return Reading(as_floats(cells), no_words, limits)
         text = as_text(cells)
         text = pc.if_else(pc.is_in(pc.ascii_lower(text), self._number_holes), None, text)
         if unit is None and (plain := _plain_numbers(text, decimal)) is not None:
@@ -160,17 +207,12 @@ class CellReader:
             text = without_limit_sign(text)
         text = unit.remove(text) if unit else text
         values = _spelled_numbers(text, decimal)
-        if (
-            unread := signed & np.isnan(values)
-        ).any():  # a limit is typed, beside numbers that a program wrote
+        unread = signed & np.isnan(values)
+        if unread.any():  # a limit is typed, beside numbers that a program wrote
             values[unread] = _spelled_numbers(text.filter(unread), OTHER_MARK[decimal])
         values[holes] = np.nan
         limits[np.isnan(values)] = 0
         return Reading(values, np.isnan(values) & ~holes, limits)
-
-
-def _floats(cells: pa.Array) -> np.ndarray:
-    return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
 def _plain_numbers(text: pa.Array, decimal: str) -> np.ndarray | None:
@@ -180,8 +222,8 @@ def _plain_numbers(text: pa.Array, decimal: str) -> np.ndarray | None:
             return None
         text = pc.replace_substring(text, ",", ".")
     with suppress(pa.ArrowInvalid):
-        _floats(text[:16])  # a failing cast is slow, so let a column of words fail on a few
-        return _floats(text)
+        as_floats(text[:16])  # a failing cast is slow, so let a column of words fail on a few
+        return as_floats(text)
     return None
 
 
@@ -196,5 +238,5 @@ def _spelled_numbers(text: pa.Array, decimal: str) -> np.ndarray:
     for old, new in ((",", "."), ("\u2212", "-"), ("\u221e", "inf")):
         text = pc.replace_substring(text, old, new)
     values = np.full(len(valid), np.nan)
-    values[valid] = _floats(text)
+    values[valid] = as_floats(text)
     return values

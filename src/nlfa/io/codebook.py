@@ -11,20 +11,17 @@ import numpy as np
 import pyarrow as pa
 
 from nlfa.io import value_labels
-from nlfa.io.grid import unique_names
 from nlfa.io.missing import Marker, split_markers
-from nlfa.io.names import name_key
-from nlfa.io.options import ReadOptions, listed, shown
+from nlfa.io.names import name_key, unique_names
+from nlfa.io.options import ReadOptions, listed, quoted
 from nlfa.io.package_dates import as_dates, counted_unit
 from nlfa.io.packages import read_variables
 from nlfa.io.source import Kind, Source, batches_of
 from nlfa.io.variables import Variable, among, spelled
 from nlfa.wording import counted
 
-_NUMBERS = (
-    "number",
-    "measurement",
-)  # what may be asked of a variable; the second also keeps codes off its scale
+# What may be asked of a variable. The second also keeps codes off its scale.
+_NUMBERS = "number", "measurement"
 
 
 def read_package(
@@ -40,11 +37,11 @@ def read_package(
     asked |= dict.fromkeys(_keys(options.numeric), "measurement")
     alike = Counter(tuple(variable.value_labels.items()) for variable in variables)
 
-    read, verdicts, columns, matched = {}, {}, [], set()
+    read, verdicts, columns, matched = {}, {}, [], {}
     kinds: dict[str, Kind] = {}
     for name, variable in zip(names, variables, strict=True):
         named = {m.value: _named_codes(variable, m) for m in markers if m.applies_to(name)}
-        matched |= {(name, value) for value, codes in named.items() if codes}
+        matched[name] = {value for value, codes in named.items() if codes}
         variable = replace(variable, marked=set().union(*named.values()))
         n_alike = alike[tuple(variable.value_labels.items())]
         read[name], verdicts[name] = _interpreted(variable, asked.get(name_key(name)), n_alike)
@@ -90,15 +87,13 @@ def _interpreted(variable: Variable, asked: str | None, n_alike: int) -> tuple[V
     withheld = value_labels.non_answers(labels, variable.used)
     apart = value_labels.off_scale(*_without(withheld, labels, variable.used))
     apart = set() if asked == "measurement" else apart
-    verdict = value_labels.verdict(
-        *_without(withheld | apart, labels, variable.used), variable.measure, n_alike
-    )
+    labels, used = _without(withheld | apart, labels, variable.used)
+    verdict = value_labels.verdict(labels, used, variable.measure, n_alike)
     if asked == "labels":  # the model knows whether "Don't know" is one of its levels
         return replace(variable, as_labels=True, withheld=withheld), "category"
-    as_labels = verdict in ("category", "shuffled rating") and asked not in _NUMBERS
-    return replace(
-        variable, as_labels=as_labels, withheld=withheld if as_labels else withheld | apart
-    ), verdict
+    if verdict in ("category", "shuffled rating") and asked not in _NUMBERS:
+        return replace(variable, as_labels=True, withheld=withheld), verdict
+    return replace(variable, withheld=withheld | apart), verdict
 
 
 def _labels(variable: Variable) -> dict[float, str]:
@@ -126,18 +121,17 @@ def _cells(variable: Variable, as_number: bool) -> tuple[pa.Array, Kind | None]:
 
 
 def _about_declared(variables: Iterable[Variable]) -> list[str]:
-    cells, holders = Counter[str](), dict[str, None]()
+    cells, holders = Counter[str](), []
     for variable in variables:
-        found = Counter(map(variable.described, variable.values[variable.declared(variable.values)].tolist()))
+        found = list(map(variable.described, variable.values[variable.declared(variable.values)].tolist()))
         if variable.tags is not None:
-            found.update(
-                variable.described(tag, tag=True) for tag in variable.tags[variable.tags != ""].tolist()
-            )
-        cells += found
-        holders |= {shown(variable.name): None} if found else {}
-    codes = listed([f"{code} in {counted(count, 'cell')}" for code, count in cells.most_common()])
-    names = listed(list(holders))
-    return [f"Codes that the file declares missing became holes: {codes}. They are in {names}."] * bool(cells)
+            tags = variable.tags[variable.tags != ""].tolist()
+            found += [variable.described(tag, tag=True) for tag in tags]
+        cells.update(found)
+        holders += [variable.name] if found else []
+    codes = listed(f"{code} in {counted(count, 'cell')}" for code, count in cells.most_common())
+    warning = f"Codes that the file declares missing became holes: {codes}. They are in {quoted(holders)}."
+    return [warning] if cells else []
 
 
 def _about_non_answers(variables: Iterable[Variable]) -> list[str]:
@@ -152,14 +146,14 @@ def _about_non_answers(variables: Iterable[Variable]) -> list[str]:
         for group, codes in (withheld, variable.withheld), (middles, kept):
             for code in sorted(set(codes) & set(variable.used)):
                 option = f"--missing={shlex.quote(variable.value_labels[code].strip())}"
-                group[variable.described(code), option].append(shown(variable.name))
+                group[variable.described(code), option].append(variable.name)
     return [
-        f"{code} in {listed(names)} is not declared missing, but seems to be no answer. Those cells "
+        f"{code} in {quoted(names)} is not declared missing, but seems to be no answer. Those cells "
         f"are neither fitted nor filled. Give {option} to make them holes, or --kind COLUMN=category to "
         "fit every label as a level."
         for (code, option), names in withheld.items()
     ] + [
-        f"{code} in {listed(names)} was fitted as the middle of its scale. If it is no answer, give {option}."
+        f"{code} in {quoted(names)} was fitted as the middle of its scale. If it is no answer, give {option}."
         for (code, option), names in middles.items()
     ]
 
@@ -171,5 +165,5 @@ def _about_verdicts(verdicts: dict[str, str]) -> list[str]:
         "probably a rating": "The codes of {} share their labels, so they were read as ratings. "
         "If they have no order, give --kind COLUMN=category.",
     }
-    found = {kind: [shown(name) for name in verdicts if verdicts[name] == kind] for kind in texts}
-    return [texts[kind].format(listed(names)) for kind, names in found.items() if names]
+    found = {kind: [name for name in verdicts if verdicts[name] == kind] for kind in texts}
+    return [texts[kind].format(quoted(names)) for kind, names in found.items() if names]

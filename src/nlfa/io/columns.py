@@ -9,19 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nlfa.io.cells import DATE, LONG_WHOLE, CellReader, Reading, as_text, is_text, matches
-from nlfa.io.levels import (
-    hole_warnings,
-    level_warnings,
-    merge_spellings,
-    rating_order,
-    rating_warnings,
-    real_words,
-)
+from nlfa.io.cells import DATE, LONG_WHOLE, CellReader, Reading, Unit, as_text, is_text, matches
+from nlfa.io.levels import level_warnings, merge_spellings, rating_order, real_words
 from nlfa.io.missing import SuspectCodes
 from nlfa.io.options import TableError, listed, shown
 from nlfa.io.source import Categories, Kind, Source
-from nlfa.io.units import Unit
 
 _STRAY_SHARE = 0.1  # with more words than this, holes in their place would hide too much
 _MAX_LEVELS = 100  # text with more different values is not a category
@@ -50,14 +42,13 @@ _UNSTATED_LIMIT = re.compile(r"(?i)\s*([<>≤≥]=?\s*[^\W\d_][^>]*|b(dl|lq|ql)|
 
 
 @dataclass(frozen=True)
-class Column:
+class FileColumn:
     name: str
     kind: Kind
     numeric: bool = False  # whether its cells can be read as numbers
     decimal: str = "."
     unit: Unit | None = None
     holes: int = 0  # counted among numbers and levels only
-    low: float = np.nan  # its least number
     decimals: int | None = None  # those that its numbers were rounded to, if they were
     yes_no: bool = False  # whether its numbers are two codes, such as 0 and 1
     censored: int = 0  # cells that give only a limit, such as <0.05
@@ -80,18 +71,14 @@ class Profile:
     """Running facts about one column."""
 
     def __init__(self, name: str, decimal: str, unit: Unit | None, reader: CellReader) -> None:
-        self.name = name
-        self.decimal = decimal
-        self.unit = unit
-        self.reader = reader
+        self.name, self.decimal, self.unit, self.reader = name, decimal, unit, reader
         self.rows = self.numbers = self.words = 0
         self.below = self.above = 0  # censored cells
         self.padded = 0  # cells with a leading zero
         self.long = False
         self.whole = True
         self.decimals = 0
-        self.low = np.inf
-        self.high = -np.inf
+        self.low, self.high = np.inf, -np.inf
         self.last = np.nan
         self.step = 0.0  # the usual size of a step from one number to the next
         self.steps = 0  # such steps up, less those down
@@ -174,7 +161,7 @@ class Profile:
             return False  # with no exact number, these are classes such as <50 and >=50
         return self.numbers > self.words and self.words <= max(1, _STRAY_SHARE * (self.numbers + self.words))
 
-    def column(self, source: Source, needed: bool, used: bool, habits: Collection[str]) -> Column:
+    def column(self, source: Source, needed: bool, used: bool, habits: Collection[str]) -> FileColumn:
         """The verdict. A `needed` column is a measurement whatever it looks like.
 
         A `used` one is a measurement or a category. `habits` is how the file spells its holes.
@@ -188,7 +175,7 @@ class Profile:
         if needed:
             return self._numeric_column("number", yes_no=False)
         if not self.words and not self.numbers:
-            return Column(self.name, "empty", True, self.decimal, holes=self.rows)
+            return FileColumn(self.name, "empty", True, self.decimal, holes=self.rows)
         declared = source.kinds.get(self.name)
         if used:
             if self.numeric and declared != "category" and not self._coded():
@@ -201,7 +188,7 @@ class Profile:
                 )
             return column
         if declared == "date":
-            return Column(self.name, "date")
+            return FileColumn(self.name, "date")
         if self.numeric and declared != "category":
             kind = declared or self._numeric_kind(source.headings.get(self.name) == "")
             if kind in ("id", "date") or not self._coded():
@@ -209,35 +196,32 @@ class Profile:
                 return self._numeric_column(kind, yes_no=bool(two_codes))
         return self._text_column(source, habits, declared)
 
-    def _numeric_column(self, kind: Kind, yes_no: bool) -> Column:
-        return Column(
+    def _numeric_column(self, kind: Kind, yes_no: bool) -> FileColumn:
+        return FileColumn(
             self.name,
             kind,
             numeric=True,
             decimal=self.decimal,
             unit=self.unit,
             holes=self.rows - self.numbers,
-            low=self.low,
             decimals=self.decimals if self.decimals <= _MOST_DECIMALS else None,
             yes_no=yes_no,
             censored=self.below + self.above,
             long=self.long,
         )
 
-    def _text_column(self, source: Source, habits: Collection[str], declared: Kind | None) -> Column:
+    def _text_column(self, source: Source, habits: Collection[str], declared: Kind | None) -> FileColumn:
         words = real_words(self.holes, self.spellings, self._certain(habits))
         counts = self.spellings + words
         listing = source.categoricals.get(self.name, Categories())
-        order = [level.strip() for level in listing.levels if listing.ordered]
+        order = list(dict.fromkeys(level.strip() for level in listing.levels if listing.ordered))
         levels = {level: level for level in counts} if order else merge_spellings(counts)
         kind = self._text_kind(len(set(levels.values())), declared)
         if kind not in ("category", "constant"):
-            return Column(self.name, kind)
-        order = [
-            level for level in dict.fromkeys(order) if level and level.lower() not in self.reader.markers
-        ]
-        order = order or rating_order(levels.values())
-        return Column(self.name, kind, holes=self.rows - counts.total(), levels=levels, order=tuple(order))
+            return FileColumn(self.name, kind)
+        order = [level for level in order if level and level.lower() not in self.reader.markers]
+        order, holes = order or rating_order(levels.values()), self.rows - counts.total()
+        return FileColumn(self.name, kind, holes=holes, levels=levels, order=tuple(order))
 
     def _certain(self, habits: Collection[str]) -> set[str]:
         """The spellings that are holes beyond doubt."""
@@ -307,7 +291,7 @@ class Profile:
     def _strays(self, source: Source) -> str:
         return listed([f"{shown(word)} on {source.where(row)}" for row, word in self.strays], self.words)
 
-    def warnings(self, column: Column, source: Source, habits: Collection[str]) -> list[str]:
+    def warnings(self, column: FileColumn, source: Source, habits: Collection[str]) -> list[str]:
         """What the user should hear about this column. A measurement that cannot be used is refused."""
         if column.measured:
             self._refuse_unusable(source)
@@ -315,14 +299,11 @@ class Profile:
             return [strays] * bool(self.words)
         if column.kind in ("id", "date"):
             return []
-        found = level_warnings(self.name, column.levels)
-        found += hole_warnings(self.name, self.holes, column.levels, self._certain(habits))
-        found += [] if column.order else rating_warnings(self.name, column.levels.values())
+        found = level_warnings(self.name, column.levels, column.order, self.holes, self._certain(habits))
         with_units = matches(self.sample, _WITH_UNIT).sum() > len(self.sample) / 2
         if self.numeric and self._coded():
-            sign = (
-                "leading zeros" if self.padded else "very long numbers" if self.long else "the name of a code"
-            )
+            sign = "very long numbers" if self.long else "the name of a code"
+            sign = "leading zeros" if self.padded else sign
             found.append(
                 f"Column {shown(self.name)} has {sign}, so it was read as codes. "
                 "If it is a measurement, name it with --numeric."

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import pyarrow.compute as pc
 
-from nlfa.io.cells import NUMBER, CellReader, is_text, mask, matches, without_limit_sign
+from nlfa.io.cells import NUMBER, CellReader, Unit, is_text, mask, matches, without_limit_sign
 from nlfa.io.options import TableError, shown
 from nlfa.io.source import Source
-from nlfa.io.units import Unit
 
 _AGREEMENT = 0.9  # the share of telling cells that must agree, so that a typing slip decides nothing
 

@@ -1,7 +1,6 @@
 """Turn the rows of a text file or a sheet into named columns, never shifting a cell."""
 
 from array import array
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -14,7 +13,8 @@ from nlfa.io import limits
 from nlfa.io.cells import CellReader, is_number
 from nlfa.io.footer import footer_rows, subtotal_rows
 from nlfa.io.header import SAMPLE_ROWS, Layout, Row, is_blank, usual_width
-from nlfa.io.options import Dialect, ReadOptions, TableError, listed, shown
+from nlfa.io.names import unique_names
+from nlfa.io.options import Dialect, ReadOptions, TableError, listed
 from nlfa.io.source import Source, batches_of
 
 _CHUNK_CELLS = 2**18  # cells held as Python strings at a time
@@ -41,21 +41,21 @@ def read_grid(
 
     filled = np.flatnonzero(~empty)
     if footer := footer_rows(table, filled):
-        places = listed([str(line) for line in lines[filled[-footer:]]])
+        places = listed(lines[filled[-footer:]])
         warnings.append(f"Lines with a total, another summary or a note ({places}) were left out.")
         empty = empty[: filled[-footer]]
         filled = filled[:-footer]
     end = filled[-1] + 1
     table = table.slice(0, end)
     if len(subtotals := subtotal_rows(table)):
-        places = listed([str(line) for line in lines[subtotals[:5]]], len(subtotals))
+        places = listed(lines[subtotals])
         warnings.append(f"Lines labelled as totals ({places}) were kept. Delete them if they are no records.")
     source = Source(names, int(end), batches_of(table), lines[:end], dialect, warnings, headings)
     if not empty.any():
         return source
     notes = [*warnings]
     if len(filled) < end:
-        gaps = listed([str(line) for line in lines[:end][empty[:end]][:5]], end - len(filled))
+        gaps = listed(lines[:end][empty[:end]])
         notes.append(f"Lines with only separators ({gaps}) were kept as rows with every value missing.")
     if end < len(empty):
         notes.append(f"The lines after line {lines[end - 1]} hold only separators and were left out.")
@@ -66,17 +66,6 @@ def read_grid(
         lines=lines[filled],
         with_empty_rows=replace(source, warnings=notes) if dialect else None,
     )
-
-
-def unique_names(names: list[str]) -> list[str]:
-    """Name the unnamed columns by their position, and refuse a name that stands twice."""
-    names = [name or f"column_{j}" for j, name in enumerate(names, 1)]
-    if repeated := [shown(name) for name, count in Counter(names).items() if count > 1]:
-        raise TableError(
-            f"more than one column is named {listed(repeated)}. Columns are told apart by name: rename "
-            "them, or give --header-line if the names are on another line."
-        )
-    return names
 
 
 def _split_header(
@@ -128,7 +117,7 @@ def _without_repeats(rows: Iterator[Row], headings: list[list[str]], warnings: l
     repeats = []
     for line, cells in rows:
         if cells[0] in starts and cells in headings:
-            repeats.append(str(line))
+            repeats.append(line)
         else:
             yield line, cells
     if repeats:

@@ -1,7 +1,6 @@
 """Read an AnnData file in batches of rows, and write a copy of one with further arrays in its `obsm`."""
 
 import shutil
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,12 +12,11 @@ import pyarrow as pa
 from scipy import sparse
 
 from nlfa.io import limits
-from nlfa.io.names import name_key
-from nlfa.io.options import TableError, listed, shown
+from nlfa.io.names import name_key, repeated
+from nlfa.io.options import TableError, quoted
 from nlfa.io.source import Kind, Source
 
 ROW_NAMES = "obs_names"
-_MAX_CELLS = 10**11  # a few kilobytes of sparse matrix can claim any shape
 
 
 def is_h5ad(path: Path) -> bool:
@@ -31,19 +29,17 @@ def read_h5ad(path: Path) -> Source:
         if "X" not in file:
             raise TableError("it has no matrix X.")
         shape = tuple(map(int, file["X"].attrs["shape"] if "shape" in file["X"].attrs else file["X"].shape))
-        if len(shape) != 2 or not min(shape):
+        if len(shape) != 2:
             raise TableError("it is empty.")
-        limits.check_columns(shape[1])
-        if shape[0] * shape[1] > _MAX_CELLS:
-            raise TableError(f"it has {shape[0] * shape[1]:,} cells; the limit is {_MAX_CELLS:,}.")
+        limits.check_shape(*shape)
         obs, variables = read(file["obs"]), [str(name).strip() for name in read(file["var"]).index]
         if shape != (len(obs), len(variables)):
             raise TableError("its X does not have the rows of its obs and the columns of its var.")
         matrix = _sparse(file["X"], read)
         if (file["X"] if matrix is None else matrix).dtype.kind not in "biuf":
             raise TableError("its X does not hold real numbers.")
-    if repeated := [shown(name) for name, count in Counter(variables).items() if count > 1]:
-        raise TableError(f"its var_names repeat {listed(repeated)}. Call var_names_make_unique() on it.")
+    if twice := repeated(variables):
+        raise TableError(f"its var_names repeat {quoted(twice)}. Call var_names_make_unique() on it.")
     notes, kinds = _annotations(obs, variables)
     step = limits.batch_rows(len(notes) + len(variables))
 
@@ -53,10 +49,8 @@ def read_h5ad(path: Path) -> Source:
                 rows = slice(start, start + step)
                 block = file["X"][rows] if matrix is None else matrix[rows].toarray()
                 block = np.ascontiguousarray(block.T, np.float32 if block.dtype == np.float32 else float)
-                yield [
-                    *(cells[rows] for cells in notes.values()),
-                    *(pa.array(c, from_pandas=True) for c in block),
-                ]
+                numbers = [pa.array(column, from_pandas=True) for column in block]
+                yield [cells[rows] for cells in notes.values()] + numbers
 
     kinds |= dict.fromkeys(variables, "number")
     return Source([*notes, *variables], shape[0], batches, kinds=kinds, annotations=tuple(notes))

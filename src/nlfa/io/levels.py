@@ -9,7 +9,7 @@ from unicodedata import category, normalize
 
 from nlfa.io.cells import MISSING_WORDS
 from nlfa.io.names import name_key
-from nlfa.io.options import listed, shown
+from nlfa.io.options import listed, quoted, shown
 from nlfa.table.words import ranks
 
 _SYMBOL_LENGTH = 2  # in text this short, letter case can be the meaning: the genotypes Aa and aa
@@ -34,19 +34,6 @@ def real_words(holes: Mapping[str, int], levels: Collection[str], habits: Collec
     return found
 
 
-def hole_warnings(
-    name: str, holes: Collection[str], levels: Collection[str], habits: Collection[str]
-) -> list[str]:
-    """For NA or the like among codes in capitals, if nothing else in the file shows it to be a hole."""
-    if not levels or not all(map(str.isupper, levels)):
-        return []
-    return [
-        f"{shown(word)} in column {shown(name)} counted as missing. If it is a level, give it another name."
-        for word in sorted(holes)
-        if word not in levels and word.lower() in MISSING_WORDS and word.lower() not in habits
-    ]
-
-
 def level_key(spelling: str) -> str:
     """A level without its letter case, spacing, encoding, invisible characters or closing full stop."""
     text = normalize("NFKC", spelling)
@@ -69,7 +56,9 @@ def merge_spellings(counts: Counter[str]) -> dict[str, str]:
     return levels
 
 
-def level_warnings(name: str, levels: Mapping[str, str]) -> list[str]:
+def level_warnings(
+    name: str, levels: Mapping[str, str], order: tuple, holes: Collection[str], habits: Collection[str]
+) -> list[str]:
     found = []
     if words := [spelling for spelling in levels if spelling.lower() in MISSING_WORDS]:
         found.append(
@@ -80,10 +69,16 @@ def level_warnings(name: str, levels: Mapping[str, str]) -> list[str]:
         found.append(f"In column {shown(name)}, spellings were taken as one level: {listed(merged)}.")
     if alike := [group for group in _groups(dict.fromkeys(levels.values())) if len(group) > 1]:
         found.append(
-            f"In column {shown(name)}, {listed([shown(level) for level in alike[0]])} differ only in letter "
-            "case, and were kept as separate levels."
+            f"In column {shown(name)}, {quoted(alike[0])} differ only in letter case, and were kept as "
+            "separate levels."
         )
-    return found
+    # NA or the like among codes in capitals, if nothing else in the file shows it to be a hole
+    if levels and all(map(str.isupper, levels)):
+        advice = "If it is a level, give it another name."
+        for word in sorted(holes):
+            if word not in levels and word.lower() in MISSING_WORDS and word.lower() not in habits:
+                found.append(f"{shown(word)} in column {shown(name)} counted as missing. {advice}")
+    return found if order else found + _rating_warnings(name, levels.values())
 
 
 def rating_order(levels: Iterable[str]) -> list[str]:
@@ -92,7 +87,7 @@ def rating_order(levels: Iterable[str]) -> list[str]:
     return [level for _, level in sorted(zip(ranks(distinct), distinct, strict=False))]
 
 
-def rating_warnings(name: str, levels: Iterable[str]) -> list[str]:
+def _rating_warnings(name: str, levels: Iterable[str]) -> list[str]:
     """For a rating scale that one or two other answers, such as "Don't know", keep from being one."""
     distinct = sorted(set(levels))
     for count in range(1, 3 if len(distinct) <= _MOST_ANSWERS else 0):
@@ -100,7 +95,7 @@ def rating_warnings(name: str, levels: Iterable[str]) -> list[str]:
             if len(rating_order(set(distinct) - set(odd))) >= _FEWEST_RATINGS:
                 options = " ".join(f"--missing={shlex.quote(word)}" for word in odd)
                 return [
-                    f"Column {shown(name)} would be a rating scale but for {listed(list(map(shown, odd)))}. "
+                    f"Column {shown(name)} would be a rating scale but for {quoted(odd)}. "
                     f"If that is no answer, give {options}."
                 ]
     return []

@@ -7,6 +7,7 @@ from pathlib import Path
 from nlfa.io.options import TableError
 
 MAX_COLUMNS = 100_000  # several times a whole transcriptome
+MAX_CELLS = 10**11  # 800 GB as float64; a few kilobytes of Parquet or sparse matrix can claim any shape
 MAX_LINE = 2**24  # characters; room for MAX_COLUMNS long numbers
 BATCH_CELLS = 2**22  # 32 MiB of float64: large enough to hide the cost of a call for each column
 SPOOL_BYTES = 2**28  # a larger array of numbers goes to a temporary file
@@ -43,6 +44,14 @@ def check_expansion(packed: int, unpacked: int) -> None:
 def check_columns(count: int) -> None:
     if count > MAX_COLUMNS:
         raise TableError(f"it has {count:,} columns; the limit is {MAX_COLUMNS:,}.")
+
+
+def check_shape(rows: int, columns: int) -> None:
+    check_columns(columns)
+    if not rows or not columns:
+        raise TableError("it is empty.")
+    if rows * columns > MAX_CELLS:
+        raise TableError(f"it has {rows * columns:,} cells; the limit is {MAX_CELLS:,}.")
 
 
 def batch_rows(columns: int) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nlfa.io.names import name_key
-from nlfa.io.options import listed, shown
+from nlfa.io.options import quoted, shown
 
 # Hardly ever measured, so they are suspect wherever they lie outside a column's other values.
 _FAR_CODES = (-99, -200, -999, -999.25, -999.9, -9999, -32768, -99999, 999, 999.9, 9999, 99999)
@@ -132,7 +132,7 @@ def code_warnings(columns: Mapping[str, SuspectCodes]) -> list[str]:
             found += [columns[name].warning(name, code) for name in names]
         else:
             found.append(
-                f"Columns {listed(list(map(shown, names)))} hold {code:.10g}, apart from their other values. "
+                f"Columns {quoted(names)} hold {code:.10g}, apart from their other values. "
                 f"If that marks a missing value, give --missing={code:.10g}, or --missing=COLUMN={code:.10g} "
                 "for one column."
             )

@@ -1,15 +1,30 @@
-"""Match the column names that a model knows to those of a new file."""
+"""Column names: those that a file may have, and how the ones that a model knows are matched to them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from unicodedata import normalize
 
-from nlfa.io.options import TableError, listed, shown
+from nlfa.io.options import TableError, quoted, shown
 
 
 def name_key(name: str) -> str:
     """A name without letter case, spacing, or the apostrophe that guards it in a spreadsheet."""
     return " ".join(normalize("NFC", name).casefold().split()).removeprefix("'")
+
+
+def repeated(names: Sequence[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def unique_names(names: list[str]) -> list[str]:
+    """Name the unnamed columns by their position, and refuse a name that stands twice."""
+    names = [name or f"column_{j}" for j, name in enumerate(names, 1)]
+    if twice := repeated(names):
+        raise TableError(
+            f"more than one column is named {quoted(twice)}. Columns are told apart by name: rename "
+            "them, or give --header-line if the names are on another line."
+        )
+    return names
 
 
 def match_names(wanted: Sequence[str], present: Sequence[str]) -> list[str]:
@@ -23,15 +38,13 @@ def match_names(wanted: Sequence[str], present: Sequence[str]) -> list[str]:
     for name in wanted:
         candidates = [name] if name in exact else alike.pop(name_key(name), [])
         if len(candidates) > 1:
-            names = listed([shown(candidate) for candidate in candidates])
-            raise TableError(f"column {shown(name)} could be any of {names}. Rename one of them.")
+            raise TableError(
+                f"column {shown(name)} could be any of {quoted(candidates)}. Rename one of them."
+            )
         found += candidates
-        absent += [] if candidates else [shown(name)]
+        absent += [] if candidates else [name]
     if absent:
-        raise TableError(
-            f"there is no column named {listed(absent)}. "
-            f"The columns are {listed([shown(name) for name in present])}."
-        )
+        raise TableError(f"there is no column named {quoted(absent)}. The columns are {quoted(present)}.")
     return found
 
 

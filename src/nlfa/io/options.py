@@ -1,6 +1,11 @@
 """What a user can say about a file, and how a text file was written. Imports nothing heavy."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+from nlfa import messages
+
+MOST_LISTED = 5  # a message about a file may hold several lists
 
 
 class TableError(ValueError):
@@ -52,7 +57,11 @@ def shown(text: object) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def listed(items: list[str], total: int | None = None) -> str:
+def listed(items: Iterable[object], total: int | None = None) -> str:
     """The first few of `total` items, for a message."""
-    more = (total or len(items)) - len(items[:5])
-    return ", ".join(items[:5]) + (f" and {more:,} more" if more else "")
+    return messages.listed(list(map(str, items)), total, MOST_LISTED)
+
+
+def quoted(texts: Iterable[object]) -> str:
+    """The same for a user's texts, each as it is `shown`."""
+    return listed(map(shown, texts))

@@ -13,10 +13,10 @@ import pandas as pd
 import pyarrow as pa
 import pyreadstat
 
-from nlfa.io.cells import LONG_WHOLE, as_text, is_numeric, matches
+from nlfa.io.cells import LONG_WHOLE, as_floats, as_text, is_numeric, matches
 from nlfa.io.options import TableError, listed, shown
 from nlfa.io.package_dates import as_numbers, counted_unit
-from nlfa.io.packages import read_variables
+from nlfa.io.packages import LIBRARY_ERRORS, read_variables
 from nlfa.io.variables import Variable
 from nlfa.io.written import Cells, Coded, Columns, typed
 
@@ -47,9 +47,8 @@ def write_package(
     for name in names:
         variable = _variable(name, package, [part.pop(name) for part in parts], losses)
         if legal[name] != name:
-            losses[f"names that {package} does not allow were changed"].append(
-                f"{shown(name)} to {legal[name]}"
-            )
+            change = f"{shown(name)} to {legal[name]}"
+            losses[f"names that {package} does not allow were changed"].append(change)
             variable = replace(variable, label=variable.label or name)
         variables.append(replace(_with_legal_labels(variable, losses), name=legal[name]))
     try:
@@ -58,7 +57,7 @@ def write_package(
         else:
             _write_dta(path, variables, (title or "")[:80])
         _verify(path, variables)
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, TableError) as error:
+    except (*LIBRARY_ERRORS, TableError) as error:
         full = not shutil.disk_usage(path.parent).free
         advice = "The disk is full." if full else "Write a .csv or .parquet file instead."
         raise TableError(f"the {package} file could not be written ({error}). {advice}") from None
@@ -110,8 +109,7 @@ def _plain(name: str, package: str, parts: list[Cells]) -> Variable:
         return Variable(name, package, values, display=display)
     if is_numeric(kind) or pa.types.is_boolean(kind):
         long = not pa.types.is_floating(kind) and matches(as_text(cells), LONG_WHOLE).any()
-        exact = as_text(cells) if pa.types.is_decimal(kind) else cells
-        values = exact.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        values = as_floats(cells)
         if not long and not np.isinf(values).any():
             return Variable(name, package, values)
     return Variable(name, package, as_text(cells).fill_null("").to_numpy(zero_copy_only=False))
@@ -166,6 +164,7 @@ def _is_whole(variable: Variable) -> bool:
 
 def _write_sav(path: Path, variables: list[Variable], title: str, compress: bool) -> None:
     whole = {v.name: "F8.0" for v in variables if not v.is_text and _is_whole(v)}
+    measures = {v.name: v.measure for v in variables if v.measure in ("nominal", "ordinal", "scale")}
     pyreadstat.write_sav(
         pd.DataFrame({v.name: v.values for v in variables}),
         path,
@@ -176,9 +175,7 @@ def _write_sav(path: Path, variables: list[Variable], title: str, compress: bool
         variable_value_labels={v.name: dict(v.value_labels) for v in variables},
         missing_ranges={v.name: [{"lo": low, "hi": high} for low, high in v.missing] for v in variables},
         variable_display_width={v.name: v.width for v in variables if v.width},
-        variable_measure={
-            v.name: v.measure for v in variables if v.measure in ("nominal", "ordinal", "scale")
-        },
+        variable_measure=measures,
         variable_format=whole | {v.name: v.display for v in variables if v.display and not v.is_text},
     )
 
@@ -192,10 +189,9 @@ def _write_dta(path: Path, variables: list[Variable], title: str) -> None:
         tags = set() if v.tags is None else set(v.tags.tolist()) - {""}
         if found := sorted(tags | {code for code in v.value_labels if isinstance(code, str)}):
             letters[v.name] = found
-            cells = v.values.astype(object)
-            columns[v.name] = (
-                cells if v.tags is None else np.where(v.tags == "", cells, v.tags.astype(object))
-            )
+            columns[v.name] = v.values.astype(object)
+            if v.tags is not None:
+                columns[v.name][v.tags != ""] = v.tags[v.tags != ""].tolist()
         else:
             columns[v.name] = pd.array(v.values, "Int32") if not v.is_text and _is_whole(v) else v.values
     pyreadstat.write_dta(

@@ -15,7 +15,7 @@ import pandas as pd
 import pyreadstat
 
 from nlfa.io import limits
-from nlfa.io.options import TableError, listed, shown
+from nlfa.io.options import TableError, quoted, shown
 from nlfa.io.package_dates import counted_unit
 from nlfa.io.variables import Variable
 
@@ -27,6 +27,7 @@ _READERS: dict[str, tuple[str, Callable[..., Any]]] = {
     ".sas7bdat": ("SAS", partial(pyreadstat.read_sas7bdat, user_missing=True)),
     ".xpt": ("SAS", pyreadstat.read_xport),
 }
+LIBRARY_ERRORS = pyreadstat.ReadstatError, pyreadstat.PyreadstatError
 _NUMBER_BYTES, _TEXT_BYTES = 40, 120  # of memory for a cell, in all its copies
 _ROWS_RESERVED = 100_000  # by pyreadstat, where a file does not say how many it has
 _RECORD = 80  # bytes; a transport file is made of such records
@@ -51,17 +52,16 @@ def read_variables(path: Path, encoding: str | None) -> tuple[list[Variable], st
         raise TableError("it is empty.")
     _check_whole(path, facts)
     labels, found = (facts.variable_value_labels, []) if package != "SAS" else _catalogued(path, facts, given)
-    variables = [
-        _variable(name, package, frame.pop(name), facts, labels.get(name, {})) for name in list(frame)
-    ]
+    names = list(frame)
+    variables = [_variable(name, package, frame.pop(name), facts, labels.get(name, {})) for name in names]
     if ending in (".por", ".xpt") and any(not v.is_text and np.isnan(v.values).any() for v in variables):
         found.append(
             f"Any codes that the file declares missing became holes. In a {ending} file, they cannot be told "
             "from its empty cells."
         )
-    if leaping := [shown(v.name) for v in variables if re.match("%-?tC", v.display or "")]:
+    if leaping := [v.name for v in variables if re.match("%-?tC", v.display or "")]:
         found.append(
-            f"The times in {listed(leaping)} count leap seconds, and were read up to 27 seconds late."
+            f"The times in {quoted(leaping)} count leap seconds, and were read up to 27 seconds late."
         )
     return variables, facts.file_label, found
 
@@ -76,13 +76,7 @@ def _refusing(problem: str) -> Iterator[None]:
         raise TableError(f"{str(warning).partition(', renamed')[0]}.") from None
     except TableError:
         raise
-    except (
-        pyreadstat.ReadstatError,
-        pyreadstat.PyreadstatError,
-        ValueError,
-        LookupError,
-        OverflowError,
-    ) as error:
+    except (*LIBRARY_ERRORS, ValueError, LookupError, OverflowError) as error:
         if isinstance(error, UnicodeError) or re.search("encoding|character set", str(error)):
             raise TableError(
                 "its text is not in the expected encoding. Name the right one, as in --encoding cp1252."
@@ -106,9 +100,8 @@ def _check_size(header: Any, size: int) -> None:
         rows = size // max(sum(header.variable_storage_width.values()), 1)
         limits.check_memory(8 * _ROWS_RESERVED * header.number_columns)
     limits.check_expansion(size, rows * header.number_columns)
-    limits.check_memory(
-        size + rows * (n_text * _TEXT_BYTES + (header.number_columns - n_text) * _NUMBER_BYTES)
-    )
+    row_bytes = n_text * _TEXT_BYTES + (header.number_columns - n_text) * _NUMBER_BYTES
+    limits.check_memory(size + rows * row_bytes)
 
 
 def _check_whole(path: Path, facts: Any) -> None:
@@ -140,12 +133,12 @@ def _catalogued(path: Path, facts: Any, given: dict[str, str]) -> tuple[dict[str
         if display and not counted_unit("SAS", display)
     }
     lacking = [
-        shown(name)
+        name
         for name, form in wanted.items()
         if form not in formats and not form.startswith("$") and not _SAS_FORMATS.fullmatch(form)
     ]
     warning = (
-        f"The value labels of {listed(lacking)} were not found, so their codes were read as numbers. "
+        f"The value labels of {quoted(lacking)} were not found, so their codes were read as numbers. "
         f"Put the catalogue beside the file, as {shown(names[0])} or 'formats.sas7bcat'."
     )
     return {name: formats.get(form, {}) for name, form in wanted.items()}, [warning] * bool(lacking)

@@ -12,11 +12,10 @@ import pyarrow.parquet as pq
 
 from nlfa.io import limits
 from nlfa.io.cells import as_text, is_period, is_text
-from nlfa.io.grid import unique_names
+from nlfa.io.names import unique_names
 from nlfa.io.options import TableError
 from nlfa.io.source import Categories, Kind, Source
 
-_MAX_CELLS = 10**11  # 800 GB as float64; a few kilobytes of Parquet can claim any number of rows
 _BUFFER = 2**16  # bytes for each column; without a buffer a whole row group is read at once
 _MOST_LISTED = 1000  # an unordered categorical with more levels holds IDs, which need no list
 _UNNAMED_INDEX = "__index_level_0__"
@@ -25,15 +24,10 @@ _UNNAMED_INDEX = "__index_level_0__"
 def read_parquet(path: Path) -> Source:
     pa.array(pd.array([], "period[D]"))  # Arrow knows pandas' own types only once it has met one
     with _opened(path) as file:
-        stored = file.schema_arrow
-        metadata = file.metadata
+        stored, metadata = file.schema_arrow, file.metadata
     schema, index = _with_range_index(stored, metadata.num_rows)
-    limits.check_columns(len(schema))
+    limits.check_shape(metadata.num_rows, len(schema))
     names = unique_names([name.strip() for name in schema.names])
-    if not metadata.num_rows or not names:
-        raise TableError("it is empty.")
-    if metadata.num_rows * len(names) > _MAX_CELLS:
-        raise TableError(f"it has {metadata.num_rows * len(names):,} cells; the limit is {_MAX_CELLS:,}.")
     groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
     row_bytes = max(group.total_byte_size // max(group.num_rows, 1) for group in groups)
     limits.check_memory(4 * row_bytes)
@@ -53,19 +47,12 @@ def read_parquet(path: Path) -> Source:
                 yield columns
 
     fields = dict(zip(names, schema, strict=True))
-    return Source(
-        names,
-        metadata.num_rows,
-        batches,
-        headings={name: field.name for name, field in fields.items()},
-        kinds=_declared_kinds(fields, schema),
-        categoricals={
-            name: _categories(path, field, step)
-            for name, field in fields.items()
-            if _is_categorical(field.type)
-        },
-        schema=schema,
-    )
+    source = Source(names, metadata.num_rows, batches, kinds=_declared_kinds(fields, schema), schema=schema)
+    for name, field in fields.items():
+        source.headings[name] = field.name
+        if _is_categorical(field.type):
+            source.categoricals[name] = _categories(path, field, step)
+    return source
 
 
 def with_notes(schema: pa.Schema, origin: pa.Schema) -> pa.Schema:

@@ -6,16 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nlfa.io.cells import CellReader, is_text, without_limit_sign
-from nlfa.io.columns import Column, Profile, hole_habits
+from nlfa.io.cells import CellReader, is_text, unit_of, without_limit_sign
+from nlfa.io.columns import FileColumn, Profile, hole_habits
 from nlfa.io.decimals import decimal_marks
 from nlfa.io.matrices import refuse_matrix
-from nlfa.io.missing import Marker, SuspectCodes, code_warnings, split_markers, unmatched_warning
+from nlfa.io.missing import SuspectCodes, code_warnings, split_markers, unmatched_warning
 from nlfa.io.names import match_each, match_names
 from nlfa.io.options import Dialect, ReadOptions, TableError, listed, shown
 from nlfa.io.source import Source
 from nlfa.io.table import Table
-from nlfa.io.units import unit_of
 
 
 def read_table(
@@ -54,23 +53,24 @@ def _open(
 ) -> Source:
     if path.exists() and not path.is_file():
         raise TableError("it is a folder or a pipe, not a file.")
-    if path.suffix.lower() in (".parquet", ".pq"):
+    ending = path.suffix.lower()
+    if ending in (".parquet", ".pq"):
         from nlfa.io.parquet import read_parquet
 
         return read_parquet(path)
-    if path.suffix.lower() == ".h5ad":
+    if ending == ".h5ad":
         from nlfa.io.h5ad import read_h5ad
 
         return read_h5ad(path)
-    if path.suffix.lower() in (".xlsx", ".xlsm", ".xls"):
+    if ending in (".xlsx", ".xlsm", ".xls"):
         from nlfa.io.workbook import read_workbook
 
         return read_workbook(path, options, expected)
-    if path.suffix.lower() in (".sav", ".zsav", ".por", ".dta", ".sas7bdat", ".xpt"):
+    if ending in (".sav", ".zsav", ".por", ".dta", ".sas7bdat", ".xpt"):
         from nlfa.io.codebook import read_package
 
         return read_package(path, options, expected, as_text, ignore)
-    if path.suffix.lower() == ".sas7bcat":
+    if ending == ".sas7bcat":
         raise TableError("it is a SAS catalogue, which holds only labels. Give the .sas7bdat file beside it.")
     from nlfa.io.delimited import read_delimited
 
@@ -79,7 +79,8 @@ def _open(
 
 def _classify(source: Source, options: ReadOptions, needed: set[str], ignored: set[str]) -> Table:
     markers = split_markers(options.missing, source.names)
-    readers = _readers(markers, source.names)
+    reader_of = functools.cache(CellReader)  # a column's reader knows its markers, and most columns share one
+    readers = [reader_of(tuple(m.value for m in markers.values() if m.applies_to(n))) for n in source.names]
     units = [
         unit_of(without_limit_sign(reader.labels(cells))) if is_text(cells.type) else None
         for reader, cells in zip(readers, next(source.batches()), strict=True)
@@ -97,9 +98,7 @@ def _classify(source: Source, options: ReadOptions, needed: set[str], ignored: s
         for profile, cells in zip(profiles, batch, strict=True):
             profile.add(cells)
     for profile in profiles:
-        profile.matched |= {
-            value for value in profile.reader.markers if (profile.name, value) in source.matched
-        }
+        profile.matched |= source.matched.get(profile.name, set())
 
     habits = hole_habits(profiles, source)
     used = match_each(options.used, source.names)
@@ -117,31 +116,20 @@ def _classify(source: Source, options: ReadOptions, needed: set[str], ignored: s
             warnings += profile.warnings(column, source, habits)
             codes |= {column.name: profile.codes} if column.measured else {}
         elif doubt or (column.measured and (profile.words or column.unit or profile.infinite is not None)):
-            column = Column(column.name, "text")
+            column = FileColumn(column.name, "text")
         columns.append(column)
     if not source.annotations:  # a matrix of counts has its 99s, and no codes
         warnings = code_warnings(codes) + warnings
     if found := [f"{shown(c.name)} ({c.unit})" for c in columns if c.measured and c.unit]:
         warnings.append(f"Numbers were read without their units, and not converted: {listed(found)}.")
-    warnings += _unmatched(markers, profiles)
+    for argument, marker in markers.items():
+        if not any(marker.value in each.matched for each in profiles if marker.applies_to(each.name)):
+            warnings.append(unmatched_warning(argument, marker))
     # Among bare numbers, ',,,' is how a record with no values is written. Beside labels it is a spacer.
     if source.with_empty_rows and bare:
         source = source.with_empty_rows
     dialect = replace(source.dialect or Dialect(), names=tuple(source.names))
     if source.dialect:
         dialect = replace(dialect, decimal=decimal)
-    return Table(source, columns, readers, dialect, source.warnings + warnings)
-
-
-def _readers(markers: dict[str, Marker], names: Sequence[str]) -> list[CellReader]:
-    """A reader for each column, which knows the markers that apply there."""
-    reader = functools.cache(CellReader)  # most columns share one
-    return [reader(tuple(m.value for m in markers.values() if m.applies_to(name))) for name in names]
-
-
-def _unmatched(markers: dict[str, Marker], profiles: Sequence[Profile]) -> list[str]:
-    return [
-        unmatched_warning(argument, marker)
-        for argument, marker in markers.items()
-        if not any(marker.value in profile.matched for profile in profiles if marker.applies_to(profile.name))
-    ]
+    by_name = {profile.name: profile.reader for profile in profiles}
+    return Table(source, columns, by_name, dialect, source.warnings + warnings)

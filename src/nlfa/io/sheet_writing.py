@@ -101,9 +101,8 @@ def _values(column: Cells) -> list[Any]:
 
 def _float_or_text(number: int | Decimal) -> float | str:
     """A spreadsheet keeps 15 digits, too few for a long ID."""
-    return (
-        float(number) if -(10**15) < number < 10**15 and Decimal(f"{number:.15g}") == number else str(number)
-    )
+    fits = -(10**15) < number < 10**15 and Decimal(f"{number:.15g}") == number
+    return float(number) if fits else str(number)
 
 
 def _write_cell(sheet: Any, row: int, column: int, value: Any, formats: Mapping[type, Any]) -> None:

@@ -35,7 +35,7 @@ class Source:
     with_empty_rows: "Source | None" = None  # the same, keeping rows that hold only separators
     variables: dict[str, Variable] = field(default_factory=dict)  # empty unless it is from SPSS, Stata or SAS
     title: str | None = None  # the label of such a file
-    matched: set[tuple[str, str]] = field(default_factory=set)  # each column and marker that met by a label
+    matched: dict[str, set[str]] = field(default_factory=dict)  # each column's markers that name a label
     annotations: tuple[str, ...] = ()  # columns that only describe the rows of a matrix, as AnnData's obs
 
     @property

@@ -1,6 +1,5 @@
 """A table that has been read, small or huge, and its rows in batches."""
 
-import copy
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 
 from nlfa.io import limits
 from nlfa.io.cells import LONG_WHOLE, CellReader, Reading, as_text, is_text, mask, matches
-from nlfa.io.columns import Column
+from nlfa.io.columns import FileColumn
 from nlfa.io.levels import level_key
 from nlfa.io.names import match_names
 from nlfa.io.options import Dialect, TableError, shown
@@ -24,29 +23,19 @@ from nlfa.io.written import Cells, Coded, Labels, Numbers, typed
 _CAST_FROM_TEXT = (pa.string(), pa.binary(), pa.large_binary(), pa.bool_())
 
 
+@dataclass(eq=False, repr=False)
 class Table:
     """The result of `read_table`. Every method matches the names it is given as `match` does."""
 
-    def __init__(
-        self,
-        source: Source,
-        columns: list[Column],
-        readers: list[CellReader],
-        dialect: Dialect,
-        warnings: list[str],
-    ) -> None:
-        self.columns = columns
-        self.dialect = dialect
-        self.warnings = warnings
-        self.n_rows = source.n_rows
-        self.is_text = source.dialect is not None
-        self.schema = source.schema
-        self.stored = source.stored
-        self.title = source.title
-        self.annotations = source.annotations
-        self._source = source
-        self._readers = dict(zip(source.names, readers, strict=True))
-        self._index = {column.name: j for j, column in enumerate(columns)}
+    source: Source
+    columns: list[FileColumn]
+    readers: dict[str, CellReader]  # by the columns' names
+    dialect: Dialect
+    warnings: list[str]
+
+    def __post_init__(self) -> None:
+        self.n_rows, self.schema, self.title = self.source.n_rows, self.source.schema, self.source.title
+        self._index = {column.name: j for j, column in enumerate(self.columns)}
 
     def names(self, *kinds: Kind) -> list[str]:
         """The names of the columns of these kinds, or of all columns, in the file's order."""
@@ -61,37 +50,36 @@ class Table:
         """The file's spelling of each name, whatever its letter case or spacing."""
         return list(names) if all(n in self._index for n in names) else match_names(names, self.names())
 
-    def column(self, name: str) -> Column:
+    def column(self, name: str) -> FileColumn:
         return self.columns[self._index[self.match([name])[0]]]
 
     def heading(self, name: str) -> str:
         """A column's name in an output. An unnamed index stays unnamed, and so is still known as one."""
-        return self._source.headings.get(name, name)
+        return self.source.headings.get(name, name)
 
     def label(self, name: str) -> str | None:
         """A column's description in an SPSS, Stata or SAS file, such as the wording of its question."""
-        variable = self._source.variables.get(self.column(name).name)
+        variable = self.source.variables.get(self.column(name).name)
         return variable.label if variable else None
 
     def line(self, row: int) -> int:
         """Where a row, counted from 0, stands in the file, counted from 1."""
-        return self._source.line(row)
+        return self.source.line(row)
 
     def where(self, row: int) -> str:
         """The same for a message: 'line 12' in a text file, 'row 12' in others."""
-        return self._source.where(row)
+        return self.source.where(row)
 
     def batches(self) -> Iterator["Batch"]:
         start = 0
-        for cells in self._source.batches():
+        for cells in self.source.batches():
             rows = np.arange(start, start := start + len(cells[0]))
             yield Batch(rows, self, cells)
 
     def whole(self) -> "Table":
         """The same table, held in memory as a single batch."""
-        cells, result = self.take(np.arange(self.n_rows))._cells, copy.copy(self)
-        result._source = replace(self._source, batches=lambda: iter([cells]))
-        return result
+        cells = self.take(np.arange(self.n_rows))._cells
+        return replace(self, source=replace(self.source, batches=lambda: iter([cells])))
 
     def take(self, rows: np.ndarray) -> "Batch":
         """The rows at these increasing positions."""
@@ -140,7 +128,7 @@ class Batch:
     def take(self, positions: np.ndarray) -> "Batch":
         return Batch(self.rows[positions], self._table, [cells.take(positions) for cells in self._cells])
 
-    def _get(self, name: str) -> tuple[Column, pa.Array]:
+    def _get(self, name: str) -> tuple[FileColumn, pa.Array]:
         column = self._table.column(name)
         return column, self._cells[self._table._index[column.name]]
 
@@ -148,7 +136,7 @@ class Batch:
         column, cells = self._get(name)
         if not column.numeric:
             raise TableError(f"column {shown(name)} does not hold numbers.")
-        return self._table._readers[column.name].read(cells, column.decimal, column.unit)
+        return self._table.readers[column.name].read(cells, column.decimal, column.unit)
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         """Rows x names as floats: NaN where missing, and the limit itself for a cell such as <0.05."""
@@ -164,7 +152,7 @@ class Batch:
     def _labels(self, name: str) -> pa.Array:
         column, cells = self._get(name)
         if not column.levels:
-            return self._table._readers[column.name].labels(cells)
+            return self._table.readers[column.name].labels(cells)
         spellings = pa.array(list(column.levels), pa.large_string())
         levels = pa.array(list(column.levels.values()), pa.large_string())
         return levels.take(pc.index_in(pc.utf8_trim_whitespace(as_text(cells)), spellings))
@@ -176,13 +164,12 @@ class Batch:
     def levels(self, name: str, known: Sequence[Any]) -> np.ndarray:
         """`labels` for a model that knows these levels: a cell that spells one of them becomes that level."""
         column, cells = self._get(name)
-        reader = self._table._readers[column.name]
+        reader = self._table.readers[column.name]
         exact = {str(level).strip(): level for level in known}
         if (withheld := self.withheld(name)).any():  # "Don't know" may be one of the model's levels
             words = as_text(typed(self.original(name)))
-            cells = pc.if_else(
-                withheld & mask(pc.is_in(words, pa.array(list(exact), words.type))), words, as_text(cells)
-            )
+            is_level = mask(pc.is_in(words, pa.array(list(exact), words.type)))
+            cells = pc.if_else(withheld & is_level, words, as_text(cells))
         coded = pc.utf8_trim_whitespace(as_text(cells)).fill_null("").dictionary_encode()
         near = {level_key(text): level for text, level in reversed(exact.items())}
         found = reader.labels(coded.dictionary).to_numpy(zero_copy_only=False)
@@ -193,22 +180,21 @@ class Batch:
 
     def withheld(self, name: str) -> np.ndarray:
         """Which cells hold a code such as "Don't know". They are holes to a model, but are never filled."""
-        variable = self._table._source.variables.get(self._table.column(name).name)
+        variable = self._table.source.variables.get(self._table.column(name).name)
         if variable is None:
             return np.zeros(len(self.rows), bool)
         return among(variable.values[self.rows], variable.withheld)
 
     def original(self, name: str) -> Cells:
         """The cells as they stand in the file."""
-        return self._coded(name, self._original(name), np.zeros(len(self.rows), bool))
-
-    def _original(self, name: str) -> Cells:
         column, cells = self._get(name)
         if column.measured and is_text(cells.type):
-            return self._spelled(name, self._read(name).values, cells)
-        if not self._table._source.typed:  # only such a file tells empty text from a hole
-            return pc.if_else(pc.equal(cells, ""), None, cells)
-        return self._encoded(column, cells)
+            cells = self._spelled(name, self._read(name).values, cells)
+        elif self._table.source.typed:
+            cells = self._encoded(column, cells)
+        else:  # only a typed file tells empty text from a hole
+            cells = pc.if_else(pc.equal(cells, ""), None, cells)
+        return self._coded(name, cells, np.zeros(len(self.rows), bool))
 
     def carried(self, name: str) -> Cells:
         """The same for a new table, in which numbers have a decimal point."""
@@ -226,16 +212,16 @@ class Batch:
     def filled(self, name: str, values: Any) -> Cells:
         """The cells as they stand in the file, with `values` (numbers or labels) in the holes only."""
         values = np.asarray(values)
-        cells = self._filled(name, values)
-        if not self._table._source.variables:
-            return cells
         as_numbers = values.dtype.kind in "fiu"
+        cells = (self._filled_numbers if as_numbers else self._filled_labels)(name, values)
+        if not self._table.source.variables:
+            return cells
         holes = np.isnan(self._read(name).values) if as_numbers else mask(self._labels(name).is_null())
         return self._coded(name, cells, holes & mask(typed(cells).is_valid()) & ~self.withheld(name))
 
     def _coded(self, name: str, cells: Cells, new: np.ndarray) -> Cells:
         """For an SPSS, Stata or SAS file, the cells beside its own values, of which only the `new` change."""
-        variable = self._table._source.variables.get(self._table.column(name).name)
+        variable = self._table.source.variables.get(self._table.column(name).name)
         if variable is None:
             return cells
         values, plain, withheld = variable.values[self.rows], typed(cells), self.withheld(name)
@@ -246,9 +232,7 @@ class Batch:
         tags = np.where(new, "", "" if variable.tags is None else variable.tags[self.rows])
         return Coded(cells, variable, values, tags, new)
 
-    def _filled(self, name: str, values: np.ndarray) -> Cells:
-        if values.dtype.kind in "fiu":
-            return self._filled_numbers(name, values.astype(float))
+    def _filled_labels(self, name: str, values: np.ndarray) -> Cells:
         column, cells = self._get(name)
         holes = mask(self._labels(name).is_null())
         result = pc.if_else(holes, as_text(pa.array(values, from_pandas=True)), as_text(cells))
@@ -257,7 +241,7 @@ class Batch:
         return Labels(self._encoded(column, result), holes)
 
     def _filled_numbers(self, name: str, fills: np.ndarray) -> Cells:
-        cells = self._get(name)[1]
+        cells, fills = self._get(name)[1], fills.astype(float)
         observed = self._read(name).values
         holes = np.isnan(observed)
         values = np.where(holes, fills, observed)
@@ -277,13 +261,13 @@ class Batch:
     def _spelled(self, name: str, values: np.ndarray, text: pa.Array) -> Numbers:
         column = self._table.column(name)
         verbatim = None
-        if column.censored or column.long or self._table._source.typed:  # text stays text
+        if column.censored or column.long or self._table.source.typed:  # text stays text
             verbatim = (self.limits(name) != 0) | matches(text, LONG_WHOLE)
         return Numbers(values, text, column.decimal, column.unit, verbatim)
 
-    def _encoded(self, column: Column, cells: pa.Array) -> pa.Array:
+    def _encoded(self, column: FileColumn, cells: pa.Array) -> pa.Array:
         """A Parquet file's categorical as a categorical again."""
-        listing = self._table._source.categoricals.get(column.name)
+        listing = self._table.source.categoricals.get(column.name)
         if listing is None or not listing.levels:
             return cells if listing is None else cells.dictionary_encode()
         levels = pa.array(listing.levels, cells.type)

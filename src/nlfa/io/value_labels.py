@@ -76,13 +76,10 @@ def off_scale(labels: Labels, used: Collection[float]) -> set[float]:
     words = {code: _plain(code, label) for code, label in labels.items()}
     odd = {code for code, text in words.items() if text and not _DEGREE.search(text)}
     odd -= {code for code in odd if f"{code:g}" in words[code].split()}  # as in 97 = "97 or older"
-    for low, high in sorted(
-        combinations(sorted(words), 2) if len(words) <= 2 * _MOST_STEPS else (), key=_span
-    ):
+    pairs = combinations(sorted(words), 2) if len(words) <= 2 * _MOST_STEPS else ()
+    for low, high in sorted(pairs, key=lambda pair: pair[0] - pair[1]):  # the widest pair of opposites
         one, other = words[low], words[high]
-        if one != other and _NEGATION.sub("", one) == _NEGATION.sub(
-            "", other
-        ):  # the widest pair of opposites
+        if one != other and _NEGATION.sub("", one) == _NEGATION.sub("", other):
             inside = [code for code in {*labels, *used} if low < code < high]
             if inside or " " in one:
                 return {code for code in odd if not low <= code <= high and "or" not in words[code].split()}
@@ -108,13 +105,8 @@ def verdict(labels: Labels, used: Collection[float], measure: str, n_alike: int)
     graded = 2 * sum(bool(_DEGREE.search(text)) for text in texts) > len(texts)
     yes_no = len(texts) == 2 and any(map(_YES.fullmatch, texts))
     anchors = len(texts) < len(labels) or (len(texts) == 2 and 2 < max(words) - min(words) < _MOST_STEPS)
-    if (
-        measure == "ordinal"
-        or graded
-        or yes_no
-        or anchors
-        or _are_bands([labels[code] for code in words], words)
-    ):
+    bands = _are_bands([labels[code] for code in words], words)
+    if measure == "ordinal" or graded or yes_no or anchors or bands:
         return "number"
     items = n_alike >= _FEWEST_ITEMS and len(words) <= _MOST_STEPS and _evenly_spaced(words)
     if items and len(words) == 2:  # two codes have no order to get wrong
@@ -145,7 +137,3 @@ def _are_bands(labels: list[str], codes: Collection[float]) -> bool:
 
 def _evenly_spaced(codes: Collection[float]) -> bool:
     return len({high - low for low, high in pairwise(sorted(codes))}) == 1
-
-
-def _span(pair: tuple[float, float]) -> float:
-    return pair[0] - pair[1]

@@ -60,12 +60,8 @@ class Variable:
         """The word for each code in use. No two are alike, and a code without a label is its own word."""
         words = {code: self.value_labels.get(code, "").strip() or spelled(code) for code in self.used}
         counts = Counter(map(level_key, words.values()))
-        return {
-            code: f"{word} ({spelled(code)})"
-            if counts[level_key(word)] > 1 or word.lower() in MISSING
-            else word
-            for code, word in words.items()
-        }
+        unclear = {word for word in words.values() if counts[level_key(word)] > 1 or word.lower() in MISSING}
+        return {code: f"{w} ({spelled(code)})" if w in unclear else w for code, w in words.items()}
 
     def cells(self, values: np.ndarray, holes: np.ndarray) -> pa.Array:
         """Some of its values as labels, text or numbers."""

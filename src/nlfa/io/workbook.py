@@ -1,14 +1,16 @@
 """Read one sheet of a workbook as rows of text."""
 
+import posixpath
 import re
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
-from xml.etree.ElementTree import ParseError
+from xml.etree.ElementTree import Element, ParseError, fromstring, iterparse
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 from xlsxwriter.utility import xl_rowcol_to_cell
@@ -17,15 +19,19 @@ from nlfa.io import limits
 from nlfa.io.cells import is_number
 from nlfa.io.grid import read_grid
 from nlfa.io.header import SAMPLE_ROWS, Row, is_blank
-from nlfa.io.options import ReadOptions, TableError, listed, shown
-from nlfa.io.sheet_details import Place, column_number, sheet_details
+from nlfa.io.options import ReadOptions, TableError, listed, quoted, shown
 from nlfa.io.source import Source
+
+Place = tuple[int, int]  # a cell's row and column, counted from 1
 
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, KeyError, ParseError)
 _MEMORY_PER_BYTE = 4  # of unpacked XML
 _MEMORY_PER_CELL = 64  # the reader lays out the whole rectangle, empty cells included
 _CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]{1,7})([0-9]{1,10})["'][^<>]*(?<!/)>""")
 _SHARED = re.compile(rb"""\bt=["']s["'][^<>]*>\s*<(?:\w+:)?v>([0-9]{1,10})""")
+_BUILT_IN = {"9": "0%", "10": "0.00%"}  # formats that a file need not spell out
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*\]')  # the parts of a format that leave the number alone
+_FORMULA = re.compile(rb"<(?:\w+:)?f[\s/>]")
 
 
 def read_workbook(path: Path, options: ReadOptions, expected: Sequence[str]) -> Source:
@@ -34,10 +40,10 @@ def read_workbook(path: Path, options: ReadOptions, expected: Sequence[str]) -> 
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
         sheet, warnings = _choose_sheet(workbook, options.sheet)
-        details = sheet_details(path, sheet.name)
-        if details.uncalculated:
-            _refuse_uncalculated(details.uncalculated, sheet, options, expected)
-        source = read_grid(_rows(sheet, options.decimal or ".", details.formats), options, expected, None)
+        formats, uncalculated = _details(path, sheet.name)
+        if uncalculated:
+            _refuse_uncalculated(uncalculated, sheet, options, expected)
+        source = read_grid(_rows(sheet, options.decimal or ".", formats), options, expected, None)
     except _DAMAGE as error:
         raise TableError(f"it is not a readable workbook ({error}).") from None
     except OverflowError:
@@ -80,7 +86,7 @@ def _check_size(path: Path) -> None:
             for cell in _CELL.finditer(xml):
                 letters.add(cell[1])
                 height = max(height, int(cell[2]))
-            width = max((column_number(column.decode()) for column in letters), default=0)
+            width = max((_column_number(column.decode()) for column in letters), default=0)
             text = sum(lengths.get(int(use[1]), 0) for use in _SHARED.finditer(xml))  # each use is a copy
             if _MEMORY_PER_CELL * height * width > limits.memory():
                 raise TableError(
@@ -96,7 +102,7 @@ def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None) -> tuple[Calam
     if wanted is not None:
         known = {str(i): name for i, name in enumerate(names, 1)} | {name.lower(): name for name in names}
         if wanted.lower() not in known:
-            raise TableError(f"there is no sheet {shown(wanted)}, only {listed([shown(n) for n in names])}.")
+            raise TableError(f"there is no sheet {shown(wanted)}, only {quoted(names)}.")
         return workbook.get_sheet_by_name(known[wanted.lower()]), []
     best, best_rank, filled = None, -1, []
     for meta in workbook.sheets_metadata:
@@ -110,7 +116,7 @@ def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None) -> tuple[Calam
                     best, best_rank = sheet, rank
     if best is None:
         raise TableError("no visible sheet holds anything. Give --sheet to read a hidden one.")
-    others = listed([shown(name) for name in filled if name != best.name])
+    others = quoted(name for name in filled if name != best.name)
     return best, [f"Sheet {shown(best.name)} was read, not {others}; --sheet chooses."] if others else []
 
 
@@ -136,3 +142,82 @@ def _text(value: object, decimal: str, number_format: str | None) -> str:
     elif number_format and text.isdigit():
         text = text.zfill(len(number_format))
     return text.replace(".", decimal)
+
+
+def _column_number(letters: str) -> int:
+    """1 for A, and 27 for AA."""
+    return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+
+
+def _details(path: Path, sheet: str) -> tuple[dict[Place, str], list[Place]]:
+    """How numbers are shown ("%", or the zeros that pad a code), and which formulas lack a result.
+
+    python-calamine gives neither, so they are taken from the XML of an .xlsx workbook.
+    """
+    if not zipfile.is_zipfile(path):
+        return {}, []
+    with zipfile.ZipFile(path) as archive:
+        if "xl/workbook.xml" not in archive.namelist():  # an old workbook may hold a zipped theme
+            return {}, []
+        book = fromstring(archive.read("xl/workbook.xml"))
+        part = _sheet_part(archive, book, sheet)
+        styles = _formats(archive)
+        if not styles and not _FORMULA.search(archive.read(part)):
+            return {}, []
+        formats, uncalculated = {}, []
+        results: dict[int, dict[Place, str]] = defaultdict(dict)  # of the formulas in each column
+        for place, cell in _cells(archive, part):
+            if style := styles.get(cell.get("s", "0")):
+                formats[place] = style
+            if cell.find("{*}f") is not None:
+                result = cell.findtext("{*}v")
+                if result is None or (not result and cell.get("t") != "str"):
+                    uncalculated.append(place)
+                else:
+                    results[place[1]][place] = result
+    # A program that cannot calculate may store 0 for each result, and ask the spreadsheet to start afresh.
+    if any(setting.get("fullCalcOnLoad") in ("1", "true") for setting in book.iterfind("{*}calcPr")):
+        for column in results.values():
+            if set(column.values()) == {"0"}:
+                uncalculated += column
+    return formats, uncalculated
+
+
+def _sheet_part(archive: zipfile.ZipFile, book: Element, name: str) -> str:
+    sheets = {sheet.get("name"): sheet for sheet in book.iterfind("{*}sheets/{*}sheet")}
+    link = next(value for key, value in sheets[name].items() if key.endswith("}id"))
+    links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {relation.get("Id"): relation.attrib["Target"] for relation in links}
+    return posixpath.normpath(posixpath.join("/xl", targets[link])).lstrip("/")
+
+
+def _formats(archive: zipfile.ZipFile) -> dict[str, str]:
+    """The styles that change what a number says, by their position."""
+    if "xl/styles.xml" not in archive.namelist():
+        return {}
+    styles = fromstring(archive.read("xl/styles.xml"))
+    codes = dict(_BUILT_IN)
+    for custom in styles.iterfind("{*}numFmts/{*}numFmt"):
+        codes[custom.attrib["numFmtId"]] = custom.get("formatCode", "")
+    found = {}
+    for position, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf")):
+        code = _LITERAL.sub("", codes.get(style.get("numFmtId", ""), "")).partition(";")[0]
+        if "%" in code:
+            found[str(position)] = "%"
+        elif re.fullmatch("00+", code):
+            found[str(position)] = code
+    return found
+
+
+def _cells(archive: zipfile.ZipFile, part: str) -> Iterator[tuple[Place, Element]]:
+    """Each cell of a sheet. One without an address follows the one before it."""
+    line = 0
+    with archive.open(part) as file:
+        for _, row in iterparse(file):
+            if row.tag.rpartition("}")[2] == "row":
+                line = int(row.get("r", line + 1))
+                column = 0
+                for cell in row.iterfind("{*}c"):
+                    column = _column_number(cell.get("r", "").rstrip("0123456789")) or column + 1
+                    yield (line, column), cell
+                row.clear()

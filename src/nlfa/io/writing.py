@@ -5,7 +5,7 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,7 @@ import pyarrow.compute as pc
 
 from nlfa.io import limits
 from nlfa.io.atomic import replacing
-from nlfa.io.cells import as_text, is_numeric, matches
-from nlfa.io.formulas import Guard
+from nlfa.io.cells import NUMBER, as_text, is_numeric, matches
 from nlfa.io.options import Dialect, TableError, shown
 from nlfa.io.sheet_writing import check_sheet, write_workbook
 from nlfa.io.written import Cells, Columns, Labels, Numbers, typed, uncoded
@@ -26,6 +25,47 @@ _FORMATS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".parquet",
 _PACKAGES = (".sav", ".zsav", ".dta")
 _PACKAGE_CELL_BYTES = 64  # such a file is put together in memory, and read back
 _STATA_COLUMNS = 32_767
+_FORMULA = r"^\s*[-+=@]"
+_HARMLESS = "|".join([*NUMBER.values(), "^[-+]+$"])
+
+
+@dataclass
+class Guard:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula when it opens a text file.
+
+    When `rewriting` a text file, its own cells are only noted.
+    """
+
+    rewriting: bool = False
+    first_escaped: str | None = None
+    first_kept: str | None = None
+
+    def __call__(
+        self, text: pa.Array, among: np.ndarray | bool = True, new: np.ndarray | bool = False
+    ) -> pa.Array:
+        """Looks only `among` these cells. Those that are `new` did not stand there in the input."""
+        risky = matches(text, _FORMULA) & among
+        if risky.any():
+            risky &= ~matches(pc.utf8_trim_whitespace(text), _HARMLESS)
+        escaped = risky & new if self.rewriting else risky
+        if (kept := risky & ~escaped).any():
+            self.first_kept = self.first_kept or text[int(kept.argmax())].as_py()
+        if not escaped.any():
+            return text
+        self.first_escaped = self.first_escaped or text[int(escaped.argmax())].as_py()
+        return pc.if_else(escaped, pc.utf8_replace_slice(text, 0, 0, "'"), text)
+
+    @property
+    def warnings(self) -> list[str]:
+        endings = (
+            (self.first_escaped, ", so it was written with a leading apostrophe."),
+            (self.first_kept, ". It was kept as in the input; an .xlsx output stores it as text."),
+        )
+        return [
+            f"A spreadsheet would take text such as {shown(text)} for a formula{ending}"
+            for text, ending in endings
+            if text is not None
+        ]
 
 
 def output_format(path: str | os.PathLike[str], n_rows: int = 0, n_columns: int = 0) -> str:

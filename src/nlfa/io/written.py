@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nlfa.io.cells import as_text
-from nlfa.io.units import Unit
+from nlfa.io.cells import Unit, as_text
 from nlfa.io.variables import Variable
 
 
