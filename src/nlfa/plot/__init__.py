@@ -1,8 +1,7 @@
 """The report's pictures. Each function draws on the axes `ax`, or on a new figure, and returns the axes."""
 
 from nlfa.plot._columns import curves, loadings, signal
-from nlfa.plot._count import count_evidence
-from nlfa.plot._fit import cost, strengths
+from nlfa.plot._fit import cost, count_evidence, strengths
 from nlfa.plot._groups import groups
 from nlfa.plot._map import factor_map
 from nlfa.plot._rows import control_chart, unusual_rows

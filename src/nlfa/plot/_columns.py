@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
@@ -37,10 +38,21 @@ def shown_columns(model: Any, columns: Sequence[str | int] | None = None) -> np.
             raise ValueError(f"columns must list names or positions of the model's columns; got {columns!r}.")
         return np.array([known[column] for column in columns])
     varied = np.flatnonzero(modelled(model))
-    sizes = np.abs(standard_loadings(model))[:, varied]
-    turns = np.argsort(-sizes, axis=1, kind="stable")[:, :MOST_COLUMNS].T.ravel()
-    picked = np.array(list(dict.fromkeys(turns))[:MOST_COLUMNS])
-    return varied[picked[np.lexsort((-sizes[:, picked].max(0), sizes[:, picked].argmax(0)))]]
+    return varied[picked_in_turns(np.abs(standard_loadings(model)).T[varied], MOST_COLUMNS)]
+
+
+def picked_in_turns(sizes: np.ndarray, most: int) -> np.ndarray:
+    """Up to `most` columns by the rule of `shown_columns`, from (columns, factors) absolute loadings."""
+    turns = np.argsort(-sizes, axis=0, kind="stable")[:most].ravel()
+    picked = pd.unique(turns)[:most]
+    return picked[np.lexsort((-sizes[picked].max(1), sizes[picked].argmax(1)))]
+
+
+def mirrored_draws(model: Any, pairs: int) -> np.ndarray:
+    """(2 pairs, factors): settings of the factors, and then their opposites, to average an effect over."""
+    draws = np.random.default_rng(0).normal(size=(pairs, model.n_components_))
+    draws = draws @ np.linalg.cholesky(model.factor_correlation_.to_numpy()).T
+    return np.vstack([draws, -draws])
 
 
 def loadings(model: Any, columns: Sequence[str | int] | None = None, ax: Axes | None = None) -> Axes:
@@ -183,9 +195,7 @@ def signal(model: Any, ax: Axes | None = None) -> Axes:
 def _response(model: Any, factor: int, shown: np.ndarray) -> np.ndarray:
     """(shown columns, points): the partial dependence on one factor, standardised."""
     pairs = np.clip(CURVE_CELLS // (2 * len(CURVE_POINTS) * model.n_features_in_), 1, CURVE_DRAWS // 2)
-    others = np.random.default_rng(0).normal(size=(pairs, model.n_components_))
-    others = others @ np.linalg.cholesky(model.factor_correlation_.to_numpy()).T
-    factors = np.tile(np.vstack([others, -others]), (len(CURVE_POINTS), 1))
+    factors = np.tile(mirrored_draws(model, pairs), (len(CURVE_POINTS), 1))
     factors[:, factor] = np.repeat(CURVE_POINTS, 2 * pairs)
     rows = means_at(model, factors)[:, shown] - model.mean_[shown]
     rows = np.divide(rows, model.scale_[shown], np.zeros_like(rows), where=model.scale_[shown] > 0)

@@ -7,17 +7,39 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
+from pandas.api.types import is_any_real_numeric_dtype, is_datetime64_any_dtype
 from scipy import stats
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.plot._map import COLOURS, MISSING, is_amount, level_name
-from nlfa.plot._style import AS_TEXT, GREY, PALE, factor_name, label, legend, prepared, without_factors
+from nlfa.plot._style import AS_TEXT, BLUE, GREY, PALE, factor_name, label, legend, prepared, without_factors
 from nlfa.plot._surprise import as_table
 
 RANGES = 5  # of equally many rows, into which numbers and dates are cut
 MOST_FACTORS = 12  # more cannot be read in one picture
 LEVEL = 0.95  # of an interval, and of the test over all factors together
 FEWEST_ROWS = 5  # a smaller group says too little of its own spread to have an interval or to be tested
+COLOURS = [
+    BLUE, "#e8831d", "#2f9e5b", "#d13b3b", "#8a5cc2", "#17b0c4", "#8c564b", "#e377c2", "#b5b520", "#1a202c",
+]  # fmt: skip
+MISSING = "#d5dbe3"
+
+
+def is_amount(values: pd.Series) -> bool:
+    """Whether they are numbers or dates, and too many to give each a colour."""
+    ordered = is_datetime64_any_dtype(values) or is_any_real_numeric_dtype(values)
+    return ordered and values.nunique() > len(COLOURS)
+
+
+def level_name(level: Any) -> str:
+    if isinstance(level, pd.Timestamp):
+        return f"{level:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+    return f"{level:.12g}" if isinstance(level, float) else str(level)
+
+
+def one_for_each_row(color: Any, X: Any) -> pd.Series:
+    if np.shape(color) != (len(X),):
+        raise ValueError(f"color must hold one value for each of the {len(X):,} rows.")
+    return pd.Series(color)
 
 
 class Groups(NamedTuple):
@@ -45,12 +67,15 @@ class Groups(NamedTuple):
         if rare:
             names, colours = [*names, f"{rare:,} others"], [*colours, GREY]
         if (codes < 0).any():
-            codes, names, colours = (
-                np.where(codes < 0, len(names), codes),
-                [*names, "(missing)"],
-                [*colours, MISSING],
-            )
+            codes = np.where(codes < 0, len(names), codes)
+            names, colours = [*names, "(missing)"], [*colours, MISSING]
         return cls(codes, names, colours, np.arange(len(names)) < count)
+
+    def legend(self, ax: Axes, marks: list[Any], title: str, **options: Any) -> None:
+        """Beside the axes, for the `marks` of the first groups."""
+        names = [label(name) for name in self.names[: len(marks)]]
+        options |= {"loc": "upper left", "bbox_to_anchor": (1, 1), "alignment": "left", "handlelength": 1}
+        legend(ax, marks, names, title=title, **options)
 
 
 def _ranges(values: pd.Series) -> tuple[np.ndarray, list[str]]:
@@ -73,20 +98,15 @@ class Comparison(NamedTuple):
     @classmethod
     def of(cls, scores: np.ndarray, groups: Groups, independent: bool = True) -> "Comparison":
         """Rows that are not `independent` get no intervals and no test, since both would be too sure."""
-        grouped = pd.DataFrame(scores).groupby(
-            pd.Categorical(groups.codes, range(len(groups.names))), observed=False
-        )
-        sizes, means, variances = (
-            part.to_numpy(float) for part in (grouped.size(), grouped.mean(), grouped.var())
-        )
+        codes = pd.Categorical(groups.codes, range(len(groups.names)))
+        grouped = pd.DataFrame(scores).groupby(codes, observed=False)
+        sizes, means, variances = map(np.asarray, (grouped.size(), grouped.mean(), grouped.var()))
         enough = (sizes >= FEWEST_ROWS)[:, None]
         margins = stats.t.ppf((1 + LEVEL) / 2, sizes[:, None] - 1) * np.sqrt(variances / sizes[:, None])
         tested = groups.proper & enough[:, 0]
         shares, chances = _analysis_of_variance(sizes[tested, None], means[tested], variances[tested])
         clear = independent & (chances < (1 - LEVEL) / scores.shape[1])
-        return cls(
-            sizes.astype(int), means, np.where(enough & independent, margins, np.nan), shares, clear, tested
-        )
+        return cls(sizes, means, np.where(enough & independent, margins, np.nan), shares, clear, tested)
 
 
 @np.errstate(invalid="ignore", divide="ignore")
@@ -146,11 +166,9 @@ def groups(model: Any, X: Any, color: Any, ax: Axes | None = None) -> Axes:
     """
     check_is_fitted(model)
     X = as_table(X)
-    if np.shape(color) != (len(X),):
-        raise ValueError(f"color must hold one value for each of the {len(X):,} rows.")
+    values = one_for_each_row(color, X)
     if model.n_components_ == 0:
         return without_factors(prepared(ax))
-    values = pd.Series(color)
     found = Groups.of(values)
     return draw_groups(model, found, compared(model, model.posterior(X).mean, found), values.name, ax)
 
@@ -169,8 +187,5 @@ def draw_groups(model: Any, found: Groups, comparison: Comparison, title: Any, a
     ax.set_yticks(range(count), [factor_name(model, k) for k in range(count)], **AS_TEXT)
     ax.set(ylim=(count - 0.5, -0.5), xlabel="mean score (standard deviations)")
     ax.locator_params("x", nbins=6)
-    legend(
-        ax, marks, [label(found.names[g]) for g in drawn], title="" if title is None else label(title),
-        loc="upper left", bbox_to_anchor=(1, 1), alignment="left", handlelength=1,
-    )  # fmt: skip
+    found.legend(ax, marks, "" if title is None else label(title))
     return ax

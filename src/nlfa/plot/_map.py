@@ -8,18 +8,15 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 from matplotlib.ticker import MaxNLocator
-from pandas.api.types import is_any_real_numeric_dtype, is_datetime64_any_dtype
+from pandas.api.types import is_datetime64_any_dtype
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, factor_name, label, legend, prepared, without_factors
-from nlfa.plot._surprise import as_table, take
+from nlfa.plot._groups import Groups, is_amount, one_for_each_row
+from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, factor_name, label, prepared, without_factors
+from nlfa.plot._surprise import as_table
 
 MOST_POINTS, MOST_ERROR_BARS = 3000, 40  # more would only hide each other
 SHADED_RANGE = 0.01, 0.99  # quantiles, so that one wild value does not take all the shades
-COLOURS = [
-    BLUE, "#e8831d", "#2f9e5b", "#d13b3b", "#8a5cc2", "#17b0c4", "#8c564b", "#e377c2", "#b5b520", "#1a202c",
-]  # fmt: skip
-MISSING = "#d5dbe3"
 
 
 def factor_map(
@@ -60,14 +57,13 @@ def factor_map(
     """
     check_is_fitted(model)
     X, count = as_table(X), model.n_components_
-    if color is not None and np.shape(color) != (len(X),):
-        raise ValueError(f"color must hold one value for each of the {len(X):,} rows.")
+    values = None if color is None else one_for_each_row(color, X)
     if count > 1 and (len(factors) != 2 or len(set(factors) & set(range(count))) != 2):
         raise ValueError(f"factors must be two different numbers from 0 to {count - 1}; got {factors!r}.")
     if count == 0:
         return without_factors(prepared(ax))
     rows = mapped_rows(len(X))
-    return draw_map(model, X, rows, None if color is None else pd.Series(color).iloc[rows], factors, ax)
+    return draw_map(model, X, rows, None if values is None else values.iloc[rows], factors, ax)
 
 
 def mapped_rows(n_rows: int, most: int = MOST_POINTS) -> np.ndarray:
@@ -75,13 +71,20 @@ def mapped_rows(n_rows: int, most: int = MOST_POINTS) -> np.ndarray:
     return np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False)
 
 
+def posterior_at(model: Any, X: Any, rows: np.ndarray, covariance: bool = False) -> list[Any]:
+    """The model's `posterior` for these rows of X."""
+    if model.time:  # a row needs the others
+        return [part[rows] for part in model.posterior(X, covariance=covariance) if part is not None]
+    some = X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
+    return model.posterior(some, covariance=covariance)
+
+
 def draw_map(
     model: Any, X: Any, rows: np.ndarray, color: pd.Series | None, factors: tuple[int, int], ax: Axes | None
 ) -> Axes:
     """`color` holds a value for each of these `rows` of X."""
     ax, few = prepared(ax, "left", "bottom"), slice(MOST_ERROR_BARS)
-    asked, own = (X, rows) if model.time else (take(X, rows), slice(None))  # in time, a row needs the others
-    mean, std, cov = (part[own] for part in model.posterior(asked, covariance=True))
+    mean, std, cov = posterior_at(model, X, rows, covariance=True)
     if model.n_components_ == 1:
         points = np.column_stack([mean[:, 0], rows])
         ax.hlines(rows[few], (mean - std)[few, 0], (mean + std)[few, 0], INK, linewidth=0.8, zorder=3)
@@ -93,38 +96,20 @@ def draw_map(
         variances, directions = np.linalg.eigh(cov[few][:, pair][:, :, pair])
         widths, heights = 2 * np.sqrt(np.maximum(variances.T, 0))
         angles = np.degrees(np.arctan2(directions[:, 1, 0], directions[:, 0, 0]))
-        ax.add_collection(
-            EllipseCollection(
-                widths, heights, angles, units="xy", offsets=points[few], offset_transform=ax.transData,
-                facecolors="none", edgecolors=INK, linewidths=0.6, alpha=0.75, zorder=3,
-            ), autolim=False,
-        )  # fmt: skip
+        ellipses = EllipseCollection(widths, heights, angles, units="xy", offsets=points[few])
+        ellipses.set(facecolor="none", edgecolor=INK, linewidth=0.6, alpha=0.75, zorder=3)
+        ellipses.set_offset_transform(ax.transData)
+        ax.add_collection(ellipses, autolim=False)
         ax.set_xlabel(factor_name(model, pair[0]), **AS_TEXT)
         ax.set_ylabel(factor_name(model, pair[1]), **AS_TEXT)
     dots = {"s": np.clip(9000 / len(rows), 5, 26), "linewidths": 0, "alpha": 0.75}
     if color is None:
         ax.scatter(*points.T, color=BLUE, **dots)
     else:
-        _coloured(ax, points, color.infer_objects(), dots)
+        values, title = color.infer_objects(), "" if color.name is None else label(color.name)
+        (_shaded if is_amount(values) else _grouped)(ax, points, values, title, dots)
     ax.locator_params(nbins=6)
     return ax
-
-
-def is_amount(values: pd.Series) -> bool:
-    """Whether they are numbers or dates, and too many to give each a colour."""
-    ordered = is_datetime64_any_dtype(values) or is_any_real_numeric_dtype(values)
-    return ordered and values.nunique() > len(COLOURS)
-
-
-def level_name(level: Any) -> str:
-    if isinstance(level, pd.Timestamp):
-        return f"{level:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
-    return f"{level:.12g}" if isinstance(level, float) else str(level)
-
-
-def _coloured(ax: Axes, points: np.ndarray, values: pd.Series, dots: dict[str, Any]) -> None:
-    draw = _shaded if is_amount(values) else _grouped
-    draw(ax, points, values, "" if values.name is None else label(values.name), dots)
 
 
 def _shaded(ax: Axes, points: np.ndarray, values: pd.Series, title: str, dots: dict[str, Any]) -> None:
@@ -145,20 +130,9 @@ def _shaded(ax: Axes, points: np.ndarray, values: pd.Series, title: str, dots: d
 
 
 def _grouped(ax: Axes, points: np.ndarray, values: pd.Series, title: str, dots: dict[str, Any]) -> None:
-    codes, levels = pd.factorize(values, sort=True)
-    common = np.sort(np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[: len(COLOURS)])
-    groups = [
-        (codes == code, colour, label(level_name(level)))
-        for code, level, colour in zip(common, levels[common], COLOURS, strict=False)
-    ]
-    groups.append(((codes >= 0) & ~np.isin(codes, common), GREY, f"{len(levels) - len(common):,} others"))
-    groups.append((codes < 0, MISSING, "(missing)"))
-    groups = [group for group in groups if group[0].any()]
-    handles = []
-    for rows, colour, _ in groups:
-        depth = rows.mean() / 2 + (colour not in COLOURS)  # small groups lie on top, and grey ones below
+    groups, handles = Groups.of(values), []
+    for code, colour in enumerate(groups.colours):
+        rows = groups.codes == code
+        depth = rows.mean() / 2 + (not groups.proper[code])  # small groups lie on top, and grey ones below
         handles.append(ax.scatter(*points[rows].T, color=colour, zorder=2 - depth, **dots))
-    legend(
-        ax, handles, [name for *_, name in groups], title=title, loc="upper left", bbox_to_anchor=(1, 1),
-        markerscale=(36 / dots["s"]) ** 0.5, alignment="left", handlelength=1,
-    )  # fmt: skip
+    groups.legend(ax, handles, title, markerscale=(36 / dots["s"]) ** 0.5)

@@ -10,8 +10,9 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from sklearn.utils.validation import check_is_fitted
 
 from nlfa.plot import _rarity
-from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, RED, label, prepared, time_axis
+from nlfa.plot._style import AS_TEXT, BLUE, GREY, INK, RED, label, prepared
 from nlfa.plot._surprise import as_table, most_unusual
+from nlfa.plot._time import time_axis
 from nlfa.wording import counted
 
 MOST_MARKS = 1500  # about one for each pixel across
@@ -130,9 +131,7 @@ def control_chart(scores: Any, limit: float, ax: Axes | None = None) -> Axes:
 def _peaks(heights: np.ndarray) -> np.ndarray:
     """The position of the highest value in each run of neighbouring rows, so that thinning hides no peak."""
     run = max(-(-len(heights) // MOST_MARKS), 1)
-    padded = np.pad(
-        np.where(np.isnan(heights), -np.inf, heights), (0, -len(heights) % run), constant_values=-np.inf
-    )
+    padded = np.append(np.where(np.isnan(heights), -np.inf, heights), [-np.inf] * (-len(heights) % run))
     return np.arange(0, len(heights), run) + padded.reshape(-1, run).argmax(1)
 
 

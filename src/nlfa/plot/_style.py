@@ -5,7 +5,6 @@ from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from nlfa.wording import factor_names
 
@@ -25,12 +24,6 @@ def prepared(ax: Axes | None, *frame: str) -> Axes:
         spine.set(visible=side in frame, color=GREY)
     ax.tick_params(color=GREY, left="left" in frame, bottom="bottom" in frame)
     return ax
-
-
-def time_axis(ax: Axes) -> None:
-    locator = AutoDateLocator(minticks=3, maxticks=8)
-    ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
-    ax.set_xlabel("")
 
 
 def without_factors(ax: Axes) -> Axes:

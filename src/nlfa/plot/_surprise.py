@@ -30,10 +30,6 @@ def as_table(X: Any) -> Any:
     return X if isinstance(X, pd.DataFrame | np.ndarray) else opened(X)
 
 
-def take(X: Any, rows: Any) -> Any:
-    return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
-
-
 def most_unusual(scores: np.ndarray, count: int = MARKED_ROWS) -> np.ndarray:
     """The positions of the highest scores, highest first."""
     count = min(count, np.isfinite(scores).sum())

@@ -5,25 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from sklearn.utils.validation import check_is_fitted
 
 from nlfa.estimators.timing import timeline_of
-from nlfa.plot._style import (
-    AS_TEXT,
-    BLUE,
-    INK,
-    RED,
-    factor_name,
-    label,
-    legend,
-    prepared,
-    time_axis,
-    without_factors,
-)
+from nlfa.plot._style import AS_TEXT, BLUE, INK, RED, factor_name, label, legend, prepared, without_factors
 from nlfa.plot._surprise import as_table
 
 MOST_FACTORS, MOST_POINTS = 4, 3000  # more lines would hide each other; more points than pixels add nothing
 CONTEXT = 60  # the fewest rows shown on each side of a gap or an episode, and before a forecast
+OBSERVED: dict[str, Any] = {"marker": ".", "color": INK, "linewidth": 1, "markersize": 2}
+BAND: dict[str, Any] = {"alpha": 0.2, "linewidth": 0}
 
 
 class Course(NamedTuple):
@@ -48,10 +40,8 @@ def courses(model: Any, X: Any) -> dict[Any, Course]:
     check_is_fitted(model)
     timeline = timeline_of(model, X)
     times = pd.Index(timeline.order) if timeline.stamps is None else timeline.stamps
-    return {
-        key: Course(timeline.order[run], times[run], timeline.steps[run])
-        for key, run in timeline.runs.items()
-    }
+    whole = Course(timeline.order, times, timeline.steps)
+    return {key: Course(*(each[run] for each in whole)) for key, run in timeline.runs.items()}
 
 
 def drawable(times: pd.Index) -> np.ndarray:
@@ -61,6 +51,12 @@ def drawable(times: pd.Index) -> np.ndarray:
     if isinstance(times, pd.DatetimeIndex):
         return times.tz_localize(None).to_numpy()
     return np.asarray(times.total_seconds() if isinstance(times, pd.TimedeltaIndex) else times, float)
+
+
+def time_axis(ax: Axes) -> None:
+    locator = AutoDateLocator(minticks=3, maxticks=8)
+    ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    ax.set_xlabel("")
 
 
 def numbers(table: Any, column: Any) -> np.ndarray:
@@ -101,15 +97,12 @@ def factors_over_time(model: Any, X: Any, ax: Axes | None = None) -> Axes:
         return without_factors(ax)
     (mean, std, _), lines = model.posterior(X), []
     shown = slice(None, None, -(-len(course.rows) // MOST_POINTS))
-    for k in range(min(model.n_components_, MOST_FACTORS)):
+    count = min(model.n_components_, MOST_FACTORS)
+    for k in range(count):
         times, centre, spread = (each[shown] for each in course.broken(mean[:, k], std[:, k]))
         lines += ax.plot(times, centre, color=f"C{k}", linewidth=0.8, zorder=9 - k)
-        ax.fill_between(
-            times, centre - 2 * spread, centre + 2 * spread, color=f"C{k}", alpha=0.2, linewidth=0
-        )
-    return _finish(
-        ax, course, "standard deviations", lines, [factor_name(model, k) for k in range(len(lines))]
-    )
+        ax.fill_between(times, centre - 2 * spread, centre + 2 * spread, color=f"C{k}", **BAND)
+    return _finish(ax, course, "standard deviations", lines, [factor_name(model, k) for k in range(count)])
 
 
 def gaps(imputer: Any, X: Any, column: Any, level: float = 0.9, ax: Axes | None = None) -> Axes:
@@ -158,13 +151,10 @@ def draw_gap(
     first, stop, course = max(spans, key=lambda span: span[1] - span[0])
     course, ax = course.part(first, stop, max(CONTEXT, stop - first)), prepared(ax, "left", "bottom")
     times, seen, filled, low, high = course.broken(*lines)
-    band = ax.fill_between(times, low, high, color=BLUE, alpha=0.2, linewidth=0)
-    marks = ax.plot(times, filled, color=BLUE, linewidth=1) + ax.plot(
-        times, seen, ".-", color=INK, linewidth=1, markersize=2
-    )
-    return _finish(
-        ax, course, _name(column), [marks[1], marks[0], band], ["observed", "filled", _band(level)]
-    )
+    band = ax.fill_between(times, low, high, color=BLUE, **BAND)
+    (fills,) = ax.plot(times, filled, color=BLUE, linewidth=1)
+    marks = [*ax.plot(times, seen, **OBSERVED), fills, band]
+    return _finish(ax, course, _name(column), marks, ["observed", "filled", _band(level)])
 
 
 def forecast(
@@ -221,9 +211,9 @@ def draw_forecast(
     n, ax = len(course.rows), prepared(ax, "left", "bottom")
     times = drawable(ahead.mean.index) if hasattr(ahead.mean, "index") else n + np.arange(len(mean))
     course = course.part(n, n, max(CONTEXT, 3 * len(mean)))
-    marks = ax.plot(*course.broken(seen), ".-", color=INK, linewidth=1, markersize=2)
+    marks = ax.plot(*course.broken(seen), **OBSERVED)
     marks += ax.plot(times, mean, ".-", color=BLUE, linewidth=1.2, markersize=2)
-    band = ax.fill_between(times, low, high, color=BLUE, alpha=0.2, linewidth=0)
+    band = ax.fill_between(times, low, high, color=BLUE, **BAND)
     return _finish(ax, course, _name(column), [*marks, band], ["observed", "forecast", _band(level)])
 
 
@@ -264,11 +254,8 @@ def episode(monitor: Any, X: Any, number: int = 0, ax: Axes | None = None) -> Ax
 
 def expected_frame(monitor: Any, X: Any) -> pd.DataFrame:
     """What the monitor expected, under X's labels."""
-    labels = [
-        name
-        for name in pd.DataFrame(X).columns
-        if not isinstance(name, str) or name not in (monitor.time, monitor.series)
-    ]
+    keys = [key for key in (monitor.time, monitor.series) if isinstance(key, str)]
+    labels = [name for name in pd.DataFrame(X).columns if name not in keys]
     return pd.DataFrame(as_table(monitor.expected(X))).set_axis(labels, axis=1)
 
 
@@ -276,22 +263,17 @@ def draw_episode(
     found: dict[Any, Course], X: Any, expected: pd.DataFrame, one: pd.Series, ax: Axes | None
 ) -> Axes:
     course, column, ax = found[one.get("series")], one["columns"][0], prepared(ax, "left", "bottom")
-    first, last = (
-        np.flatnonzero(course.times == one[name])[end] for name, end in (("start", 0), ("end", -1))
-    )
+    first = np.flatnonzero(course.times == one["start"])[0]
+    last = np.flatnonzero(course.times == one["end"])[-1]
     lines = [numbers(table, column) for table in (X, expected)]
     if isinstance(kind := expected[column].dtype, pd.CategoricalDtype):
-        cells = (
-            pd.Categorical(pd.DataFrame(table)[column], kind.categories).codes for table in (X, expected)
-        )
+        cells = [pd.Categorical(pd.DataFrame(each)[column], kind.categories).codes for each in (X, expected)]
         lines = [np.where(codes < 0, np.nan, codes) for codes in cells]
         ax.set_yticks(range(len(kind.categories)), list(map(label, kind.categories)), **AS_TEXT)
     span = ax.axvspan(*drawable(course.times[[first, last]]), color=RED, alpha=0.15, linewidth=2)
     course = course.part(first, last, max(CONTEXT, (last - first) // 2))
     times, seen, guessed = course.broken(*lines)
-    marks = ax.plot(times, seen, ".-", color=INK, linewidth=1, markersize=2) + ax.plot(
-        times, guessed, color=BLUE, linewidth=1
-    )
+    marks = ax.plot(times, seen, **OBSERVED) + ax.plot(times, guessed, color=BLUE, linewidth=1)
     return _finish(ax, course, _name(column), [*marks, span], ["observed", "expected", "episode"])
 
 
@@ -313,9 +295,8 @@ def _finish(ax: Axes, course: Course, name: str, marks: list[Any], names: list[s
     if isinstance(course.times, pd.DatetimeIndex | pd.PeriodIndex):
         time_axis(ax)
     else:
-        ax.set_xlabel(
-            "position in the table" if course.times.name is None else label(course.times.name), **AS_TEXT
-        )
+        axis = "position in the table" if course.times.name is None else label(course.times.name)
+        ax.set_xlabel(axis, **AS_TEXT)
     ax.set_ylabel(name, **AS_TEXT)
     ax.margins(x=0.01)
     legend(ax, marks, names, loc="center left", bbox_to_anchor=(1, 0.5))

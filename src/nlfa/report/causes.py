@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nlfa.plot._columns import mirrored_draws
 from nlfa.plot._levels import means_at, pictured_names
 from nlfa.plot._map import mapped_rows
 from nlfa.wording import column_names, modelled
@@ -23,16 +24,13 @@ def covariate_rows(model: Any, X: pd.DataFrame) -> list[dict[str, Any]]:
     names, used = pictured_names(model), np.flatnonzero(modelled(model))
     rows = X.iloc[mapped_rows(len(X), VALUES)]
     pairs = np.clip(MOST_CELLS // (2 * len(rows) * len(names)), 1, MOST_DRAWS // 2)
-    draws = np.random.default_rng(0).normal(size=(pairs, model.n_components_))
-    draws = draws @ np.linalg.cholesky(model.factor_correlation_.to_numpy()).T
+    draws = mirrored_draws(model, pairs)
     codes, found = model._read(rows).codes, []
     for j in places:
         given = np.where(np.arange(len(names)) == j, codes, np.nan)[~np.isnan(codes[:, j])]
         shares = np.zeros(len(used))
         if len(given):
-            means = [
-                means_at(model, np.tile(each, (len(given), 1)), given)[:, used] for each in (*draws, *-draws)
-            ]
+            means = [means_at(model, np.tile(each, (len(given), 1)), given)[:, used] for each in draws]
             shares = np.minimum(np.mean(means, axis=0).var(0) / model.scale_[used] ** 2, 1)
         most = [k for k in np.argsort(-shares, kind="stable")[:NAMED_COLUMNS] if shares[k] >= LEAST_SHARE]
         columns = [(names[used[k]], shares[k]) for k in most]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nlfa.plot._columns import picked_in_turns
 from nlfa.plot._levels import pictured_names
 from nlfa.report.words import BENT
 from nlfa.wording import factor_names, modelled
@@ -38,9 +39,7 @@ def loading_table(model: Any) -> dict[str, Any]:
     loadings, errors = model.loadings_.to_numpy(), model.loadings_std_error_.to_numpy()
     communalities, curvatures = model.communalities_.to_numpy(), model.curvature_.to_numpy()
     sizes, most = np.nan_to_num(np.abs(loadings)), MOST_LOADINGS // (model.n_components_ + 3)
-    turns = np.argsort(-sizes[used], axis=0, kind="stable")[:most].ravel()
-    shown = used[list(dict.fromkeys(turns))[:most]]
-    shown = shown[np.lexsort((-sizes[shown].max(1), sizes[shown].argmax(1)))]
+    shown = used[picked_in_turns(sizes[used], most)]
     rows = [
         {
             "position": j, "name": names[j], "cells": list(zip(loadings[j], errors[j], strict=True)),

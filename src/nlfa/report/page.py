@@ -7,27 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nlfa import plot
+from nlfa import plot, wording
 from nlfa.plot import _groups, _rarity, _time
 from nlfa.plot._columns import MOST_COLUMNS, shown_columns
 from nlfa.plot._levels import usual_levels
-from nlfa.plot._map import MOST_POINTS, draw_map, mapped_rows
+from nlfa.plot._map import MOST_POINTS, draw_map, mapped_rows, posterior_at
 from nlfa.plot._rows import MOST_MARKS, surprise_chart
 from nlfa.report import factors, rows, words
 from nlfa.report.causes import covariate_rows
 from nlfa.report.contents import contents
 from nlfa.report.pictures import Picture, page_style, picture
 from nlfa.report.templates import rendered, script
-from nlfa.wording import (
-    best_counts,
-    column_names,
-    count_verdict,
-    covariate_names,
-    cycles_found,
-    modelled,
-    nonlinearity,
-    parallel_count,
-)
 
 MOST_LISTED_COLUMNS = 2000  # a longer table makes the page slow to open
 MOST_COMPARED_ROWS = 50_000  # a group's mean is then known to about a hundredth
@@ -69,17 +59,17 @@ def render(
             parts["loadings"] = factors.loading_table(model)
     table = contents(model, X, set_aside or {})
     columns = zip(
-        column_names(model), model.kinds_.values(), table["holes"], usual_levels(model), model.mean_,
+        wording.column_names(model), model.kinds_.values(), table["holes"], usual_levels(model), model.mean_,
         model.scale_, model.noise_std_, model.signal_share_, strict=True,
     )  # fmt: skip
     return rendered(
-        "page.html", title, notes, model=model, pictures=pictures, cycles=cycles_found(model), table=table,
-        n_rows=n_rows or len(X), n_given=len(X), n_mapped=min(len(X), MOST_POINTS), n_marks=MOST_MARKS,
-        n_pictured=MOST_COLUMNS, n_compared=len(sample), findings=words.findings(model),
-        count=count_verdict(model, evidence), nonlinearity=nonlinearity(model),
+        "page.html", title, notes, model=model, pictures=pictures, table=table, n_rows=n_rows or len(X),
+        n_given=len(X), n_mapped=min(len(X), MOST_POINTS), n_marks=MOST_MARKS, n_pictured=MOST_COLUMNS,
+        n_compared=len(sample), cycles=wording.cycles_found(model), findings=words.findings(model),
+        count=wording.count_verdict(model, evidence), nonlinearity=wording.nonlinearity(model),
         technical=words.technical(model), standing_out=words.unusual(unusual["count"]),
-        factors=factors.factor_rows(model), covariates=covariate_names(model), evidence=evidence,
-        best={} if evidence is None else best_counts(evidence), has_levels=any(usual_levels(model)),
+        factors=factors.factor_rows(model), covariates=wording.covariate_names(model), evidence=evidence,
+        best={} if evidence is None else wording.best_counts(evidence), has_levels=any(usual_levels(model)),
         unusual=unusual, columns=list(columns)[:MOST_LISTED_COLUMNS], **parts, **script(),
     )  # fmt: skip
 
@@ -92,19 +82,15 @@ def _at(values: PerRow, positions: np.ndarray) -> pd.Series:
 
 
 def _pictures(model: Any, X: pd.DataFrame) -> dict[str, Picture]:
-    count, varied = model.n_components_, np.count_nonzero(modelled(model))
+    count, varied = model.n_components_, np.count_nonzero(wording.modelled(model))
     height = 0.22 * varied + 0.1 if varied <= MOST_COLUMNS else 3.2
-    pictures = {
-        "signal": picture(lambda ax: plot.signal(model, ax), 4.0, height),
-        "cost": picture(lambda ax: plot.cost(model, ax), 5.0, 2.4),
-    }
+    pictures = {"signal": picture(partial(plot.signal, model), 4.0, height)}
+    pictures["cost"] = picture(partial(plot.cost, model), 5.0, 2.4)
     if count:
         lines = len(shown_columns(model))
         width, height = min(0.9 * count + 0.5, 7.2), min(0.7 * lines, 0.26 * lines + 1.6)
-        pictures |= {
-            "strengths": picture(lambda ax: plot.strengths(model, ax), min(2.6 + 0.3 * count, 6.0), 1.7),
-            "curves": picture(lambda ax: plot.curves(model, ax=ax), width, height),
-        }
+        pictures["strengths"] = picture(partial(plot.strengths, model), min(2.6 + 0.3 * count, 6.0), 1.7)
+        pictures["curves"] = picture(lambda ax: plot.curves(model, ax=ax), width, height)
     if count and model.time:
         first = X.iloc[next(iter(_time.courses(model, X).values())).rows]
         pictures["time"] = picture(lambda ax: plot.factors_over_time(model, first, ax), 6.8, 2.2)
@@ -114,7 +100,7 @@ def _pictures(model: Any, X: pd.DataFrame) -> dict[str, Picture]:
 def _count_pictures(model: Any, evidence: pd.DataFrame | None) -> dict[str, Picture]:
     if evidence is None:
         return {}
-    first = evidence.loc[: max(model.n_components_, parallel_count(evidence)) + EIGENVALUES_BEYOND]
+    first = evidence.loc[: max(model.n_components_, wording.parallel_count(evidence)) + EIGENVALUES_BEYOND]
     pictures = {"scree": picture(partial(plot.count_evidence, first, "eigenvalue"), 3.6, 2.0)}
     if "cost" in evidence:
         pictures["errors"] = picture(partial(plot.count_evidence, evidence, "held_out_error"), 3.6, 2.0)
@@ -128,10 +114,7 @@ def _map_and_groups(
 ) -> dict[str, Any]:  # fmt: skip
     """The groups are compared in the whole `sample`, and its first rows are mapped. Adds to `pictures`."""
     first = slice(MOST_POINTS)
-    asked, own = (
-        (X, sample) if model.time else (X.iloc[sample], slice(None))
-    )  # in time, a row needs the others
-    mean, std = (part[own] for part in model.posterior(asked)[:2])
+    mean, std = posterior_at(model, X, sample)[:2]
     shown = None if colours is None else colours.iloc[first]
     pictures["map"] = picture(lambda ax: draw_map(model, X, sample[first], shown, (0, 1), ax), 5.6, 4.2)
     data = partial(rows.map_data, model, (mean[first], std[first]), sample[first], labels, scores, shown)

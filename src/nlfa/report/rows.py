@@ -8,8 +8,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from nlfa.plot import _rarity, _surprise
-from nlfa.plot._groups import Comparison, Groups
-from nlfa.plot._map import is_amount, level_name
+from nlfa.plot._groups import Comparison, Groups, is_amount, level_name
 from nlfa.plot._style import BLUE, factor_name
 from nlfa.report.words import clipped
 from nlfa.wording import column_names, factor_names, joined, percent

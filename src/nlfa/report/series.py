@@ -18,12 +18,7 @@ SIZE = 6.8, 1.7  # inches
 
 
 def filling_page(
-    imputer: Any,
-    X: pd.DataFrame | None,
-    filled: Mapping[str, int],
-    level: float,
-    title: str,
-    notes: Iterable[str],
+    imputer: Any, X: Any, filled: Mapping[str, int], level: float, title: str, notes: Iterable[str]
 ) -> str:
     """`filled` counts the filled holes of each column. X is the whole table, if the imputer has `time`."""
     errors = zip(imputer.feature_names_in_, imputer.error_, imputer.baseline_error_, strict=True)
@@ -37,10 +32,8 @@ def filling_page(
     pictured, pictures = [each["name"] for each in columns if each["filled"] and not each["levels"]], {}
     if X is not None and pictured:
         with page_style():
-            courses, tables = (
-                _time.courses(imputer, X),
-                (X, imputer.transform(X), *imputer.interval(X, level)),
-            )
+            courses = _time.courses(imputer, X)
+            tables = X, imputer.transform(X), *imputer.interval(X, level)
             for name in pictured[:MOST_PICTURES]:
                 lines = [_time.numbers(table, name) for table in tables]
                 pictures[name] = picture(partial(_time.draw_gap, courses, lines, name, level), *SIZE)
@@ -51,13 +44,7 @@ def filling_page(
 
 
 def alarms_page(
-    monitor: Any,
-    scores: pd.Series,
-    blamed: Mapping[str, int],
-    X: pd.DataFrame | None,
-    episodes: pd.DataFrame | None,
-    title: str,
-    notes: Iterable[str],
+    monitor: Any, scores: pd.Series, blamed: Mapping, X: Any, episodes: Any, title: str, notes: Iterable[str]
 ) -> str:
     """`blamed` counts each column's alarms. X and its episodes are given if the monitor has `time`."""
     worst, listed = {}, None
@@ -79,11 +66,8 @@ def alarms_page(
 def forecast_page(model: Any, past: Any, ahead: Any, level: float, title: str, notes: Iterable[str]) -> str:
     """For the rows of one series, and the forecast that follows them."""
     ((series, course),), pictures = _time.courses(model, past).items(), {}
-    names = [
-        name
-        for name, low in pd.DataFrame(ahead.low).items()
-        if low.notna().any() and name not in covariate_names(model)
-    ]
+    known = covariate_names(model)
+    names = [name for name, low in pd.DataFrame(ahead.low).items() if low.notna().any() and name not in known]
     with page_style():
         for name in names[:MOST_PICTURES]:
             draw = partial(_time.draw_forecast, course, _time.numbers(past, name), ahead, name, level)

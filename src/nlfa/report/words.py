@@ -26,9 +26,8 @@ def number(value: Any, unit: float = np.nan) -> str:
 
 def decimals(value: float, digits: int = 2) -> str:
     """As a paper prints a loading or a correlation."""
-    return (
-        "" if np.isnan(value) else f"{round(value, digits) + 0.0:.{digits}f}".replace("-", "\N{MINUS SIGN}")
-    )
+    text = "" if np.isnan(value) else f"{round(value, digits) + 0.0:.{digits}f}"
+    return text.replace("-", "\N{MINUS SIGN}")
 
 
 def clipped(name: Any) -> str:
@@ -43,22 +42,17 @@ def findings(model: Any) -> list[str]:
     adjusted = [f"The effect of {joined(known)} was allowed for: the factors are what is left."] * bool(known)
     if count == 0:
         apart = f", apart from the effect of {joined(known)}" * bool(known)
-        return [
-            "No hidden factors were found.",
-            f"As far as these rows show, the columns vary independently{apart}.",
-        ]
+        detail = f"As far as these rows show, the columns vary independently{apart}."
+        return ["No hidden factors were found.", detail]
     shares, names = model.explained_variance_ratio_, factor_names(model)
     verb, rest = "explains" if count == 1 else "explain", "remaining " * bool(known)
     sentences = [f"{counted(count, 'hidden factor')} {verb} {percent(shares.sum())} of the {rest}variance."]
     sentences.append("A factor is something that was not measured, but moves several columns together.")
     sentences += adjusted or ["The rest is noise that the columns do not share."]
     if count > 1:
-        first, second = (
-            ("" if names[k] == f"factor {k + 1}" else f", {names[k]},", percent(shares[k])) for k in (0, 1)
-        )
-        sentences.append(
-            "The strongest factor{} accounts for {} and the next{} for {}.".format(*first, *second)
-        )
+        first, second = ("" if names[k] == f"factor {k + 1}" else f", {names[k]}," for k in (0, 1))
+        most, less = percent(shares[0]), percent(shares[1])
+        sentences.append(f"The strongest factor{first} accounts for {most} and the next{second} for {less}.")
     if weak:
         sentences.append(f"Read little into the {counted(weak, 'factor')} marked as weak.")
     return sentences
