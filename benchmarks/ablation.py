@@ -3,16 +3,19 @@
 import sys
 import time
 from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pandas as pd
-from scipy.stats import ortho_group
+from scipy.stats import ortho_group, trim_mean
 from threadpoolctl import threadpool_limits
 
 from benchmarks import counting, harness, problems
+from nlfa import NonlinearFactorAnalysis
 from nlfa.learning.optimiser import FitSettings
-from nlfa.learning.search import moves, starts
+from nlfa.learning.search import choices, driver, moves, starts
 from nlfa.learning.search.driver import Options, search
 from nlfa.model.engine import Engine
 
@@ -28,6 +31,23 @@ REAL = (
     "tecator",
 )
 REAL_ROWS = 600
+# Tables on which no constant of the search was tuned.
+UNSEEN = (
+    "anomalies/ad_annthyroid.csv.gz",
+    "anomalies/ad_cardio.csv.gz",
+    "anomalies/ad_magic.csv.gz",
+    "anomalies/ad_mammography.csv.gz",
+    "anomalies/ad_pima.csv.gz",
+    "anomalies/ad_vowels.csv.gz",
+    "anomalies/ad_waveform.csv.gz",
+    "anomalies/ad_wilt.csv.gz",
+    "logs/office.csv.gz",
+    "mixed/nmes.csv.gz",
+    "research/boys.csv.gz",
+    "tables/wine_white.csv",
+)
+UNSEEN_ROWS = 1300  # of which a quarter are held out
+TRIMMED = 0.01  # of those, at each end, since a single wild row could outweigh all others
 CLEAR = 0.005  # nats per cell; a smaller change counts as none
 
 
@@ -39,13 +59,25 @@ def _no_starts(*_):
     return []
 
 
-# For each move: its module, its function, and what stands in for that.
+def _no_suspects(values, _):
+    return np.zeros(values.shape, bool)
+
+
+# For each move: the modules that hold its name, that name, and what stands in for it.
 MOVES = {
-    "more linear latents": (moves, "with_more_latents", _unchanged),
-    "more units and factors": (moves, "with_more_room", _unchanged),
-    "fewer factors": (moves, "with_fewer_factors", _unchanged),
-    "far fewer factors": (moves, "with_far_fewer_factors", _unchanged),
-    "geodesic starts": (starts, "geodesic_starts", _no_starts),
+    "more linear latents": ([moves], "with_more_latents", _unchanged),
+    "more units and factors": ([moves], "with_more_room", _unchanged),
+    "fewer factors": ([moves], "with_fewer_factors", _unchanged),
+    "geodesic starts": ([starts], "geodesic_starts", _no_starts),
+    "keeping factors that predict": ([moves, driver], "preferred", moves.cheapest),
+    "the holder's credit": ([moves], "clearly_ahead", lambda rival, holder: rival.cost < holder.cost),
+}
+# The plain model, in which every column is Gaussian, has no use for these.
+CHOICES = {
+    "later warps": ([choices], "with_warps", _unchanged),
+    "straightening": ([choices], "without_slight_warps", _unchanged),
+    "later strays": ([choices], "with_strays", _unchanged),
+    "suspects": ([driver], "suspects", _no_suspects),
 }
 
 
@@ -77,52 +109,66 @@ def _fit(values, n_factors, seed):
     return {"cost": cost, "factors": best.net.n_factors, "seconds": time.process_time() - began}
 
 
+def _fit_and_score(rows, seed):
+    """The default model, on three quarters of the rows. Its cost, and its loss on the others, per cell."""
+    held_out, training, began = rows.iloc[: len(rows) // 4], rows.iloc[len(rows) // 4 :], time.process_time()
+    model = NonlinearFactorAnalysis(random_state=seed, n_jobs=1).fit(training)
+    seconds = time.process_time() - began
+    return {
+        "cost": model.cost_ / training.count(axis=1).mean(),
+        "loss": -trim_mean(model.score_samples(held_out), TRIMMED) / held_out.count(axis=1).mean(),
+        "factors": model.n_components_,
+        "seconds": seconds,
+    }
+
+
 class Watched:
     """A move that notes its time, and whether it ever returned something other than its stand-in would."""
 
-    def __init__(self, name):
-        self.module, self.attribute, self.stand_in = MOVES[name]
+    def __init__(self, modules, attribute, stand_in):
+        self.modules, self.attribute, self.stand_in = modules, attribute, stand_in
+        self.function = getattr(modules[0], attribute)
         self.seconds, self.mattered = 0.0, False
 
-    def patched(self, removed):
-        function = getattr(self.module, self.attribute)
-
-        def call(*arguments):
-            if removed:
-                return self.stand_in(*arguments)
-            began = time.process_time()
-            result = function(*arguments)
-            self.seconds += time.process_time() - began
-            self.mattered |= result != self.stand_in(*arguments)
-            return result
-
-        return mock.patch.object(self.module, self.attribute, call)
+    def __call__(self, *arguments):
+        began = time.process_time()
+        result = self.function(*arguments)
+        self.seconds += time.process_time() - began
+        self.mattered |= not np.array_equal(result, self.stand_in(*arguments))
+        return result
 
 
-def _fits(values, n_factors, seed):
-    """The whole search, and the search without each move. A move that changed nothing needs no new fit."""
-    watched = {name: Watched(name) for name in MOVES}
+def _patched(fit, replacements):
     with ExitStack() as stack:
-        for move in watched.values():
-            stack.enter_context(move.patched(removed=False))
-        whole = _fit(values, n_factors, seed)
+        for move, function in replacements.items():
+            for module in move.modules:
+                stack.enter_context(mock.patch.object(module, move.attribute, function))
+        return fit()
+
+
+def _fits(fit, removals, **labels):
+    """The whole search, and the search without each move. A move that changed nothing needs no new fit."""
+    watched = {name: Watched(*removal) for name, removal in removals.items()}
+    whole = _patched(fit, {move: move for move in watched.values()})
     results = {"nothing": whole}
     for name, move in watched.items():
-        with move.patched(removed=True):
-            unused = whole | {"seconds": whole["seconds"] - move.seconds}
-            results[name] = _fit(values, n_factors, seed) if move.mattered else unused
-    return results
+        unused = whole | {"seconds": whole["seconds"] - move.seconds}
+        results[name] = _patched(fit, {move: move.stand_in}) if move.mattered else unused
+    fits = pd.DataFrame(results).T
+    print(labels, fits.round(3), sep="\n", file=sys.stderr, flush=True)
+    rises = (fits - fits.loc["nothing"]).add_suffix(" rise")
+    return fits.join(rises).assign(**labels)
 
 
 def _summary(fits):
-    rises = fits.groupby("kind")["rise"].mean()
-    worst = fits.loc[fits["rise"].idxmax()]
+    rises = fits.groupby("kind")["cost rise"].mean()
+    worst = fits.iloc[fits["cost rise"].argmax()]
     right = fits["factors"] == fits["truth"]
     return {
         **{f"rise, {kind}": rises[kind] for kind in ("real", "oil", "counting", "helix")},
-        "worse": (fits["rise"] > CLEAR).sum(),
-        "better": (fits["rise"] < -CLEAR).sum(),
-        "worst rise": f"{worst['rise']:.3f} ({worst['table']})",
+        "worse": (fits["cost rise"] > CLEAR).sum(),
+        "better": (fits["cost rise"] < -CLEAR).sum(),
+        "worst rise": f"{worst['cost rise']:.3f} ({worst['table']})",
         "right counts": f"{right.sum()} of {fits['truth'].count()}",
         "CPU (s)": fits["seconds"].sum(),
     }
@@ -135,15 +181,38 @@ def ablation(folder, seeds):
         _fit(problems.helix(0, 100), None, 0)  # loads the kernels
         for seed in seeds:
             for kind, table, values, n_factors, truth in tables(folder, seed):
-                fits = _fits(values, n_factors, seed)
-                for removed, fit in fits.items():
-                    rise = fit["cost"] - fits["nothing"]["cost"]
-                    records.append(
-                        fit | {"without": removed, "kind": kind, "table": table, "truth": truth, "rise": rise}
-                    )
-                print(seed, table, pd.DataFrame(fits).T.round(3), sep="\n", file=sys.stderr, flush=True)
-    return {name: _summary(fits) for name, fits in pd.DataFrame(records).groupby("without", sort=False)}
+                fit = partial(_fit, values, n_factors, seed)
+                records.append(_fits(fit, MOVES, kind=kind, table=table, truth=truth, seed=seed))
+    return {name: _summary(fits) for name, fits in pd.concat(records).groupby(level=0, sort=False)}
+
+
+def _unseen_summary(fits):
+    rises = fits.groupby("table")[["cost rise", "loss rise"]].mean()
+    return {
+        "cost rise": rises["cost rise"].mean(),
+        "cost worse": (rises["cost rise"] > CLEAR).sum(),
+        "cost better": (rises["cost rise"] < -CLEAR).sum(),
+        "loss rise": rises["loss rise"].mean(),
+        "loss worse": (rises["loss rise"] > CLEAR).sum(),
+        "loss better": (rises["loss rise"] < -CLEAR).sum(),
+        "factors": fits["factors"].mean(),
+        "CPU (s)": fits["seconds"].sum(),
+    }
+
+
+def unseen(folder, seeds):
+    """Without each move, the default model on tables that the search was not tuned on: the mean rise of the
+    cost and of the held-out loss in nats per cell, and the tables that end worse or better."""
+    records = []
+    with threadpool_limits(1):
+        for seed in seeds:
+            for path in UNSEEN:
+                frame = pd.read_csv(Path(folder, path)).drop(columns=["label", "time"], errors="ignore")
+                rows = frame.drop_duplicates().sample(frac=1, random_state=seed).head(UNSEEN_ROWS)
+                fit = partial(_fit_and_score, rows, seed)
+                records.append(_fits(fit, MOVES | CHOICES, table=path, seed=seed))
+    return {name: _unseen_summary(fits) for name, fits in pd.concat(records).groupby(level=0, sort=False)}
 
 
 if __name__ == "__main__":
-    harness.main(__doc__, (ablation,), [102])
+    harness.main(__doc__, (ablation, unseen), [102])

@@ -64,18 +64,14 @@ class Curvature:
         basis = _orthonormal(sizes * hidden, ridge)
         if latents.n > (count := max(FEWEST_ROWS, ROWS_PER_UNIT * H)):
             rows, chances = _sample(np.einsum("ij,ij->i", basis, basis), count)
-            sizes, inputs, activations = (
-                sizes[rows] / np.sqrt(chances)[:, None],
-                inputs[rows],
-                activations[rows],
-            )
+            sizes = sizes[rows] / np.sqrt(chances)[:, None]
+            inputs, activations = inputs[rows], activations[rows]
             basis = _orthonormal(sizes * hidden[rows], ridge)
 
         slopes = 1 / np.sqrt(1 + activations**2)
         phi = np.einsum("ni,na->nia", slopes, (sizes * inputs).astype(np.float32)).reshape(-1, H * n)
-        K = blas.ssyrk(
-            KEPT - 1, phi.T @ basis.astype(np.float32), 1.0, blas.ssyrk(1.0, phi.T), overwrite_c=True
-        )
+        absorbed = phi.T @ basis.astype(np.float32)
+        K = blas.ssyrk(KEPT - 1, absorbed, 1.0, blas.ssyrk(1.0, phi.T), overwrite_c=True)
         K.T.reshape(H, n, H * n)[...] *= G.astype(np.float32).repeat(n, axis=1)[:, None]
         diagonal = (1 + DAMPING) * np.abs(K.diagonal()) + np.tile(net.B_prior[1], H)
         np.fill_diagonal(K, diagonal)

@@ -28,37 +28,31 @@ def with_faint_factors(run: Optimiser, prior: str, rng: np.random.Generator) -> 
     """A settled network with the further factors that its rows pay for. `prior` is the user's choice."""
     if run.net.prior.isotropic:
         return _grown(run, rng)
-    if moves.sweeps_left(run) <= 4 * TRIAL_SWEEPS or not len(_components(run, _residuals(run), 1)[1]):
+    if moves.sweeps_left(run) <= 4 * TRIAL_SWEEPS or not len(_components(run, run.residuals(), 1)[1]):
         return run
     # Only a standard normal prior takes further factors, so clusters or sources are found afresh afterwards.
-    start = VariationalState.at_rest(run.net.changed(prior=StandardNormal()), run.point.latents)
-    rival = _grown(run.branch(start).advance(1), rng)
+    rival = _grown(run.branch(run.point.restarted(prior=StandardNormal())).advance(1), rng)
     return moves.cheapest(run, choices.with_prior(rival, prior, rng)) if rival.net.Q > run.net.Q else run
-
-
-def _residuals(run: Optimiser) -> Floats:
-    return run.data.residuals(run.context.engine.predict(run.net, run.point.latents)[0])
 
 
 def _grown(run: Optimiser, rng: np.random.Generator) -> Optimiser:
     most = min(SETTINGS.most_nonlinear_factors, run.net.D - 1)
     while moves.sweeps_left(run) > 2 * TRIAL_SWEEPS:
         count = min(AT_ONCE, most - run.net.Q, SETTINGS.most_units - run.net.H)
-        residuals = _residuals(run)
+        residuals = run.residuals()
         if count <= 0 or not len(_components(run, residuals, 1)[1]):
             break
         # A bend that the units miss also shows in the residuals, so both runs get more of them.
         spare = min(SETTINGS.fresh_units, SETTINGS.most_units - run.net.H - count)
-        start = VariationalState.at_rest(run.net, run.point.latents)
+        start = run.point.restarted()
         if spare:
             start = structure.with_more_units(start, structure.promising_units(start, residuals, spare, rng))
         run = moves.cheapest(run, run.branch(start, SETTINGS.new_parts).advance(TRIAL_SWEEPS, 0.0))
-        residuals = _residuals(run)
-        scores, ratios = _components(run, residuals, count)
+        scores, ratios = _components(run, run.residuals(), count)
         if not len(ratios):
             break
         rival = run.branch(_offered(run.point, scores, ratios, rng), SETTINGS.new_parts)
-        holder = run.branch(VariationalState.at_rest(run.net, run.point.latents))
+        holder = run.branch(run.point.restarted())
         run.context.engine.map(lambda each: each.advance(TRIAL_SWEEPS, 0.0), [rival, holder])
         run = moves.cheapest(holder, rival)
         if run.net.Q < holder.net.Q + AT_ONCE:

@@ -43,9 +43,8 @@ def fit(
     data = Cells(values if room >= len(values) else values[order[:room]], U=candidates.U)
     tol = context.tol * float(np.clip(share, FINEST, 1))
     best = found.best
-    if (
-        share < 1 and best.net.Q and data.n >= 2 * STAGE * count
-    ):  # units find their bends as well on fewer rows
+    # Units find their bends as well on fewer rows.
+    if share < 1 and best.net.Q and data.n >= 2 * STAGE * count:
         some = Cells(values[order[: data.n // STAGE]], U=candidates.U)
         best = _widened(context, best, some).advance((context.max_iter - len(best.history)) // 2, tol)
     best = _widened(context, best, data).advance(context.max_iter, tol)
@@ -62,9 +61,8 @@ def fit(
 def _room(net: Network) -> int:
     """How many rows can be swept: each keeps its cells, three posteriors and its hidden layer."""
     L = 1 + net.U + net.n_factors
-    return SWEPT_NUMBERS // (
-        (4 if net.conjugate else 24) * net.D + 3 * L * L + len(net.B) * (UNIT_FIELDS + L)
-    )
+    numbers = (4 if net.conjugate else 24) * net.D + 3 * L * L + len(net.B) * (UNIT_FIELDS + L)
+    return SWEPT_NUMBERS // numbers
 
 
 def _widened(context: FitSettings, run: Optimiser, data: Cells) -> Optimiser:

@@ -61,15 +61,13 @@ class Candidates:
                 settled.append(Ordinal.of(j, x, abs(kind.unit), knot_cost((~np.isnan(x)).sum())))
             elif kind.kind == REAL or (kind.kind == COUNT and not poisson):
                 reals.append(marginal(j, x, abs(kind.unit), kind.limits))
-        settled += [
-            Category.of(np.array(own), values[:, own], np.abs(units[own])) for own in categories.values()
-        ]
+        for own in categories.values():
+            settled.append(Category.of(np.array(own), values[:, own], np.abs(units[own])))
         if not poisson:
             return cls(settled, reals, (), U)
         zeros, x = np.array([kind.zero for kind in kinds])[counted], values[:, counted]
-        return cls(
-            settled, reals, tuple(Count.of(counted, x, zeros, units[counted], s) for s in (False, True)), U
-        )
+        counts = tuple(Count.of(counted, x, zeros, units[counted], sized) for sized in (False, True))
+        return cls(settled, reals, counts, U)
 
     def starts(self) -> list[tuple[Likelihood, ...]]:
         """A column can be lopsided because its factors are, so the straight warps always get their chance."""
@@ -86,11 +84,8 @@ class Candidates:
     def warped(self, least_gain: float, sized: bool = False) -> tuple[Likelihood, ...]:
         """With normal scores in the real columns where they gain more than this, and else no warp."""
         reals = [real.scored if real.gain > least_gain else real.straight for real in self.reals]
-        return (
-            *self.settled,
-            *(real for real in reals if not real.identity),
-            *self.counts[sized : sized + 1],
-        )
+        reals = [real for real in reals if not real.identity]
+        return *self.settled, *reals, *self.counts[sized : sized + 1]
 
 
 def marginals(values: Floats, kinds: Sequence[ColumnKind]) -> list[Real]:

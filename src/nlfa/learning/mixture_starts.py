@@ -26,8 +26,7 @@ def _row_moments(point: VariationalState) -> Floats:
 
 
 def _with_mixture(point: VariationalState, shares: Floats, kind: type[MixturePrior]) -> VariationalState:
-    prior = kind(shares.T @ _row_moments(point))
-    return VariationalState.at_rest(point.net.changed(prior=prior), point.latents)
+    return point.restarted(prior=kind(shares.T @ _row_moments(point)))
 
 
 def clustered(point: VariationalState, rng: np.random.Generator) -> VariationalState:
@@ -46,14 +45,12 @@ def separated(point: VariationalState, rng: np.random.Generator) -> VariationalS
     if len(means) > means.shape[1] > 1:
         values, vectors = np.linalg.eigh(np.cov(means.T))
         white = (means - means.mean(0)) @ (vectors / np.sqrt(np.maximum(values, 1e-6))) @ vectors.T
-        with warnings.catch_warnings(
-            action="ignore", category=ConvergenceWarning
-        ):  # learning finishes the turn
+        # Learning finishes the turn.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             back[1:, 1:] = FastICA(whiten=False, random_state=rng.integers(2**31)).fit(white).components_.T
     point = structure.turned(point, back)
-    return _with_mixture(
-        point, np.hstack([_first_shares(s) for s in point.latents.means.T]), IndependentPrior
-    )
+    shares = np.hstack([_first_shares(source) for source in point.latents.means.T])
+    return _with_mixture(point, shares, IndependentPrior)
 
 
 def _first_shares(source: Floats) -> Floats:

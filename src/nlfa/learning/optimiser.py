@@ -177,7 +177,7 @@ class Optimiser:
             self._rate /= 2 if self._streak <= 2 else 1
             self._streak = 0
             self.stalled = self._rate < LEAST_RATE
-            found = self._evaluate(VariationalState.at_rest(self.net, self.point.latents))
+            found = self._evaluate(self.point.restarted())
             if not np.isfinite(found.cost):  # the run ends where it is, and its rivals carry on
                 self.stalled = True
                 return
@@ -245,6 +245,11 @@ class Optimiser:
 
     def moments(self) -> Floats:
         return self.sums.latents(self.net.prior.groups)
+
+    def residuals(self, point: VariationalState | None = None) -> Floats:
+        """Of the run's cells, under its last sweep or another `point`."""
+        point = point or self.point
+        return self.data.residuals(self.context.engine.predict(point.net, point.latents)[0])
 
     def learned(self, likelihoods: tuple[Likelihood, ...]) -> tuple[Likelihood, ...]:
         """These likelihoods, after a step of their own parameters from the last sweep's outputs."""

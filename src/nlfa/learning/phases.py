@@ -51,14 +51,13 @@ def linear_start(data: Cells, K: int, dof: float = 0.0) -> VariationalState:
     D, U = data.values.shape[1], data.U
     scores, sizes = principal_components(unexplained(np.nan_to_num(data.values), data.known), K)
     noise = np.clip(sizes[-1] if K else 1.0, 1e-4, 1.0) / 2
+    A_stds = np.append(np.full(U, FIRST_KNOWN_STD), np.maximum(sizes, noise) / np.sqrt(D))
     net = Network(
         **_unsolved(D, U + K),
         B=np.empty((0, 1 + U)),
         B_precision=np.empty((packed.size(1 + U), 0)),
         noise=LogStdPosterior.at(np.full(D, noise)),
-        A_scales=LogStdPosterior.at(
-            np.append(np.full(U, FIRST_KNOWN_STD), np.maximum(sizes, noise) / np.sqrt(D))
-        ),
+        A_scales=LogStdPosterior.at(A_stds),
         B_scales=LogStdPosterior.at(np.empty(0)),
         s1_scales=LogStdPosterior.at(np.empty(0)),
         A_biases=Hyperprior(),
@@ -108,14 +107,8 @@ def grown(
 def transferred(found: VariationalState, linear: VariationalState) -> VariationalState:
     """The second layer and the factors that were `found`, under the columns of a `linear` model."""
     net, old = found.net, linear.net
-    net = net.changed(
-        **_unsolved(old.D, len(net.centres)),
-        noise=old.noise,
-        floor=old.floor,
-        A_biases=old.A_biases,
-        likelihoods=old.likelihoods,
-    )
-    return VariationalState.at_rest(net, found.latents)
+    of_columns = {name: getattr(old, name) for name in ("noise", "floor", "A_biases", "likelihoods")}
+    return found.restarted(**_unsolved(old.D, len(net.centres)), **of_columns)
 
 
 def _first_spread(sizes: Floats, noise: float) -> Floats:

@@ -1,6 +1,7 @@
 """Changes of coordinates and of size: whitening the factors, and pruning."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,10 @@ class VariationalState:
     def at_rest(cls, net: Network, latents: Latents) -> "VariationalState":
         return cls(net, latents.at_rest(), np.zeros_like(net.B))
 
+    def restarted(self, **changes: Any) -> "VariationalState":
+        """At rest, with these fields of the network changed."""
+        return self.at_rest(self.net.changed(**changes) if changes else self.net, self.latents)
+
 
 def turned(point: VariationalState, back: Floats) -> VariationalState:
     """The same predictions in new factors s', where (1, s) = back @ (1, s')."""
@@ -53,9 +58,8 @@ def _transformed(point: VariationalState, back: Floats) -> VariationalState:
     AA = packed.transformed(net.AA, back.T)
     A_scales = net.A_scales.updated(net.D, AA[packed.diagonal(len(back))[1:]].sum(1))[0]
     centres = (to @ np.append(1, net.centres))[1:]
-    return VariationalState(
-        net.changed(A=back.T @ net.A, AA=AA, centres=centres, A_scales=A_scales), latents, point.speed
-    )
+    net = net.changed(A=back.T @ net.A, AA=AA, centres=centres, A_scales=A_scales)
+    return VariationalState(net, latents, point.speed)
 
 
 def whitened(point: VariationalState, moments: Floats) -> VariationalState:
@@ -170,9 +174,8 @@ def with_more_units(point: VariationalState, units: Floats) -> VariationalState:
     net, count = point.net, len(units)
     precision = np.hstack([net.B_precision, np.tile(net.B_precision.mean(1)[:, None], count)])
     net = _with_outputs(net, np.full(count, np.exp(net.A_scales.mean[net.U :].min())))
-    return VariationalState.at_rest(
-        net.changed(B=np.vstack([net.B, units]), B_precision=precision), point.latents
-    )
+    net = net.changed(B=np.vstack([net.B, units]), B_precision=precision)
+    return VariationalState.at_rest(net, point.latents)
 
 
 def with_more_factors(point: VariationalState, scores: Floats, rng: np.random.Generator) -> VariationalState:
@@ -193,6 +196,5 @@ def with_more_factors(point: VariationalState, scores: Floats, rng: np.random.Ge
 def with_more_latents(point: VariationalState, scores: Floats, sizes: Floats) -> VariationalState:
     """Adds latents to a phase 1 network. `sizes` are their strengths, in units of the noise."""
     weights = sizes * np.exp(point.net.noise.mean.mean()) / np.sqrt(point.net.D)
-    return VariationalState.at_rest(
-        _with_outputs(point.net, weights), point.latents.extended(scores, 1 / np.hypot(1, sizes))
-    )
+    latents = point.latents.extended(scores, 1 / np.hypot(1, sizes))
+    return VariationalState.at_rest(_with_outputs(point.net, weights), latents)

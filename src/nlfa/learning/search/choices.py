@@ -24,7 +24,7 @@ def _tried(run: Optimiser, start: VariationalState) -> Optimiser:
 
 def _with_likelihoods(run: Optimiser, changes: list[Likelihood]) -> VariationalState:
     by_column = {each.columns[0]: each for each in (*run.net.likelihoods, *changes)}
-    return VariationalState.at_rest(run.net.changed(likelihoods=tuple(by_column.values())), run.point.latents)
+    return run.point.restarted(likelihoods=tuple(by_column.values()))
 
 
 def _tried_likelihoods(run: Optimiser, changes: list[Likelihood]) -> Optimiser:
@@ -65,9 +65,8 @@ def with_warps(run: Optimiser, candidates: Candidates) -> Optimiser:
     for each, real in zip(_reals(run, candidates), candidates.reals, strict=True):
         knots = real.scored.knots
         if len(each.knots) == 2 < len(knots) and worthwhile[each.columns[0]]:
-            offered.append(
-                replace(each, knots=knots, values=warp.interpolated(knots, each.knots, each.values))
-            )
+            values = warp.interpolated(knots, each.knots, each.values)
+            offered.append(replace(each, knots=knots, values=values))
     learned = run.learned(tuple(offered)) if offered else ()
     return _tried_likelihoods(run, [each for each in learned if each.own_cost > 0])
 
@@ -133,7 +132,7 @@ def with_heavy_tails(run: Optimiser) -> Optimiser:
     dof, gain = student.best_dof(run.point.latents.misfits, run.data.row_counts)
     if gain < SETTINGS.promising * run.data.seen.sum():
         return run
-    return _tried(run, VariationalState.at_rest(run.net.changed(dof=dof), run.point.latents))
+    return _tried(run, run.point.restarted(dof=dof))
 
 
 def with_prior(run: Optimiser, prior: str, rng: np.random.Generator) -> Optimiser:

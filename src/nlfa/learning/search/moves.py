@@ -9,7 +9,6 @@ from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.structure import VariationalState
 from nlfa.model.cells import Cells
 from nlfa.model.network import WIDE
-from nlfa.model.packed import Floats
 
 
 def cheapest(*runs: Optimiser) -> Optimiser:
@@ -70,14 +69,13 @@ def _challenged(run: Optimiser, start: VariationalState) -> Optimiser:
     race_against(rival, max(run.checked_cost, run.cost) if smaller else run.cost, persist=smaller)
     if rival.net.n_factors < run.net.n_factors:
         return preferred(run, rival)
-    # The holder would have gained something from the same sweeps.
-    pace = min(run.pace(), SETTINGS.rough * run.context.tol) * run.data.row_counts.mean()
-    ahead = rival.cost < run.cost - pace * min(rival.sweeps, SETTINGS.holder_sweeps)
-    return cheapest(run, rival) if ahead else run
+    return cheapest(run, rival) if clearly_ahead(rival, run) else run
 
 
-def _residuals(run: Optimiser, point: VariationalState) -> Floats:
-    return run.data.residuals(run.context.engine.predict(point.net, point.latents)[0])
+def clearly_ahead(rival: Optimiser, holder: Optimiser) -> bool:
+    """Whether the rival leads by more than the holder would have gained from the same sweeps."""
+    pace = min(holder.pace(), SETTINGS.rough * holder.context.tol) * holder.data.row_counts.mean()
+    return rival.cost < holder.cost - pace * min(rival.sweeps, SETTINGS.holder_sweeps)
 
 
 def _with_units(
@@ -86,7 +84,7 @@ def _with_units(
     count = min(count, SETTINGS.most_units - point.net.H)
     if count <= 0:
         return point
-    units = structure.promising_units(point, _residuals(run, point), count, rng)
+    units = structure.promising_units(point, run.residuals(point), count, rng)
     return structure.with_more_units(point, units)
 
 
@@ -102,9 +100,7 @@ def with_more_latents(run: Optimiser) -> Optimiser:
         roughly_settled(run, SETTINGS.residual_sweeps)
         precision = run.net.noise.precision * run.point.latents.weights[:, None]
         count = min(most if run.net.wide else max(run.net.K, SETTINGS.spare_latents), most - run.net.K)
-        scores, sizes = embeddings.principal_components(
-            _residuals(run, run.point) * np.sqrt(precision), count
-        )
+        scores, sizes = embeddings.principal_components(run.residuals() * np.sqrt(precision), count)
         if sizes[0] <= edge:
             break
         start = structure.with_more_latents(run.point, scores[:, sizes > edge], sizes[sizes > edge])
@@ -124,19 +120,7 @@ def _faint_factors(run: Optimiser) -> int:
 def _without_weakest(run: Optimiser, count: int, units: int, rng: np.random.Generator) -> VariationalState:
     start = structure.whitened(run.point, run.moments())
     start = structure.with_latents(start, np.sort(np.argsort(structure.signal(start))[count:]))
-    start = _with_units(run, start, units, rng)
-    return VariationalState.at_rest(start.net, start.latents)
-
-
-def with_far_fewer_factors(run: Optimiser, rng: np.random.Generator) -> Optimiser:
-    """Trades a whole tail of weak factors for many units. Dropped one by one, they prop each other up."""
-    strengths = np.sort(find_axes(run.net, run.point.latents.means, None).strengths)
-    count = int(np.count_nonzero(strengths.cumsum() < SETTINGS.tail * strengths.sum()))
-    if count < SETTINGS.shortest_tail or sweeps_left(run) <= 0:
-        return run
-    rival = run.branch(_without_weakest(run, count, run.net.H, rng), SETTINGS.new_parts)
-    rival = with_more_room(roughly_settled(rival), 0, rng)
-    return preferred(run, rival)
+    return _with_units(run, start, units, rng).restarted()
 
 
 def with_fewer_factors(run: Optimiser, rng: np.random.Generator) -> Optimiser:
@@ -162,7 +146,7 @@ def with_more_room(run: Optimiser, most_factors: int, rng: np.random.Generator) 
         net, start = run.net, run.point
         factors = min(net.Q, most_factors - net.Q) if offered <= net.Q < most_factors else 0
         if factors:
-            scores, _ = embeddings.principal_components(_residuals(run, start), factors)
+            scores, _ = embeddings.principal_components(run.residuals(), factors)
             start = structure.with_more_factors(start, scores, rng)
         units = max(net.H // SETTINGS.units_per_fresh_unit, SETTINGS.units_per_factor * factors)
         start = _with_units(run, start, max(units, SETTINGS.fresh_units), rng)
@@ -177,4 +161,4 @@ def with_more_room(run: Optimiser, most_factors: int, rng: np.random.Generator) 
 def improved(run: Optimiser, n_factors: int | None, most_factors: int, rng: np.random.Generator) -> Optimiser:
     """A network after trials of more room and of fewer factors. `n_factors`, if given, is kept."""
     run = with_more_room(run, n_factors or most_factors, rng)
-    return run if n_factors else with_far_fewer_factors(with_fewer_factors(run, rng), rng)
+    return run if n_factors else with_fewer_factors(run, rng)

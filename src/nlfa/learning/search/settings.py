@@ -50,11 +50,9 @@ class SearchSettings(NamedTuple):
     patience: int = 25  # a challenger is dropped if this many sweeps at its pace would not close the gap
     holder_sweeps: int = 10  # the holder is credited with at most these, since its pace keeps falling
     linear_margin: float = 0.15  # within this, the linear model may still catch up
-    glance: int = 3  # sweeps that show the cost of a model without factors, before its warps learn
+    first_sweeps: int = 3  # enough to show the cost of a model without factors, before its warps learn
     residual_sweeps: int = 24  # before these, a linear model's residuals still hold its own factors
     faint: float = 0.05  # of the mean strength; fainter factors often stand in for bends that units lack
-    tail: float = 0.06  # of the total strength; the factors that share so little may all stand in for bends
-    shortest_tail: int = 3  # fewer have been tried one by one
     predictive_margin: float = 0.002  # a factor that is expected to gain new rows this much is kept
     spare_units: int = 4  # offered in exchange for each dropped factor, to take over its work
     most_spare_units: int = 12  # more would only be pruned again

@@ -28,7 +28,7 @@ def first_linear(context: FitSettings, data: Cells, n_factors: int | None, dof: 
 
 def without_factors(context: FitSettings, data: Cells, dof: float, target: float) -> Optimiser:
     """It is left unfinished if it starts too far above the `target` cost."""
-    run = Optimiser(context, data, phases.linear_start(data, 0, dof)).advance(SETTINGS.glance)
+    run = Optimiser(context, data, phases.linear_start(data, 0, dof)).advance(SETTINGS.first_sweeps)
     hopeless = run.cost > target + SETTINGS.start_margin * data.row_counts.mean()
     return run if hopeless else run.advance(context.max_iter)
 
