@@ -110,9 +110,8 @@ class Cells:
         """Of these rows' weights, or of their transpose."""
         key = rows.start, rows.stop, by_column, dense
         if key not in self._weightings:
-            self._weightings[key] = Weighting(
-                self.weights[rows].T if by_column else self.weights[rows], dense
-            )
+            weights = self.weights[rows]
+            self._weightings[key] = Weighting(weights.T if by_column else weights, dense)
         return self._weightings[key]
 
     def under(self, net: Network) -> "Cells":
@@ -141,12 +140,7 @@ class Cells:
         return result
 
     def refreshed(
-        self,
-        net: Network,
-        means: Floats,
-        variances: Floats,
-        row_weights: Floats,
-        each: Mapper = map,
+        self, net: Network, means: Floats, variances: Floats, row_weights: Floats, each: Mapper = map
     ) -> "Cells":
         """With the sites that match the likelihoods at these tiles of outputs. `each` maps the blocks."""
         refresher, old, columns = self._refresher, self.tiles, np.flatnonzero(self.site_columns)
@@ -161,25 +155,15 @@ class Cells:
             if len(columns) < net.D:
                 targets[tiles], weights[tiles] = old.targets[tiles], seen
             found = refresher.sites(block, outputs)
-            sites.fold(
-                outputs,
-                found,
-                seen,
-                columns,
-                log_noises,
-                targets[tiles],
-                weights[tiles],
-                squares,
-                by_row[tiles],
-            )
+            written = targets[tiles], weights[tiles], squares, by_row[tiles]
+            sites.fold(outputs, found, seen, columns, log_noises, *written)
             return squares.sum(1)
 
         squares = np.sum(list(each(job, refresher.blocks)), axis=0)
         constants = old.constants.copy()
         constants[:, EXCESS] = by_row[:, sites.EXCESS] * scales[:, 0]
-        offsets = from_tiles(by_row, self.n)[:, sites.OFFSET, 0] + 0.5 * self._site_counts * np.log(
-            row_weights
-        )
+        offsets = from_tiles(by_row, self.n)[:, sites.OFFSET, 0]
+        offsets = offsets + 0.5 * self._site_counts * np.log(row_weights)
         result = copy.copy(self)
         for name in "tiles", "targets", "weights":
             vars(result).pop(name, None)

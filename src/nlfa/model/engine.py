@@ -120,9 +120,8 @@ class Engine:
             outers[:, size:] = 0
             cost = passes.forward(first, last, scratch, *arguments, sums, outers)
             outers, hh = outers[: rows.stop - rows.start], _aligned(D, outers.shape[1])
-            return cost, *sums._replace(
-                hh=cells.weighting(rows, by_column=True).times(outers, outers.sum(0), hh)
-            )
+            hh = cells.weighting(rows, by_column=True).times(outers, outers.sum(0), hh)
+            return cost, *sums._replace(hh=hh)
 
         cost, hx, hh, xx, moments = _add(self._shards(job, net, len(latents.roots)))
         hh = np.ascontiguousarray(hh[:, :size].T) if apart else hh
@@ -251,11 +250,9 @@ class Engine:
         if cells.site_columns.all():
             means, variances = self._predicted(net, latents, True)
         else:
-            means, variances = both = np.zeros((2, len(latents.roots), net.D, 1, LANES))
-            for whole, part in zip(
-                both, self._predicted(net, latents, True, cells.site_columns), strict=True
-            ):
-                whole[:, cells.site_columns] = part
+            means, variances = np.zeros((2, len(latents.roots), net.D, 1, LANES))
+            own = cells.site_columns
+            means[:, own], variances[:, own] = self._predicted(net, latents, True, own)
         return cells.refreshed(net, means, variances, latents.weights, self.map)
 
 

@@ -56,9 +56,8 @@ class Network:
     noise: LogStdPosterior
     A_scales: LogStdPosterior
     B_scales: LogStdPosterior
-    s1_scales: (
-        LogStdPosterior  # empty outside phase 2: in phase 1 the scale trades against A and is pinned at 1
-    )
+    # Empty outside phase 2: in phase 1 the scale trades against A and is pinned at 1.
+    s1_scales: LogStdPosterior
     A_biases: Hyperprior
     B_biases: Hyperprior
     floor: Floats  # (D,) variance added to each cell's squared error, which the noise cannot fall below
@@ -219,18 +218,12 @@ class Network:
             (self.A, (1 + H, D)), (self.AA, (packed.size(1 + H), D)), (self.centres, (H,)),
             (self.floor, (D,)), (self.B, (units, 1 + Q)), (self.B_precision, (packed.size(1 + Q), units)),
         ]  # fmt: skip
-        families = (
-            (self.noise, D),
-            (self.A_scales, H),
-            (self.B_scales, Q if units else 0),
-            (self.s1_scales, 0),
-        )
-        for scales, n in families:
+        families = self.noise, self.A_scales, self.B_scales, self.s1_scales
+        for scales, n in zip(families, (D, H, Q if units else 0, 0), strict=True):
             expected += [(scales.mean, (n,)), (scales.variance, (n,))]
         components = len(self.quadratics) // self.prior.groups * self.prior.groups
-        expected.append(
-            (self.prior.quadratics(self.n_factors), (components, packed.size(1 + self.n_factors)))
-        )
+        prior = self.prior.quadratics(self.n_factors)
+        expected.append((prior, (components, packed.size(1 + self.n_factors))))
         sound = all(a.shape == shape and a.dtype == float and np.isfinite(a).all() for a, shape in expected)
         if not sound or min(self.H, self.Q) < 0:
             raise ValueError("the network's arrays do not fit together")
@@ -248,8 +241,5 @@ class Network:
         )  # fmt: skip
         if self.Q == 0:
             return result
-        return result.changed(
-            B=self.B[keep],
-            B_precision=self.B_precision[:, keep],
-            s1_scales=self.s1_scales.subset(keep[keep < self.K]),
-        )
+        s1_scales = self.s1_scales.subset(keep[keep < self.K])
+        return result.changed(B=self.B[keep], B_precision=self.B_precision[:, keep], s1_scales=s1_scales)

@@ -118,11 +118,8 @@ def _in_one_basis(gram: Floats, scales: Floats, prior: Floats, pull: Floats) -> 
 def gaussians(gram: Floats, scales: Floats, prior: Floats, pull: Floats, each: Mapper = map) -> Gaussians:
     """Many Gaussians from their natural parameters; see `nlfa.kernels.parameters.solve`."""
     n, count, width = len(pull), len(scales), padded(len(scales))
-    if (
-        gram.shape[1] == 1
-        and count > SHARED_FROM
-        and (found := _in_one_basis(gram[:, 0], scales, prior, pull))
-    ):
+    shared = gram.shape[1] == 1 and count > SHARED_FROM
+    if shared and (found := _in_one_basis(gram[:, 0], scales, prior, pull)):
         return found
     means, seconds, summary = np.empty((n, width)), np.empty((len(gram), width)), np.empty((n + 2, width))
     gram = gram if gram.shape[1] == 1 < count else _pad(gram, width)

@@ -147,16 +147,15 @@ class Latents:
 
     def pinned(self) -> "Latents":
         """With the known inputs fixed at their means, so that `spreads` are square."""
-        return (
-            self._of(self.inputs, _triangular(self.spreads), self.weights, self.U) if self.doubtful else self
-        )
+        if not self.doubtful:
+            return self
+        return self._of(self.inputs, _triangular(self.spreads), self.weights, self.U)
 
     def extended(self, means: Floats, stds: Floats) -> "Latents":
         """With further latents, independent of these."""
         count = len(stds)
-        spreads = np.pad(
-            self.input_spreads if self.doubtful else self.spreads, ((0, 0), (0, count), (0, count))
-        )
+        present = self.input_spreads if self.doubtful else self.spreads
+        spreads = np.pad(present, ((0, 0), (0, count), (0, count)))
         spreads[:, -count:, -count:] = np.diag(stds)
         return self._of(np.hstack([self.inputs, means]), spreads, self.weights, self.U)
 

@@ -26,7 +26,6 @@ def best_dof(misfits: Floats, counts: Floats) -> tuple[float, float]:
     """Also returns the nats that it gains over the lightest tails."""
     dof = DEGREES[:, None]
     levels, rows = np.unique(counts, return_counts=True)
-    costs = normaliser(levels, dof) @ rows + (
-        (dof + counts) / 2 * np.log1p(np.maximum(misfits, 0) / dof)
-    ).sum(1)
+    by_row = (dof + counts) / 2 * np.log1p(np.maximum(misfits, 0) / dof)
+    costs = normaliser(levels, dof) @ rows + by_row.sum(1)
     return float(DEGREES[costs.argmin()]), float(costs[-1] - costs.min())

@@ -71,9 +71,8 @@ class Standardised:
         variance = signal + noise_variance(net)
         variance += _counting_noise(net, lines.means, variance)
         spreads = np.sqrt(variance)
-        return cls(
-            lines.slopes / spreads[:, None], signal / variance, spreads, _kept(net, lines.means, spreads)
-        )
+        kept = _kept(net, lines.means, spreads)
+        return cls(lines.slopes / spreads[:, None], signal / variance, spreads, kept)
 
 
 def curvatures(net: Network) -> Floats:

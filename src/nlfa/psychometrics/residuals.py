@@ -57,9 +57,8 @@ class Residuals:
         """Pooled with the sums of earlier rows, which count by `fading`."""
         if earlier is None or not np.array_equal(earlier.columns, self.columns):
             return self
-        return Residuals(
-            self.columns, self.products + fading * earlier.products, self.weights + fading * earlier.weights
-        )
+        products = self.products + fading * earlier.products
+        return Residuals(self.columns, products, self.weights + fading * earlier.weights)
 
     def correlations(self, spreads: Floats) -> Floats:
         """In units of the hidden values' `spreads`. NaN for columns that no row shows together."""

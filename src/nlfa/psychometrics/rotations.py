@@ -31,9 +31,8 @@ def varimax(loadings: Floats, tolerance: float = 1e-12) -> Floats:
     rotation, reached = np.eye(loadings.shape[-1]), 0.0
     for _ in range(500):
         turned = scaled @ rotation
-        left, gains, right = np.linalg.svd(
-            scaled.mT @ (turned**3 - turned * (turned**2).mean(-2, keepdims=True))
-        )
+        gradient = scaled.mT @ (turned**3 - turned * (turned**2).mean(-2, keepdims=True))
+        left, gains, right = np.linalg.svd(gradient)
         rotation = left @ right
         if np.all(gains.sum(-1) <= reached * (1 + tolerance)):
             break

@@ -162,9 +162,8 @@ class Clock:
 
 def steps_in(spacings: Floats) -> Indices:
     """Whole steps, or 0 where the series starts afresh."""
-    return np.where((spacings > 0) & (spacings <= LONGEST_GAP), np.maximum(np.round(spacings), 1), 0).astype(
-        np.intp
-    )
+    continued = (spacings > 0) & (spacings <= LONGEST_GAP)
+    return np.where(continued, np.maximum(np.round(spacings), 1), 0).astype(np.intp)
 
 
 def as_stamps(cells: Any, name: str) -> pd.Index:

@@ -43,9 +43,7 @@ class Sums(NamedTuple):
 def find_copies(z: Floats) -> list[Copy]:
     """Each copy names the first column of its group as its twin."""
     steps = np.array([_step(column) for column in z.T])
-    telling = np.flatnonzero(
-        [_bits(column, step) > LEAST_BITS for column, step in zip(z.T, steps, strict=True)]
-    )
+    telling = np.flatnonzero(np.array(list(map(_bits, z.T, steps))) > LEAST_BITS)
     found: dict[int, Copy] = {}
     merged: dict[int, Floats] = {}  # twins with their holes filled, so that copies must agree with each other
     screened = z[:: max(len(z) // SCREENED_ROWS, 1)]

@@ -12,7 +12,7 @@ from nlfa.learning.embeddings import unexplained
 from nlfa.learning.optimiser import FitSettings
 from nlfa.learning.search.driver import Options
 from nlfa.model.engine import Engine
-from nlfa.model.packed import Floats, Indices
+from nlfa.model.packed import Floats
 from nlfa.psychometrics import parallel
 from nlfa.table.model import TableModel
 from nlfa.table.sources import Parts, Sample, Whole, random_rows
@@ -43,10 +43,7 @@ def evidence(
 ) -> dict[str, Any]:
     """A number for each of `counts`, under each name. The fits have `model`'s form, and the same holes."""
     engine, net, rng = context.engine, model.net, np.random.default_rng([recipe.seed, 1])
-    rows = random_rows(table.n_rows, settling_rows(net.D), rng)
-    sample = Sample.of(engine, table, recipe.kinds, rows)
-    if not sample.z.size:
-        raise ValueError("Every column of X is constant or empty, so there is nothing to count.")
+    sample = _sample(engine, table, model.net.D, recipe, rng)
     schema, codes = sample.schema, sample.codes
     hidden = (rng.random(codes.shape) < HIDDEN_SHARE) & ~schema.is_known
     held = np.flatnonzero(schema.scaling.source >= 0)
@@ -59,45 +56,38 @@ def evidence(
     for count in counts:
         on_count(count)
         own = replace(recipe, options=replace(options, n_factors=count), rotation=None)
-        result = train(
-            replace(context, fewest_factors=count), Whole(table.columns, holed), own, lambda _: None
-        )
+        settings = replace(context, fewest_factors=count)
+        result = train(settings, Whole(table.columns, holed), own, lambda _: None)
         costs.append(float(result.in_units(result.history["cost"][-1])))
         squares.append(_squared_errors(engine, result.model, codes, holed))
 
     errors, doubts = _relative_errors(np.array(squares))
-    places, most = np.array(counts) - 1, max(counts)
-    z, owners = _adjusted(sample)
-    return {
-        "cost": costs,
-        "held_out_error": errors,
-        "held_out_std_error": doubts,
-        "eigenvalue": parallel.eigenvalues(z, most)[places],
-        "parallel_eigenvalue": parallel.chance_eigenvalues(z, owners, most, rng)[places],
-    }
+    found = {"cost": costs, "held_out_error": errors, "held_out_std_error": doubts}
+    spectra = _parallel_analysis(sample, max(counts), rng)
+    return found | {name: values[np.array(counts) - 1] for name, values in spectra.items()}
 
 
 def eigenvalues(engine: Engine, table: Parts, model: TableModel, recipe: Recipe) -> dict[str, Floats]:
     """Parallel analysis alone, which needs no fit: the largest eigenvalues, and those that chance gives."""
     rng = np.random.default_rng([recipe.seed, 1])
-    sample = Sample.of(
-        engine, table, recipe.kinds, random_rows(table.n_rows, settling_rows(model.net.D), rng)
-    )
+    sample = _sample(engine, table, model.net.D, recipe, rng)
+    return _parallel_analysis(sample, min(len(sample.z), sample.schema.D, MOST_EIGENVALUES), rng)
+
+
+def _sample(engine: Engine, table: Parts, D: int, recipe: Recipe, rng: np.random.Generator) -> Sample:
+    """As many rows as a network of D columns settles on."""
+    sample = Sample.of(engine, table, recipe.kinds, random_rows(table.n_rows, settling_rows(D), rng))
     if not sample.z.size:
         raise ValueError("Every column of X is constant or empty, so there is nothing to count.")
-    z, owners = _adjusted(sample)
-    most = min(*z.shape, MOST_EIGENVALUES)
-    return {
-        "eigenvalue": parallel.eigenvalues(z, most),
-        "parallel_eigenvalue": parallel.chance_eigenvalues(z, owners, most, rng),
-    }
+    return sample
 
 
-def _adjusted(sample: Sample) -> tuple[Floats, Indices]:
-    """The modelled columns without the covariates' linear effect, and the user's column that owns each."""
+def _parallel_analysis(sample: Sample, count: int, rng: np.random.Generator) -> dict[str, Floats]:
+    """Of the modelled columns, without the covariates' linear effect."""
     z, known = np.hsplit(sample.z, [sample.schema.D])
-    left = np.where(np.isnan(z), np.nan, unexplained(np.nan_to_num(z), known))
-    return left, sample.schema.model_owners[: sample.schema.D]
+    z = np.where(np.isnan(z), np.nan, unexplained(np.nan_to_num(z), known))
+    chance = parallel.chance_eigenvalues(z, sample.schema.model_owners[: sample.schema.D], count, rng)
+    return {"eigenvalue": parallel.eigenvalues(z, count), "parallel_eigenvalue": chance}
 
 
 def _squared_errors(engine: Engine, model: TableModel, codes: Floats, holed: Floats) -> Floats:

@@ -53,9 +53,8 @@ class Round:
         def shard(k: int) -> Evidence:
             total = nothing
             for piece in pieces[k::MOST_SHARDS]:
-                total = _merged(
-                    [total, self._observed(engine, np.asarray(codes[piece], float), first + piece)]
-                )
+                found = self._observed(engine, np.asarray(codes[piece], float), first + piece)
+                total = _merged([total, found])
             return total
 
         return _merged([nothing, *engine.map(shard, range(min(len(pieces), MOST_SHARDS)))])
