@@ -70,7 +70,6 @@ MOVES = {
     "fewer factors": ([moves], "with_fewer_factors", _unchanged),
     "geodesic starts": ([starts], "geodesic_starts", _no_starts),
     "keeping factors that predict": ([moves, driver], "preferred", moves.cheapest),
-    "the holder's credit": ([moves], "clearly_ahead", lambda rival, holder: rival.cost < holder.cost),
 }
 # The plain model, in which every column is Gaussian, has no use for these.
 CHOICES = {

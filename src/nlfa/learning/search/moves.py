@@ -69,13 +69,7 @@ def _challenged(run: Optimiser, start: VariationalState) -> Optimiser:
     race_against(rival, max(run.checked_cost, run.cost) if smaller else run.cost, persist=smaller)
     if rival.net.n_factors < run.net.n_factors:
         return preferred(run, rival)
-    return cheapest(run, rival) if clearly_ahead(rival, run) else run
-
-
-def clearly_ahead(rival: Optimiser, holder: Optimiser) -> bool:
-    """Whether the rival leads by more than the holder would have gained from the same sweeps."""
-    pace = min(holder.pace(), SETTINGS.rough * holder.context.tol) * holder.data.row_counts.mean()
-    return rival.cost < holder.cost - pace * min(rival.sweeps, SETTINGS.holder_sweeps)
+    return cheapest(run, rival) if rival.cost < run.cost else run
 
 
 def _with_units(

@@ -48,7 +48,6 @@ class SearchSettings(NamedTuple):
     rough: float = 4  # times `tol`, for runs that may yet be replaced
     stretch: int = 6  # sweeps over which a challenger's pace is taken; single ones are too erratic
     patience: int = 25  # a challenger is dropped if this many sweeps at its pace would not close the gap
-    holder_sweeps: int = 10  # the holder is credited with at most these, since its pace keeps falling
     linear_margin: float = 0.15  # within this, the linear model may still catch up
     first_sweeps: int = 3  # enough to show the cost of a model without factors, before its warps learn
     residual_sweeps: int = 24  # before these, a linear model's residuals still hold its own factors
