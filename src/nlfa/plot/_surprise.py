@@ -33,10 +33,6 @@ def as_table(X: Any) -> Any:
     return X if isinstance(X, pd.DataFrame | np.ndarray) else opened(X)
 
 
-def take(X: Any, rows: Any) -> Any:
-    return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
-
-
 def surprises(model: Any, X: Any) -> np.ndarray:
     """`model.surprise(X)`. A file that holds no scale for it gets that of these rows."""
     return model._measured_on(X).surprise(X)

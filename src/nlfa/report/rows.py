@@ -9,8 +9,7 @@ from scipy.special import ndtr
 
 from nlfa.monitoring.tail import FEWEST_ROWS
 from nlfa.plot import _surprise
-from nlfa.plot._groups import Comparison, Groups
-from nlfa.plot._map import is_amount, level_name
+from nlfa.plot._groups import Comparison, Groups, is_amount, level_name
 from nlfa.plot._style import BLUE, factor_name
 from nlfa.report.words import clipped
 from nlfa.wording import column_names, factor_names, joined, percent
