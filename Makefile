@@ -3,8 +3,11 @@ JOBS ?= auto
 BIN := .venv/bin
 OLDEST := .venv/oldest
 PYTEST := $(BIN)/pytest -q -n $(JOBS) --dist loadfile
+AVX2 := NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma,+bmi,+bmi2,+sse4.2,+popcnt \
+	NUMBA_CACHE_DIR="$(CURDIR)/.venv/avx2" OPENBLAS_CORETYPE=Haswell \
+	NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR"
 
-.PHONY: demo test quick test-oldest lint docs
+.PHONY: demo test quick test-avx2 test-oldest lint docs
 
 demo: .venv/installed
 	$(BIN)/nlfa demo
@@ -14,6 +17,10 @@ test: .venv/installed
 
 quick: .venv/installed
 	$(PYTEST) -m 'not slow'
+
+# Other vectors round otherwise, so this finds a test that hangs on one machine's luck.
+test-avx2: .venv/installed
+	$(AVX2) $(PYTEST) $(TESTS)
 
 docs: .venv/installed
 	$(BIN)/python docs/make_api.py
