@@ -65,12 +65,25 @@ def test_fills_approach_the_exact_conditional_mean_of_a_gaussian():
     assert np.mean((high - low)[:, 0]) == pytest.approx(2 * 1.645 * std, rel=0.15)
 
 
+@pytest.fixture(scope="module")
+def four_tables(imputer):
+    """Each with its holes and its imputer. One alone has a coverage that varies by 0.02 with the seed."""
+    cases = [(TRUTH, HOLEY, imputer)]
+    for seed in 1, 2, 3:
+        truth = mixture(seed, 900, 2, 10, 8, gaussian=True)[0]
+        holey = hide(truth, seed)[0]
+        cases.append((truth, holey, Imputer(random_state=seed).fit(holey[:400])))
+    return cases
+
+
 @pytest.mark.parametrize("level", [0.5, 0.9])
-def test_intervals_cover_their_share_of_new_holes(imputer, level):
-    low, high = imputer.interval(HOLEY[NEW], level)
-    covered = (low <= TRUTH[NEW]) & (TRUTH[NEW] <= high)
-    assert covered[HIDDEN[NEW]].mean() == pytest.approx(level, abs=0.06)
-    np.testing.assert_array_equal((high - low)[~HIDDEN[NEW]], 0)
+def test_intervals_cover_their_share_of_new_holes(four_tables, level):
+    shares = []
+    for truth, holey, imputer in four_tables:
+        (low, high), hidden = imputer.interval(holey[NEW], level), np.isnan(holey[NEW])
+        shares.append(((low <= truth[NEW]) & (truth[NEW] <= high))[hidden].mean())
+        np.testing.assert_array_equal((high - low)[~hidden], 0)
+    assert np.mean(shares) == pytest.approx(level, abs=0.06)
 
 
 def test_the_stated_error_is_near_the_real_one(imputer):
