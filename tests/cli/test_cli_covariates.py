@@ -189,7 +189,7 @@ def test_refusals(tmp_path, options, message):
     assert message in refusal("fit", saved(plant(), tmp_path / "t.csv"), "--out", tmp_path / "o", *options)
 
 
-def test_numbered_batches_get_a_warning_until_their_kind_is_given(tmp_path):
+def test_numbered_batches_get_a_warning_until_their_kind_is_given(tmp_path, no_report):
     table = plant().assign(batch=lambda rows: rows["batch"].map({"x": 1, "y": 2, "z": 3}))
     options = "fit", saved(table, tmp_path / "t.csv"), "--out", tmp_path, "--factors", 2, *KNOWN
     assert "--kind batch=category" in succeeds(*options).warnings[0]
@@ -231,17 +231,18 @@ def log(tmp_path_factory):
     return folder, pd.concat([part[200:] for part in parts], ignore_index=True)
 
 
-def forecast(folder, future, check=succeeds):
+def forecast(folder, future, check=succeeds, report=False):
     options = [] if future is None else ["--future", saved(future, folder / "future.csv")]
+    options += ["--report", folder / "f.html"] * report
     return check(
         "forecast", folder / "past.csv", "--model", folder / "model.nlfa", "--steps", 6,
-        "--out", folder / "f.csv", "--report", folder / "f.html", *options,
+        "--out", folder / "f.csv", *options,
     )  # fmt: skip
 
 
 def test_a_forecast_follows_the_future_values_by_their_stamps_or_in_order(log):
     folder, truth = log
-    assert not forecast(folder, truth[["machine", "stamp", "load"]][::-1]).warnings
+    assert not forecast(folder, truth[["machine", "stamp", "load"]][::-1], report=True).warnings
     told = read(folder / "f.csv")
     assert_allclose(told["a"], truth["a"], atol=0.7)
     assert_allclose(told["load"], truth["load"])
@@ -249,7 +250,7 @@ def test_a_forecast_follows_the_future_values_by_their_stamps_or_in_order(log):
     assert_frame_equal(read(folder / "f.csv"), told)
     forecast(folder, pd.DataFrame({"load": [1.5]}))
     assert_allclose(read(folder / "f.csv")["load"], 1.5)
-    assert "Without --future" in forecast(folder, None).warnings[0]
+    assert "Without --future" in forecast(folder, None, report=True).warnings[0]
     untold = read(folder / "f.csv")
     assert ((untold["a_high"] - untold["a_low"]) > 2 * (told["a_high"] - told["a_low"])).all()
     assert "lacks some values of load" in forecast(folder, truth.drop(index=3)).warnings[0]

@@ -94,7 +94,7 @@ def test_options_reach_the_model_and_weak_factors_are_marked(tmp_path, rendered)
     assert (model.n_components_, model.random_state, model.noise) == (4, 5, "student")
     assert summary["weak_factors"] == ["factor_3", "factor_4"] and result.out.count("(weak)") == 2
     for name, value in (("rotation", "varimax"), ("prior", "independent")):
-        out = fit(path, "--factors", 2, f"--{name}", value)[2]
+        out = fit(path, "--factors", 2, "--kind", "gaussian", f"--{name}", value)[2]
         assert getattr(nlfa.load(out / "model.nlfa"), name) == value
 
 

@@ -71,7 +71,7 @@ def test_naming_during_the_fit_gives_the_same_files_as_naming_afterwards(folder,
     assert "The factors correlate" in result.out and "nats" not in result.out
 
 
-def test_a_name_from_a_reversed_item_gets_a_note(folder, tmp_path):
+def test_a_name_from_a_reversed_item_gets_a_note(folder, tmp_path, no_report):
     options = (
         "--model",
         folder / "plain" / "model.nlfa",

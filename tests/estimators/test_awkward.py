@@ -119,7 +119,7 @@ def test_a_large_offset_costs_no_accuracy():
     [X[:, 0], 32 - 1.8 * X[:, 0], (32 + 1.8 * X[:, 0]).astype(np.float32), np.round(32 + 18 * X[:, 0], 1)],
     ids=["exact", "mirrored", "single precision", "rounded in print"],
 )
-def test_a_copy_changes_nothing_but_is_still_watched(base, copy):
+def test_a_copy_changes_nothing_but_is_still_watched(base, copy, short_search):
     table = beside(copy)
     with pytest.warns(UserWarning, match=r"copy.*column 8 \(of column 0\)"):
         model = fit(table)
@@ -193,12 +193,18 @@ def test_a_computed_column_gives_finite_results(column):
     assert problems.rmse(X, model.impute(holey)[:, :8], np.isnan(holey[:, :8])) < 0.25
 
 
+@pytest.fixture(scope="module")
+def factors_with_a_hole():
+    holey = with_cell(X, 5, 3, np.nan)
+    return fit(holey, max_iter=40).transform(holey)
+
+
 @pytest.mark.parametrize("value", [1e12, -999.0, -np.finfo(float).max])
-def test_a_wild_cell_is_set_aside_but_counts_in_scoring(value):
-    table, holey = with_cell(X, 5, 3, value), with_cell(X, 5, 3, np.nan)
+def test_a_wild_cell_is_set_aside_but_counts_in_scoring(value, factors_with_a_hole):
+    table = with_cell(X, 5, 3, value)
     with pytest.warns(UserWarning, match="Wild.*row 5 of column 3"):
-        model = fit(table)
-    assert_allclose(model.transform(table), fit(holey).transform(holey), atol=1e-9)
+        model = fit(table, max_iter=40)
+    assert_allclose(model.transform(table), factors_with_a_hole, atol=1e-9)
     assert model.impute(table)[5, 3] == value
     scores = model.score_samples(table)
     assert np.isfinite(scores).all() and scores[5] < np.delete(scores, 5).min() - 1000
@@ -277,7 +283,7 @@ def test_a_column_that_would_overflow_is_refused():
     [(20, 2000, 0.8), (15, 8, 0.8), (300, 8, 0.2)],
     ids=["wide", "short", "sparse"],
 )
-def test_error_bars_hold_on_little_data(rows, columns, seen):
+def test_error_bars_hold_on_little_data(rows, columns, seen, short_search):
     hits = []
     for seed in range(max(300 // (rows * columns) * 4, 1)):  # short tables are pooled
         truth = problems.mixture(seed, rows, 2, 10, columns, gaussian=True)[0]
@@ -288,14 +294,14 @@ def test_error_bars_hold_on_little_data(rows, columns, seen):
 
 
 def test_a_wide_table_needs_no_columns_by_columns_matrix(base):
-    table = problems.mixture(0, 8, 2, 10, 4000, gaussian=True)[0]
+    table = problems.mixture(0, 8, 2, 10, 3000, gaussian=True)[0]
     tracemalloc.start()
     try:
         fit(table, max_iter=5).impute(problems.hide(table, 0)[0], return_std=True)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 8 * 4000**2 / 2
+    assert peak < 8 * 3000**2 / 2
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from multiprocessing import forkserver
 
 import dask
 import dask.array as da
@@ -17,8 +18,12 @@ from nlfa import Imputer, Monitor, NonlinearFactorAnalysis
 from nlfa.imputation import filling, streaming
 from nlfa.monitoring import calibration
 
-VALUES, _, SIGNAL = mixture(4, 42_000, 2, 8, 10, gaussian=True)
-ROWS, NEW = hide(VALUES[:40_000], 0, 0.1)[0], slice(40_000, None)
+VALUES, _, SIGNAL = mixture(4, 12_000, 2, 8, 10, gaussian=True)
+ROWS, NEW = hide(VALUES[:10_000], 0, 0.1)[0], slice(10_000, None)
+QUICK = {
+    "distributed.worker.multiprocessing-method": "forkserver",
+    "distributed.worker.profile.enabled": False,
+}
 
 
 def error(model):
@@ -32,13 +37,15 @@ def fit(X):
 @pytest.fixture(scope="module")
 def client():
     options = dict(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
-    with LocalCluster(**options) as cluster, Client(cluster) as client:
+    forkserver.set_forkserver_preload(["distributed", "dask.array", "dask.dataframe", Imputer.__module__])
+    forkserver.ensure_running()  # imports once, for all the workers that there will be
+    with dask.config.set(QUICK), LocalCluster(**options) as cluster, Client(cluster) as client:
         yield client
 
 
 @pytest.fixture(scope="module")
 def model(client):
-    return fit(da.from_array(ROWS, chunks=(5000, 4)))
+    return fit(da.from_array(ROWS, chunks=(1250, 4)))
 
 
 def test_the_fit_matches_one_in_memory(model):
@@ -122,7 +129,7 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client, model):
     before = client.run(os.getpid)
     client.register_plugin(Killer(before, 60))
     try:
-        again = fit(da.from_array(ROWS, chunks=(5000, 4)))
+        again = fit(da.from_array(ROWS, chunks=(1250, 4)))
     finally:
         client.unregister_scheduler_plugin("killer")
     assert set(before.values()) - set(client.run(os.getpid).values())

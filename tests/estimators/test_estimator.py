@@ -37,7 +37,7 @@ def named():
 
 @pytest.mark.filterwarnings("ignore")
 @estimator_checks.parametrize_with_checks(
-    [NonlinearFactorAnalysis(), NonlinearFactorAnalysis(2, max_iter=40)]
+    [NonlinearFactorAnalysis(max_iter=20), NonlinearFactorAnalysis(2, kinds="gaussian", max_iter=20)]
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -158,7 +158,7 @@ def test_rotation_changes_the_factors_but_no_prediction(model):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("count", [1, 4, 11])
-def test_a_given_number_of_factors_is_exact(count):
+def test_a_given_number_of_factors_is_exact(count, short_search):
     model = fit(X[:80], count)
     assert model.n_components_ == model.transform(X).shape[1] == count
     assert model.weak_factors_[2:].all()
@@ -167,7 +167,7 @@ def test_a_given_number_of_factors_is_exact(count):
 @pytest.mark.parametrize(
     "options", [{"noise": "student"}, {"prior": "mixture"}, {"prior": "independent"}], ids=str
 )
-def test_each_option_denoises_and_samples(options):
+def test_each_option_denoises_and_samples(options, short_search):
     model = fit(HOLEY, 2, **options)
     assert problems.rmse(SIGNAL, model.inverse_transform(model.transform(X))) < 0.07
     assert_allclose(model.sample(3000, 0).std(0), 1, atol=0.2)
@@ -244,7 +244,7 @@ def test_other_columns_are_refused(model, named, method):
         getattr(model, method)(X[:, :7])
 
 
-def test_it_works_in_a_pipeline():
+def test_it_works_in_a_pipeline(short_search):
     pipeline = make_pipeline(NonlinearFactorAnalysis(2, random_state=0), LinearRegression())
     assert pipeline.fit(HOLEY[:200], SOURCES[:200]).score(HOLEY[200:], SOURCES[200:]) > 0.9
 

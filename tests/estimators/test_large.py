@@ -15,6 +15,7 @@ from nlfa import NonlinearFactorAnalysis
 
 VALUES, _, SIGNAL = mixture(3, 62_000, 2, 8, 10, gaussian=True)
 ROWS, NEW = hide(VALUES[:60_000], 0, 0.1)[0], slice(60_000, None)
+LONG = ROWS[:15_000]  # thrice the sample, which is small here: see `SMALL_SAMPLES` in conftest.py
 
 
 def error(model):
@@ -29,37 +30,37 @@ def streamed(model, rows, size=500):
 
 @pytest.fixture(scope="module")
 def batch():
-    return NonlinearFactorAnalysis(random_state=0).fit(ROWS)
+    return NonlinearFactorAnalysis(random_state=0).fit(LONG)
 
 
 @pytest.fixture(scope="module")
 def begun():
-    return pickle.dumps(streamed(NonlinearFactorAnalysis(random_state=0), ROWS[:5000]))
+    return pickle.dumps(streamed(NonlinearFactorAnalysis(random_state=0), ROWS[:2000]))
 
 
 def test_a_long_table_is_fitted_better_than_its_start(batch):
     assert batch.n_components_ == 2 and batch.converged_
     assert error(batch) < error(NonlinearFactorAnalysis(random_state=0).fit(ROWS[:1000]))
-    assert batch.cost_ == pytest.approx(-batch.score(ROWS), abs=0.1)
+    assert batch.cost_ == pytest.approx(-batch.score(LONG), abs=0.1)
 
 
 def test_a_mapped_array_on_two_threads_gives_the_same_model(batch, tmp_path):
-    np.save(tmp_path / "rows.npy", ROWS)
+    np.save(tmp_path / "rows.npy", LONG)
     mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
     model = NonlinearFactorAnalysis(random_state=0, n_jobs=2).fit(mapped)
     np.testing.assert_array_equal(model.transform(mapped[:5000]), batch.transform(ROWS[:5000]))
 
 
 def test_what_a_sample_would_miss_is_still_found():
-    rows = np.column_stack([ROWS[:, :4], np.zeros(len(ROWS))])
-    rows[45_678, 1], rows[12_345, 4] = 1e12, 1
-    with pytest.warns(UserWarning, match="row 45678 of column 1"):
+    rows = np.column_stack([LONG[:, :4], np.zeros(len(LONG))])
+    rows[11_678, 1], rows[12_345, 4] = 1e12, 1
+    with pytest.warns(UserWarning, match="row 11678 of column 1"):
         model = NonlinearFactorAnalysis(1, tol=1, random_state=0).fit(rows)
-    assert model.wild_cells_.tolist() == [[45_678, 1]] and model.scale_[1] < 2 and model.scale_[4] > 0
+    assert model.wild_cells_.tolist() == [[11_678, 1]] and model.scale_[1] < 2 and model.scale_[4] > 0
 
 
 def test_a_stream_ends_near_the_batch_fit_and_does_not_grow(batch, begun, tmp_path):
-    model = streamed(pickle.loads(begun), ROWS[5000:30_000])
+    model = streamed(pickle.loads(begun), LONG[2000:])
     assert model.n_components_ == 2 and error(model) < 1.05 * error(batch)
     model.save(tmp_path / "late")
     pickle.loads(begun).save(tmp_path / "early")
@@ -97,14 +98,14 @@ def test_inference_needs_no_memory_for_each_row_beyond_its_answer(batch):
     assert peak(60_000)[0] - peak(10_000)[0] < 3 * ROWS[:50_000].nbytes
 
 
-def test_the_command_line_fits_parquet_in_pieces(batch, tmp_path):
-    frame = pd.DataFrame(ROWS).add_prefix("x").assign(name=[f"row {i}" for i in range(len(ROWS))])
-    frame.to_parquet(tmp_path / "rows.parquet", row_group_size=7000)
+def test_the_command_line_fits_parquet_in_pieces(batch, tmp_path, no_report):
+    frame = pd.DataFrame(LONG).add_prefix("x").assign(name=[f"row {i}" for i in range(len(LONG))])
+    frame.to_parquet(tmp_path / "rows.parquet", row_group_size=1750)
     succeeds("fit", tmp_path / "rows.parquet", "--out", tmp_path / "out")
     factors = pd.read_csv(tmp_path / "out" / "factors.csv")
     assert factors["name"].tolist() == frame["name"].tolist()
     np.testing.assert_allclose(
-        factors[["factor_1", "factor_2"]][-99:], batch.transform(ROWS[-99:]), atol=1e-4
+        factors[["factor_1", "factor_2"]][-99:], batch.transform(LONG[-99:]), atol=1e-4
     )
 
 

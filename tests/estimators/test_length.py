@@ -22,7 +22,7 @@ POSED, SAMPLE = hide(NEW, 1, 0.1)[0], 150
 
 
 @pytest.fixture(scope="module", autouse=True)
-def small_samples():
+def early_limits():
     """Tables count as long much sooner."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(filling, "MOST_ROWS", SAMPLE)

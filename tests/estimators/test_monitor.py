@@ -49,7 +49,7 @@ def awkward():
     return monitor, new[monitor.predict(new) == 1]
 
 
-@parametrize_with_checks([nlfa.Monitor(random_state=0)])
+@parametrize_with_checks([nlfa.Monitor(kinds="gaussian", random_state=0)])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_scikit_learn_contract(estimator, check):
     check(estimator)

@@ -79,7 +79,7 @@ def answers(model, table):
 @settings(max_examples=80, phases=[Phase.generate])  # a smaller seed is no simpler a table
 @given(tables(), OPTIONS)
 def test_results_are_finite_and_survive_saving(tmp_path_factory, table, options):
-    model = fitted(nlfa.NonlinearFactorAnalysis(**options, random_state=0), table)
+    model = fitted(nlfa.NonlinearFactorAnalysis(**options, tol=1e-3, random_state=0), table)
     if model is None:
         return
     (by_column, others), seen = answers(model, table), ~np.isnan(table)

@@ -128,7 +128,7 @@ def same(before, after):
     return Decimal(str(after)) == Decimal(str(before))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
 @pytest.mark.parametrize("output", ENDINGS)
 @pytest.mark.parametrize("source", ENDINGS)
 def test_observed_cells_labels_and_index_come_back(tmp_path, source, output, seed):

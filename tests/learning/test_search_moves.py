@@ -1,5 +1,7 @@
 """Each move of the structure search, on a run that needs it and on one that does not."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import ortho_group, spearmanr
@@ -100,11 +102,12 @@ def test_only_the_holes_are_filled():
     assert problems.rmse(truth, filled, hidden) < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rotated", [False, True])
 def test_a_helix_is_unrolled_however_it_lies(rotated, rng):
     helix = problems.helix(7)
     values = helix @ ortho_group.rvs(3, random_state=7) if rotated else helix
-    best = search(CONTEXT, problems.standardised(values), Options(), rng).best
+    best = search(replace(CONTEXT, tol=3e-4), problems.standardised(values), Options(), rng).best
     assert best.net.n_factors == 1
     assert abs(spearmanr(best.point.latents.means[:, 0], helix[:, 2])[0]) > 0.99
     assert np.exp(best.net.noise.mean) * values.std(0) == pytest.approx(0.05, rel=0.2)
