@@ -26,10 +26,31 @@ print(nlfa.__file__, Hyperprior().updated(np.arange(3.0), np.ones(3))[1])
 """
 
 
+def fresh_copy(folder):
+    ignore = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(Path(nlfa.__file__).parent, folder / "nlfa", ignore=ignore)
+
+
 @pytest.fixture
 def package(tmp_path):
-    ignore = shutil.ignore_patterns("__pycache__")
-    return shutil.copytree(Path(nlfa.__file__).parent, tmp_path / "nlfa", ignore=ignore)
+    return fresh_copy(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    """A package with its cache, the kernel's result, and what was said."""
+    package = fresh_copy(tmp_path_factory.mktemp("first"))
+    return package, *run(package, IMPORT_EVERYTHING + RUN_A_KERNEL)
+
+
+@pytest.fixture
+def used_package(first_run):
+    """The package of the first run, which is put back afterwards. Its cache holds only in its own place."""
+    package = first_run[0]
+    kept = shutil.copytree(package, package.with_name("kept"))
+    yield package
+    shutil.rmtree(package)
+    kept.rename(package)
 
 
 def run(package, script, **settings):
@@ -45,8 +66,8 @@ def run(package, script, **settings):
     return float(result), done.stderr
 
 
-def test_nothing_compiles_at_import_the_first_run_says_so_and_later_ones_use_the_cache(package):
-    first, said = run(package, IMPORT_EVERYTHING + RUN_A_KERNEL)
+def test_nothing_compiles_at_import_the_first_run_says_so_and_later_ones_use_the_cache(first_run):
+    package, first, said = first_run
     assert said.count("compiling the kernels") == 1 and "later runs" in said
     assert run(package, RUN_A_KERNEL) == (first, "")
 
@@ -56,11 +77,10 @@ def test_a_long_compilation_says_how_far_it_has_got(package):
     assert re.findall(r"compiling, (\d+) done of at most \d+", said) == ["1", "2", "3"]
 
 
-def test_a_changed_helper_of_a_kernel_is_compiled_again(package):
-    run(package, RUN_A_KERNEL)
-    with (package / "kernels" / "simd" / "lanes.py").open("a") as source:
+def test_a_changed_helper_of_a_kernel_is_compiled_again(used_package):
+    with (used_package / "kernels" / "simd" / "lanes.py").open("a") as source:
         source.write("# as an upgrade might\n")
-    assert "compiling" in run(package, RUN_A_KERNEL)[1]
+    assert "compiling" in run(used_package, RUN_A_KERNEL)[1]
 
 
 def test_a_read_only_install_works_without_a_writable_home(package):
@@ -75,8 +95,8 @@ def test_a_read_only_install_works_without_a_writable_home(package):
 
 
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
-def test_a_damaged_cache_is_compiled_again_and_mended(package, pattern):
-    first, _ = run(package, RUN_A_KERNEL)
+def test_a_damaged_cache_is_compiled_again_and_mended(used_package, first_run, pattern):
+    package, first = used_package, first_run[1]
     (path,) = package.rglob(pattern)
     path.write_bytes(b"")
     assert run(package, RUN_A_KERNEL)[0] == first
