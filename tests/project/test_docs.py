@@ -1,5 +1,6 @@
 """The manual's code runs, its links lead somewhere, and the examples show what they say."""
 
+import itertools
 import re
 import runpy
 import shlex
@@ -13,6 +14,8 @@ from commands import succeeds
 ROOT = Path(__file__).parents[2]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 GUIDE = ROOT / "docs" / "questionnaire.md"  # its Python reads what its commands wrote
+TIME = ROOT / "docs" / "time.md"  # its commands read what its Python wrote
+NO_TROUBLE = "error::RuntimeWarning", "error::sklearn.exceptions.ConvergenceWarning"
 
 
 @pytest.fixture(autouse=True)
@@ -26,31 +29,45 @@ def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
+def shown_by(page):
+    """Runs a page's Python. Each `print` must show finite values, and each file must be written."""
+    code, printed = "\n".join(blocks(page, "python")), []
+    found = {"print": lambda *values: printed.append([str(value) for value in values])}
+    exec(code, found)
+    written = re.findall(r'(?:save|savefig|to_csv)\("(.+?)"', code)
+    assert printed or written
+    assert len(printed) >= code.count("print(") and all(Path(name).stat().st_size for name in written)
+    for text in itertools.chain(*printed):
+        assert text.strip() and not re.search(r"\b(nan|inf|none|empty)\b|\[\]", text, re.IGNORECASE), text
+    return found
+
+
 def example(name):
     return runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python") and page != GUIDE], ids=lambda p: p.name
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page not in (GUIDE, TIME)],
+    ids=lambda p: p.name,
 )
-def test_a_page_of_python_runs_and_shows_something(page, capsys):
-    exec("\n".join(blocks(page, "python")), {})
-    assert capsys.readouterr().out or list(Path().iterdir())
+@pytest.mark.filterwarnings(*NO_TROUBLE)
+def test_a_page_of_python_runs_and_shows_something(page, short_search, small_samples):
+    shown_by(page)
 
 
-def test_the_commands_run_as_printed():
+def test_the_commands_run_as_printed(short_search, small_ensemble):
     (script,) = blocks(ROOT / "docs" / "commands.md", "sh")
     for line in script.splitlines():
         assert succeeds(*shlex.split(line, comments=True)[1:]).out
 
 
-def test_the_guide_to_time_finds_what_it_says_and_its_commands_run():
-    page, found = ROOT / "docs" / "time.md", {}
-    python = blocks(page, "python")
-    exec("\n".join([python[0], python[3]]), found)
+@pytest.mark.filterwarnings(*NO_TROUBLE)
+def test_the_guide_to_time_finds_what_it_says_and_its_commands_run(short_search, small_ensemble):
+    found = shown_by(TIME)
     worst = found["episodes"].loc[found["worst"]]
     assert worst["first_column"] == "pressure" and worst["start"] in set(found["log"].loc[1120:1123, "stamp"])
-    for line in blocks(page, "sh")[0].splitlines():
+    for line in blocks(TIME, "sh")[0].splitlines():
         assert succeeds(*shlex.split(line)[1:], "--jobs", 1).out
 
 
@@ -116,6 +133,6 @@ def test_the_sensor_example(capsys):
     assert name == "sensor_3" and int(count) >= 45
 
 
-def test_the_cluster_example(capsys):
+def test_the_cluster_example(capsys, short_search, small_samples):
     example("cluster")
     assert capsys.readouterr().out.startswith("2 factors")
