@@ -61,7 +61,7 @@ def second_opinions(folder, seeds):
         truth, holey, scored = imputation_peers.Case(name, seeds[0]).load(folder)
         imputer = Imputer(random_state=seeds[0]).fit(holey)
         blend, whole = (
-            imputer._filling_.predictor.blend,
+            imputer._stream_.imputer.model.blend,
             problems.rmse(truth, imputer.transform(holey), scored),
         )
         fitted, row = blend.copy(), results.setdefault(name, {})

@@ -1,4 +1,4 @@
-"""Whether the report's scale of unusual rows keeps its promise, and whether it still lists planted rows."""
+"""Whether the scale of surprise keeps its promise, and whether the report still lists planted rows."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,7 @@ from scipy.special import ndtr
 
 import nlfa
 from benchmarks import harness, problems
-from nlfa.plot import _rarity
+from nlfa.plot._surprise import limit
 
 ROWS, PLANTED = 1000, 5
 REAL = "bfi", "anxiety", "ability", "gss", "penguins", "wine_red", "concrete", "yeast"
@@ -33,23 +33,19 @@ TABLES = {
 def _counts(X, seed):
     """After the fit, rows are planted whose cells are random values of their columns, or random extremes."""
     model, rng = nlfa.NonlinearFactorAnalysis(random_state=seed).fit(X), np.random.default_rng(seed)
-    own, scores = model.surprise(X), _rarity.surprises(model, X)
+    scores = model.surprise(X)
     choices = {"random": lambda cells: cells, "extreme": lambda cells: np.sort(cells)[[0, -1]]}
     found = {}
     for name, among in choices.items():
         planted = pd.DataFrame(
             {key: rng.choice(among(np.array(X[key].dropna().unique())), PLANTED) for key in X}
         )
-        after = _rarity.surprises(model, pd.concat([X, planted], ignore_index=True))
-        found[f"{name}, model's above 5"] = (model.surprise(planted) > 5).sum()
-        found[f"{name}, listed"] = (after[-PLANTED:] > _rarity.limit(after)).sum()
+        found[f"{name}, listed"] = (model.surprise(planted) > limit(scores)).sum()
     return {
         "due above 3": np.isfinite(scores).sum() * ndtr(-3),
-        "model's above 3": (own > 3).sum(),
-        "model's above 5": (own > 5).sum(),
         "above 3": (scores > 3).sum(),
-        "listed": (scores > _rarity.limit(scores)).sum(),
-        "tables that list": (scores > _rarity.limit(scores)).any(),
+        "listed": (scores > limit(scores)).sum(),
+        "tables that list": (scores > limit(scores)).any(),
         "planted": PLANTED,
         **found,
     }

@@ -7,7 +7,7 @@ from commands import succeeds, survey
 
 import nlfa
 from nlfa.estimators import base
-from nlfa.imputation import filling
+from nlfa.imputation import fitting
 from nlfa.io import limits
 
 
@@ -24,7 +24,7 @@ def test_all_rows_are_fitted_from_disk_with_the_same_result(
 ):
     frame, path = survey(rows=700).drop(columns=["id", "day"]), tmp_path / "rows.parquet"
     frame.assign(a=frame["a"].mask(frame.index % 7 == 0), flag=(frame["b"] > 0) * 1).to_parquet(path)
-    monkeypatch.setattr(filling, "MOST_ROWS", 200)
+    monkeypatch.setattr(fitting, "MOST_ROWS", 200)
 
     def written(out):
         given = (

@@ -15,7 +15,7 @@ from distributed.diagnostics.plugin import SchedulerPlugin
 
 from benchmarks.problems import hide, mixture, rmse
 from nlfa import Imputer, Monitor, NonlinearFactorAnalysis
-from nlfa.imputation import filling, streaming
+from nlfa.imputation import fitting, streaming
 from nlfa.monitoring import calibration
 
 VALUES, _, SIGNAL = mixture(4, 12_000, 2, 8, 10, gaussian=True)
@@ -55,7 +55,7 @@ def test_the_fit_matches_one_in_memory(model):
 
 
 def test_the_workers_teach_an_imputer_and_a_monitor_as_memory_does(client, monkeypatch, small_ensemble):
-    monkeypatch.setattr(filling, "MOST_ROWS", 200)
+    monkeypatch.setattr(fitting, "MOST_ROWS", 200)
     monkeypatch.setattr(streaming, "SAMPLE_ROWS", 2000)
     monkeypatch.setattr(calibration, "FITTED_ROWS", 200)
     tables = ROWS[:3000], da.from_array(ROWS[:3000], chunks=(1500, 10))

@@ -157,7 +157,7 @@ def test_few_rows_give_a_cautious_but_useful_limit(rows, columns):
     new = table[rows:]
     assert alarms(monitor, new) < 0.05
     assert alarms(monitor, new + 4 * np.random.default_rng(0).normal(size=new.shape)) > 0.8
-    assert monitor._surprise_.detector.noise.size <= max(columns, 36)
+    assert monitor._monitor_.detector.noise.size <= max(columns, 36)
 
 
 def test_a_column_that_moves_once_does_not_blunt_the_limit():
@@ -172,7 +172,7 @@ def test_a_long_table_is_sampled(monkeypatch):
     table = linear_table(3, 9000, 5)
     table[:6000:400, 0] = 1e9
     monitor = fitted(table[:6000].astype(np.float32))
-    assert len(monitor._held_out_) == 1500
+    assert len(monitor._monitor_.held_out) == 1500
     assert len(monitor.wild_cells_) and not (monitor.wild_cells_ % [400, 5]).any()
     assert 0.003 < alarms(monitor, table[6000:]) < 0.025
 

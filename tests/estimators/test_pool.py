@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nlfa
-from nlfa.imputation import chains
+from nlfa.prediction import chains
 
 NAMES = ["moderate", "slight", "dominant", "none"]  # the part that the holes have in each one's variance
 ESTIMATES = np.transpose(

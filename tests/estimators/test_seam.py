@@ -33,7 +33,7 @@ def test_the_factor_model_finds_the_noise_and_scores_new_rows_higher(tmp_path):
 def test_the_imputer_fills_holes(tmp_path):
     holey, hidden = hide(KNOWN, 0)
     imputer = fitted(nlfa.Imputer, holey, tmp_path)
-    for member in imputer._filling_.predictor.members:
+    for member in imputer._stream_.imputer.model.members:
         assert_array_equal([type(each) is Laplace for each in member.net.likelihoods], [True] * 8)
     assert rmse(KNOWN, imputer.transform(holey), hidden) < rmse(
         KNOWN, KNNImputer().fit_transform(holey), hidden

@@ -101,10 +101,10 @@ def test_a_dask_array_is_filled_and_drawn_lazily():
 
 def test_model_options_reach_the_imputer_and_the_monitor():
     imputer = nlfa.Imputer(n_components=2, noise="student", prior="gaussian", random_state=0).fit(HOLEY)
-    assert max(member.net.n_factors for member in imputer._filling_.predictor.members) <= 2
+    assert max(member.net.n_factors for member in imputer._stream_.imputer.model.members) <= 2
     monitor = nlfa.Monitor(n_components=1, noise="student", prior="mixture", random_state=0).fit(HOLEY)
     assert monitor.n_components_ == 1
-    assert monitor._surprise_.detector.inverter.net.prior.tag == "mixture"
+    assert monitor._monitor_.detector.inverter.net.prior.tag == "mixture"
 
 
 @pytest.mark.parametrize("kind", KINDS)

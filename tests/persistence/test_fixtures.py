@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from commands import succeeds
 from fixtures import make
 from numpy.testing import assert_allclose
 
@@ -13,6 +14,9 @@ import nlfa
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
 
 FILES = sorted(make.FOLDER.glob("version-*/*.nlfa"))
+# These were from the static fit of a model in time, or from one Gaussian in place of a mixture.
+WRONG = dict.fromkeys(("clusters", "sources"), ("surprise", "contributions", "expected"))
+WRONG["timed"] = "scores", *WRONG["clusters"]
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 
 
@@ -47,7 +51,9 @@ def test_an_old_file_gives_its_old_answers(path):
     model, rows, expected = opened(path)
     found = make.answers(model, rows)
     for name, answer in expected["answers"].items():
-        if found[name].dtype == object:
+        if path.parent.name in ("version-1", "version-2") and name in WRONG.get(path.stem, ()):
+            assert np.isfinite(found[name]).sum() >= np.isfinite(answer).sum()
+        elif found[name].dtype == object:
             assert found[name].tolist() == answer
         else:
             assert_allclose(found[name], answer, rtol=1e-6, atol=1e-6, err_msg=name)
@@ -67,5 +73,25 @@ def test_an_old_file_has_its_old_attributes_and_all_of_todays(path):
 @each_file
 def test_an_old_file_can_be_saved_again(path, tmp_path):
     model, rows, _ = opened(path)
-    model.save(tmp_path / "again.nlfa")
+    model.save(tmp_path / "again.nlfa", rows=True)
     np.testing.assert_equal(make.answers(nlfa.load(tmp_path / "again.nlfa"), rows), make.answers(model, rows))
+
+
+@each_file
+def test_an_old_file_can_be_saved_without_its_rows(path, tmp_path):
+    model, rows, _ = opened(path)
+    model.save(tmp_path / "shared.nlfa")
+    shared = nlfa.load(tmp_path / "shared.nlfa")
+    assert not shared.holds_rows_
+    if isinstance(model, nlfa.NonlinearFactorAnalysis):
+        before = model.posterior(rows)
+        assert np.median(np.abs(shared.transform(rows) - before.mean) / before.std) < 0.05
+    elif isinstance(model, nlfa.Monitor):
+        assert np.mean(shared.predict(rows) == model.predict(rows)) > 0.8
+    else:
+        assert shared.error_ == pytest.approx(model.error_, rel=0.6, abs=0.1, nan_ok=True)
+
+
+@pytest.mark.parametrize("name", ["imputer", "nonlinear", "adjusted", "timed-monitor"])
+def test_a_file_of_format_2_says_that_it_holds_rows(name):
+    assert "holds training rows" in succeeds("info", make.FOLDER / "version-2" / f"{name}.nlfa").out

@@ -77,6 +77,11 @@ def denoise(arguments: Namespace, console: Console) -> None:
             clean = _named(
                 model.inverse_transform(factors, covariates=covariates.for_model(model, given)), names
             )
+            for name, own in zip(names, features.names, strict=True):
+                if (
+                    model.kinds_.get(own) == "category"
+                ):  # a label is no noisy measurement, so only holes change
+                    clean[name] = np.where(X[own].isna(), clean[name], np.asarray(X[own], object))
             yield {
                 table.heading(name): clean[name] if name in replaced else batch.carried(name)
                 for name in table.names()

@@ -120,6 +120,11 @@ def parser() -> argparse.ArgumentParser:
     add("new", type=Path, metavar="NEW_FILE", help="the rows to check")
     _out_folder(monitor)
     add("--false-alarm-rate", type=_share, metavar="SHARE", help="default: 0.01, or the saved monitor's")
+    add(
+        "--keep-rows",
+        action="store_true",
+        help="keep the latest normal rows in monitor.nlfa, as a checkpoint",
+    )
     _learning_options(monitor)
     return main
 

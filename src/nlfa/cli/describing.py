@@ -27,6 +27,7 @@ from nlfa.wording import (
 )
 
 _LEADING = 3  # columns named beside each factor
+_HOLDS_ROWS = "The file holds training rows. Before sharing it, load it and save it again, which drops them."
 MOST_LINES = 30  # of a table in a summary
 
 
@@ -41,8 +42,10 @@ def info(arguments: Namespace, console: Console) -> None:
         console.say(*model.summary().split("\n"))
         return
     console.say(f"{arguments.model}: {kind}, fitted on {counted(len(names), 'column')}.")
+    console.say(_HOLDS_ROWS if model.holds_rows_ else "The file holds no training rows.")
+    console.say(f"Prior: {model.prior_}. Noise: {model.noise_}.")
     if kind == "NonlinearFactorAnalysis":
-        console.say(f"Prior: {model.prior}. Noise: {model.noise}. Rotation: {model.rotation or 'none'}.")
+        console.say(f"Rotation: {model.rotation or 'none'}.")
         console.say(*factor_lines(model), "Columns:")
         levels = levels_of(model)
         measures = zip(names, model.mean_, model.scale_, model.noise_std_, model.signal_share_, strict=True)

@@ -58,7 +58,7 @@ def monitor(arguments: Namespace, console: Console) -> None:
             console.warn(*write_table(paths["episodes.csv"], [_episode_columns(listed)]))
         _picture(model, found, paths, arguments.new.name, console.warnings)
         if "monitor.nlfa" in paths:
-            model.set_params(n_jobs=None).save(paths["monitor.nlfa"])
+            model.set_params(n_jobs=None).save(paths["monitor.nlfa"], rows=arguments.keep_rows)
         summary = {
             **facts,
             "new_file": arguments.new.name,
@@ -95,6 +95,8 @@ def _fitted(arguments: Namespace, console: Console) -> Prepared:
 
 
 def _saved(arguments: Namespace, console: Console) -> Prepared:
+    if arguments.keep_rows:
+        raise CommandError("--keep-rows is for learning, since a saved monitor is not written again.")
     model = loaded(arguments)
     model.set_params(false_alarm_rate=arguments.false_alarm_rate or model.false_alarm_rate)
     checked = opened(model, arguments.new, arguments, console)

@@ -46,7 +46,8 @@ def _head(model: Any, description: Description) -> str:
     return (
         f"Factor analysis of {rows} and {columns}\n"
         f"{counted(model.n_components_, 'factor')}, {model.major_factors_.sum()} major. "
-        f"Rotation: {result.model.axes.rotation or 'none'}. The model is {form}."
+        f"Rotation: {result.model.axes.rotation or 'none'}. The model is {form}.\n"
+        f"Noise: {model.noise_}. Prior: {model.prior_}."
     )
 
 
@@ -72,8 +73,8 @@ def _factors(model: Any, description: Description, number: Any) -> str:
     squares = np.diag(model.factor_correlation_.to_numpy() @ loadings.T @ loadings)
     rows = {
         "sum of squared loadings": squares,
-        "share of variance": squares / len(loadings),
-        "cumulative share": squares.cumsum() / len(loadings),
+        "share of variance": model.explained_variance_ratio_,
+        "cumulative share": model.explained_variance_ratio_.cumsum(),
         "reliability": description.reliabilities,
     }
     table = pd.DataFrame(rows, model.get_feature_names_out()).map(number)
@@ -108,7 +109,7 @@ def _notes(model: Any, description: Description) -> list[str]:
         notes.append(
             "A loading is that of the continuous response behind a rating, as with polychoric correlations; "
             "of the log of a count; of a skewed number once it is straightened; and of a category's "
-            "commonest level."
+            "commonest level. A share of variance is that of the columns as they were recorded."
         )
     if bent := int((description.curvatures > BENT).sum()):
         notes.append(
