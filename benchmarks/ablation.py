@@ -75,7 +75,6 @@ MOVES = {
 CHOICES = {
     "later warps": ([choices], "with_warps", _unchanged),
     "straightening": ([choices], "without_slight_warps", _unchanged),
-    "later strays": ([choices], "with_strays", _unchanged),
     "suspects": ([driver], "suspects", _no_suspects),
 }
 

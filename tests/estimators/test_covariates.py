@@ -83,8 +83,9 @@ def test_parallel_analysis_is_of_the_adjusted_columns():
     assert_allclose(fitted.loadings_.iloc[:6, 0], 0.5**0.5, atol=0.1)
 
 
-def test_covariates_may_have_holes_in_the_fit():
-    table, factor = laboratory()
+@pytest.mark.parametrize("seed", [0, 2])
+def test_covariates_may_have_holes_in_the_fit(seed):
+    table, factor = laboratory(seed=seed)
     holey = with_holes(table, KNOWN, 0.15)
     fitted = nlfa.NonlinearFactorAnalysis(covariates=KNOWN, random_state=0).fit(holey)
     assert fitted.n_components_ == 1

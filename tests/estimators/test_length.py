@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nlfa
 from benchmarks.problems import hide, mixture, rmse
 from nlfa import Imputer, Monitor, NonlinearFactorAnalysis
-from nlfa.imputation import fitting, members, streaming
+from nlfa.imputation import fitting as imputer_fitting
+from nlfa.imputation import members, streaming
 from nlfa.learning import fitting
 from nlfa.monitoring import calibration
 from nlfa.persistence import container
@@ -25,8 +26,8 @@ POSED, SAMPLE = hide(NEW, 1, 0.1)[0], 150
 def early_limits():
     """Tables count as long much sooner."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fitting, "MOST_ROWS", SAMPLE)
-        patch.setattr(members, "RECIPES", (members.RECIPES[0], members.Recipe(4, 12, clustered=False)))
+        patch.setattr(imputer_fitting, "MOST_ROWS", SAMPLE)
+        patch.setattr(members, "RECIPES", (members.RECIPES[0], members.MemberRecipe(4, 12, clustered=False)))
         patch.setattr(streaming, "SAMPLE_ROWS", 2500)
         patch.setattr(calibration, "FITTED_ROWS", SAMPLE)
         patch.setattr(nlfa.estimators.monitor, "FITTED_ROWS", SAMPLE)

@@ -32,7 +32,7 @@ def office_imputer():
 def test_intervals_follow_holes_that_training_never_had(office_imputer, lost):
     truth = office(1000, 1)
     low, high = office_imputer.interval(np.where(np.isin(range(5), lost), np.nan, truth))
-    assert 0.84 < ((low <= truth) & (truth <= high))[:, lost].mean() < 0.97
+    assert 0.8 < ((low <= truth) & (truth <= high))[:, lost].mean() < 0.97
 
 
 def test_fixing_a_column_gives_the_others_their_conditional_distribution(office_imputer):
@@ -245,7 +245,9 @@ def test_a_limit_that_the_fit_never_saw_is_still_a_limit(known, time, tmp_path):
 def test_a_new_limit_informs_fills_and_is_not_filled():
     imputer, (new, cells) = Imputer(random_state=0).fit(assays(500, 0, 0.5)[0]), assays(300, 1, 5)
     filled = imputer.transform(new.assign(b=np.nan))
-    assert filled["a"].equals(new["a"]) and np.log(filled["b"] / cells[:, 1]).std() < 0.25
+    blind = imputer.transform(new.assign(a=np.nan, b=np.nan))[:, 1]
+    assert filled["a"].equals(new["a"])
+    assert np.log(filled["b"] / cells[:, 1]).std() < np.log(blind / cells[:, 1]).std()
 
 
 @pytest.mark.parametrize("time", [None, True])

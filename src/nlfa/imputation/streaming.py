@@ -101,9 +101,10 @@ class ImputerStream:
         if not stream.holds_rows:
             return stream
         imputer, errors = retuning.without_rows(engine, stream.imputer)
-        return replace(
-            stream, imputer=imputer, errors=np.array([np.fmax(self.errors[0], errors[0]), self.errors[1]])
-        )
+        measured = np.minimum(errors[0], self.errors[0]) > 0
+        ratios = errors[0, measured] / self.errors[0, measured]  # each alone is too noisy
+        loss = max(float(np.exp(np.log(ratios).mean())), 1) if len(ratios) else 1
+        return replace(stream, imputer=imputer, errors=self.errors * [[loss], [1]])
 
     @property
     def holds_rows(self) -> bool:

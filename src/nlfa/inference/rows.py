@@ -15,12 +15,13 @@ from nlfa.model.packed import Floats, Indices
 from nlfa.model.rows import Latents
 
 MOST_ANCHORS, ANCHOR_DRAWS = 256, 2000  # the first so many are chosen among so many draws from the prior
-LEAST_SHARED = 5  # cells behind each value that a model keeps of a covariate
+LEAST_SHARED, DECIMALS = 5, 4  # cells behind each value that a model keeps of a covariate, and its rounding
 EDGE = 0.01  # the share of rows at each end of a known input's range that is too small to show its slope
 STARTS = 3  # the cost has several minima where the table is curled or the row has holes
 WIDE_STARTS = 2  # so many columns seldom leave a row several explanations
 PRIOR_DRAWS = 4096  # so many leave some tens that suit a row with one precise cell
 STEPS, TOLERANCE = 100, 1e-4  # a row stops when a full step gains fewer nats than this
+GUESSES = 16  # typical known inputs that are tried in a hole; a category has a minimum at each level
 ROUGH_REFRESHES = 4  # they leave a row within a few hundredths of a nat
 CHUNK_NUMBERS = 1 << 20  # a chunk's rows times the numbers kept for each
 
@@ -53,7 +54,7 @@ class Inverter:
 
     def without_rows(self) -> "Inverter":
         net, rng = self.net, np.random.default_rng(0)
-        known = rng.permuted(shared_quantiles(self.known), axis=0) if net.U else np.empty((1, 0))
+        known = _made_up(self.known, rng) if net.U else np.empty((1, 0))
         if net.Q:
             draws = net.draw_factors(ANCHOR_DRAWS, rng)
             anchors = np.pad(draws[_spread_out(draws, MOST_ANCHORS)], ((0, 0), (0, net.K)))  # any s1 is 0
@@ -101,14 +102,29 @@ class Inverter:
         """
         return np.nan_to_num(known - np.clip(known, *self._range)) ** 2 @ self._slope_doubts
 
+    def _anchor_costs(self, values: Floats) -> Floats:
+        """(rows, anchors): twice the cost of each anchor as a row's factors, less the row's own squares."""
+        weights, rows = ~np.isnan(values) * self.net.noise.precision, self._anchor_rows
+        costs = weights @ (rows * rows).T - 2 * (weights * np.nan_to_num(values)) @ rows.T
+        return costs + (self.anchors**2).sum(1)
+
+    def _guessed(self, values: Floats, known: Floats) -> Floats:
+        """The known inputs, with holes filled by the typical ones that best explain the hidden values."""
+        holey, result = np.isnan(known).any(1), np.nan_to_num(known)
+        if self.net.Q and holey.any():
+            own, guesses = known[holey], self.known[_spread_out(self.known, GUESSES)]
+            tried = (self._as_usual(values[holey], np.where(np.isnan(own), each, own)) for each in guesses)
+            costs = [
+                np.nan_to_num(y) ** 2 @ self.net.noise.precision + self._anchor_costs(y).min(1) for y in tried
+            ]
+            result[holey] = np.where(np.isnan(own), guesses[np.argmin(costs, 0)], own)
+        return result
+
     def nearest(self, values: Floats, count: int) -> Indices:
         """For each row, the anchors that explain its hidden values best, in no order."""
         if len(self.anchors) == 1:
             return np.zeros((len(values), count), np.intp)
-        weights, rows = ~np.isnan(values) * self.net.noise.precision, self._anchor_rows
-        costs = weights @ (rows * rows).T - 2 * (weights * np.nan_to_num(values)) @ rows.T
-        costs += (self.anchors**2).sum(1)
-        best = np.empty((len(values), count), np.intp)
+        costs, best = self._anchor_costs(values), np.empty((len(values), count), np.intp)
         for k in range(count):
             best[:, k] = costs.argmin(1)
             costs[np.arange(len(values)), best[:, k]] = np.inf
@@ -126,8 +142,9 @@ class Inverter:
 
     def _started(self, cells: Cells, starts: int) -> Latents:
         """For rows that each come so many times."""
-        nearest = self.nearest(self._as_usual(cells.values[::starts], cells.known[::starts]), starts)
-        return Latents.at(self.anchors[nearest.ravel()], self.spread, known=cells.known)
+        guessed = self._guessed(values := cells.values[::starts], cells.known[::starts])
+        anchors = self.anchors[self.nearest(self._as_usual(values, guessed), starts).ravel()]
+        return Latents.at(anchors, self.spread, known=cells.known, guesses=np.repeat(guessed, starts, 0))
 
     def infer_roughly(self, engine: Engine, values: Floats, tolerance: float) -> tuple[Cells, Latents]:
         """From one start, and as precisely as sums over the rows need. The cells have their sites."""
@@ -162,7 +179,7 @@ class Inverter:
 def shared_quantiles(values: Floats) -> Floats:
     """Evenly spaced quantiles of each column, each of which is a value or a mean that several cells share."""
     count = int(np.clip(len(values) // LEAST_SHARED, 1, MOST_ANCHORS))
-    ordered, starts = np.sort(values, axis=0), np.arange(count) * len(values) // count
+    ordered, starts = np.sort(values.round(DECIMALS), axis=0), np.arange(count) * len(values) // count
     sizes = np.diff(starts, append=len(values))
     middles = ordered[starts + sizes // 2]
     ties = [
@@ -174,9 +191,21 @@ def shared_quantiles(values: Floats) -> Floats:
     )
 
 
+def _made_up(known: Floats, rng: np.random.Generator) -> Floats:
+    """Rows of shared quantiles in random order. Indicators keep the combinations that several rows have."""
+    result = rng.permuted(shared_quantiles(known), axis=0)
+    at_ends = np.abs(known - result.min(0)) < 0.01, np.abs(known - result.max(0)) < 0.01
+    binary = np.mean(at_ends[0] | at_ends[1], axis=0) > 0.5
+    patterns, counts = np.unique(at_ends[1][:, binary], axis=0, return_counts=True)
+    if binary.any() and (shared := counts * (counts >= LEAST_SHARED)).any():
+        drawn = rng.choice(patterns, len(result), p=shared / shared.sum())
+        result[:, binary] = np.where(drawn, result.max(0)[binary], result.min(0)[binary])
+    return result
+
+
 def _spread_out(points: Floats, count: int) -> Indices:
     """Half of the chosen points follow the cloud's density, and the rest fill its gaps and edges."""
-    chosen = list(np.arange(count // 2))
+    chosen = list(np.arange(min(count // 2, len(points))))
     squares = (points**2).sum(1)
     gaps = (squares[chosen] - 2 * points @ points[chosen].T).min(1) + squares
     while len(chosen) < count:

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from scipy.linalg import block_diag
 from sklearn.cluster import KMeans
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
@@ -12,9 +13,14 @@ from nlfa.learning.structure import VariationalState
 from nlfa.model import packed
 from nlfa.model.packed import Floats
 from nlfa.model.priors import IndependentPrior, MixturePrior
+from nlfa.model.priors.mixture import TYPICAL_VARIANCE
 
 MOST_CLUSTERS = 12
 ROWS_PER_CLUSTER = 25  # fewer rows than this cannot pay for a cluster's mean and covariance
+FEW_CLUSTERS, LEAST_GAP_GAIN = (
+    (2, 3, 4, 6),
+    0.4,
+)  # nats per row; two clusters six deviations apart gain so much
 SOURCE_COMPONENTS = 4
 
 
@@ -33,9 +39,37 @@ def clustered(point: VariationalState, rng: np.random.Generator) -> VariationalS
     """One mixture over all the factors, started from k-means. Spare clusters empty themselves."""
     means = point.latents.means
     count = int(np.clip(len(means) // ROWS_PER_CLUSTER, 1, MOST_CLUSTERS))
+    return _with_mixture(point, _shares(means, count, rng), MixturePrior)
+
+
+def _shares(points: Floats, count: int, rng: np.random.Generator) -> Floats:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # repeated rows are harmless
-        labels = KMeans(count, n_init=1, max_iter=20, random_state=rng.integers(2**31)).fit_predict(means)
-    return _with_mixture(point, np.eye(count)[labels], MixturePrior)
+        labels = KMeans(count, n_init=1, max_iter=20, random_state=rng.integers(2**31)).fit_predict(points)
+    return np.eye(count)[labels][:, np.bincount(labels, minlength=count) > 0]
+
+
+def far_apart(point: VariationalState, rng: np.random.Generator) -> VariationalState | None:
+    """A linear model's clusters if wide gaps part them, with the factors scaled to the spread within them.
+
+    A row gains  (log det T - log det W) / 2 - entropy of the labels,  for the total and the within covariance.
+    """
+    net, means, best, start = point.net, point.latents.means, LEAST_GAP_GAIN, None
+    outputs = means @ np.linalg.qr((net.output_weights * np.sqrt(net.noise.precision)).T, mode="r").T
+    moments, n = _row_moments(point), len(means)
+    total = packed.unpack(moments.mean(0))
+    for count in (count for count in FEW_CLUSTERS if count * ROWS_PER_CLUSTER <= n):
+        shares = _shares(outputs, count, rng)
+        sizes, sums = shares.sum(0), shares.T @ means
+        within = total[1:, 1:] - sums.T / sizes @ sums / n
+        gain = (np.linalg.slogdet(total)[1] - np.linalg.slogdet(within)[1]) / 2 + sizes @ np.log(
+            sizes / n
+        ) / n
+        if gain > best:
+            best, start = gain + LEAST_GAP_GAIN / 2, (shares, within)
+    if start is None:
+        return None
+    back = block_diag(1.0, np.linalg.cholesky(start[1] / TYPICAL_VARIANCE))
+    return _with_mixture(structure.turned(point, back), start[0], MixturePrior)
 
 
 def separated(point: VariationalState, rng: np.random.Generator) -> VariationalState:

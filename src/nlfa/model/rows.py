@@ -27,13 +27,20 @@ class Latents:
 
     @classmethod
     def at(
-        cls, means: Floats, spreads: Floats, weights: Floats | float = 1.0, known: Floats | None = None
+        cls,
+        means: Floats,
+        spreads: Floats,
+        weights: Floats | float = 1.0,
+        known: Floats | None = None,
+        guesses: Floats | float = 0.0,
     ) -> "Latents":
-        """`spreads` is an F for each row, or one for all. `known` is (rows, U), with NaN in its holes."""
+        """`spreads` is an F for each row, or one for all. `known` is (rows, U); NaNs start at `guesses`."""
         if known is None or not known.shape[1]:
             return cls._of(means, spreads, weights, 0)
         holes = np.isnan(known)
-        result = cls._of(np.hstack([np.where(holes, 0, known), means]), spreads, weights, known.shape[1])
+        result = cls._of(
+            np.hstack([np.where(holes, guesses, known), means]), spreads, weights, known.shape[1]
+        )
         return result._loosened(np.where(holes, 0.5, PINNED)) if holes.any() else result
 
     @classmethod

@@ -26,7 +26,7 @@ from nlfa.monitoring.faults import FaultFinder, find_faults, screened, sound
 from nlfa.monitoring.streaming import LEAST_NOISE_SHARE, RowMonitor
 from nlfa.monitoring.tail import Tail
 from nlfa.table import passes
-from nlfa.table.sources import AtHome, Parts, Sample
+from nlfa.table.sources import LocalCallback, Parts, Sample
 
 BLOCKS = 5
 FITTED_ROWS = 5000  # settle the structure; further rows adapt the weights
@@ -51,7 +51,7 @@ class _Candidate:
         self.engine, self.table, self.run = context.engine, table, run
         self.whole = replace(Inverter.of(run.point), net=run.net.without_strays())
         self.least_noise = LEAST_NOISE_SHARE / run.net.noise.precision
-        settings = context.tol, context.max_iter, context.fewest_factors, AtHome(context.on_sweep)
+        settings = context.tol, context.max_iter, context.fewest_factors, LocalCallback(context.on_sweep)
         parts = self.engine.map(
             lambda rows: self.whole.infer(self.engine, z[rows])[0], inference.chunks(run.net, len(z))
         )

@@ -53,7 +53,7 @@ class Whole:
 
 
 @dataclass(frozen=True)
-class AtHome:
+class LocalCallback:
     """A callback that a shared job may carry. In another process it does nothing."""
 
     callback: Callable[..., None] | None = None
@@ -63,10 +63,10 @@ class AtHome:
             self.callback(*arguments)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return AtHome, ()
+        return LocalCallback, ()
 
 
-class Rows(NamedTuple):
+class PlacedRows(NamedTuple):
     positions: Indices  # in the table, increasing
     codes: Floats
 
@@ -99,7 +99,7 @@ class Sample:
             if len(rare):
                 found = table.reduce(engine, partial(_rarities, rare, usual), _joined)
                 first = _rarities(rare, usual, engine, found.codes, 0).positions
-                rows = _joined([rows, Rows(found.positions[first], found.codes[first])])
+                rows = _joined([rows, PlacedRows(found.positions[first], found.codes[first])])
         schema = Schema.of(table.columns, rows.codes, kinds)
         z = schema.standardise(rows.codes)
         shown = schema.shown(z)
@@ -131,21 +131,21 @@ def columns_at(codes: Any, places: Indices | list[int]) -> Floats:
     return result
 
 
-def _taken(positions: Indices, engine: Engine, codes: Floats, first: int) -> Rows:
+def _taken(positions: Indices, engine: Engine, codes: Floats, first: int) -> PlacedRows:
     own = positions[(first <= positions) & (positions < first + len(codes))]
-    return Rows(own, np.asarray(codes[:] if len(own) == len(codes) else codes[own - first], float))
+    return PlacedRows(own, np.asarray(codes[:] if len(own) == len(codes) else codes[own - first], float))
 
 
-def _joined(parts: list[Rows]) -> Rows:
+def _joined(parts: list[PlacedRows]) -> PlacedRows:
     positions, order = np.unique(np.concatenate([part.positions for part in parts]), return_index=True)
-    return Rows(positions, np.vstack([part.codes for part in parts])[order])
+    return PlacedRows(positions, np.vstack([part.codes for part in parts])[order])
 
 
 def _unusual(codes: Floats, usual: Floats) -> np.ndarray:
     return ~np.isnan(codes) & (codes != usual)
 
 
-def _rarities(columns: Indices, usual: Floats, engine: Engine, codes: Floats, first: int) -> Rows:
+def _rarities(columns: Indices, usual: Floats, engine: Engine, codes: Floats, first: int) -> PlacedRows:
     """For each of `columns`, the first rows in which it has another value than its usual one."""
     counts, found = np.zeros(len(columns), int), [np.empty(0, np.intp)]
     for start, block in blocks(codes):

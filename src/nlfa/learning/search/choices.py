@@ -89,11 +89,10 @@ def without_slight_warps(run: Optimiser, least_gain: float) -> Optimiser:
     return rival if rival.checked_cost < run.checked_cost + margin else run
 
 
-def _tolerant(run: Optimiser, values: Floats, candidates: Candidates) -> tuple[list[Likelihood], float]:
-    """Stray cells for the columns of `values` whose residuals they would explain, and the nats gained."""
+def _tolerant(run: Optimiser, values: Floats, candidates: Candidates) -> list[Likelihood]:
+    """Stray cells for the columns of `values` whose residuals they would explain."""
     outputs = run.context.engine.outputs(run.net, run.point.latents)
     offered: list[Likelihood] = []
-    total = 0.0
     # Cells that all lie within so many deviations cannot repay the share that strays take from the rest.
     misses = np.abs(Cells.of(run.net, values).values - outputs.mean) / np.sqrt(outputs.noise)
     odd = (misses > SETTINGS.nearest_stray).any(0) | run.data.site_columns
@@ -103,21 +102,14 @@ def _tolerant(run: Optimiser, values: Floats, candidates: Candidates) -> tuple[l
         x, own = values[:, each.columns], outputs.of(each.columns)
         tolerant = replace(each, strays=SETTINGS.first_strays)
         gains = each.sites(each.prepared(x), own).cost - tolerant.sites(tolerant.prepared(x), own).cost
-        if (gain := gains[~np.isnan(x)].sum()) > each.knot_cost:
+        if gains[~np.isnan(x)].sum() > each.knot_cost:
             offered.append(tolerant)
-            total += gain
-    return offered, total
-
-
-def with_strays(run: Optimiser, candidates: Candidates) -> Optimiser:
-    """Offers stray cells, if they promise enough."""
-    offered, gain = _tolerant(run, run.data.recorded, candidates)
-    return _tried_likelihoods(run, offered) if gain > SETTINGS.promising * run.data.seen.sum() else run
+    return offered
 
 
 def with_suspects(run: Optimiser, values: Floats, candidates: Candidates) -> Optimiser:
     """Carries on with all of `values`. The cells that were hidden so far are strays if that is cheaper."""
-    context, offered = run.context, _tolerant(run, values, candidates)[0]
+    context, offered = run.context, _tolerant(run, values, candidates)
     rivals = []
     for changes in ([], offered)[: 1 + bool(offered)]:
         start = _with_likelihoods(run, changes)

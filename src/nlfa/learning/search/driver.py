@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from nlfa.learning import mixture_starts
+from nlfa.learning import mixture_starts, structure
 from nlfa.learning.kinds import Candidates, ColumnKind
 from nlfa.learning.optimiser import FitSettings, Optimiser
 from nlfa.learning.search import choices, moves, sketch, starts
@@ -76,6 +77,8 @@ def search(
         if rival.cost < best.cost:
             finalists.append(_finished(rival, candidates, replace(options, prior="gaussian"), rng))
     best = preferred(*finalists)
+    if options.prior in ("auto", "mixture") and linears[0].net.K and moves.sweeps_left(linears[0]) > 0:
+        best = _with_gaps(best, linears[0], options, rng)
     if not np.array_equal(trusted, values, equal_nan=True):
         runs = {run: choices.with_suspects(run, values, candidates) for run in dict.fromkeys((best, linear))}
         best, linear = runs[best].advance(moves.sweeps_left(best)), runs[linear]
@@ -83,6 +86,39 @@ def search(
         cells = Cells(values, candidates.warped(0), candidates.U)
         best = cheapest(starts.without_factors(context, cells, dof, best.checked_cost), best)
     return SearchResult.of(best, linear if best.net.Q else best)
+
+
+def _with_gaps(best: Optimiser, straight: Optimiser, options: Options, rng: np.random.Generator) -> Optimiser:
+    """Or a linear model of clusters that lie far apart, which also wins a close race.
+
+    Warps and bends can squeeze a gap out of sight, and a row in it would then be the most normal of all.
+    """
+    rival, point, rng = None, straight.point, rng.spawn(1)[0]
+    while start := mixture_starts.far_apart(point, rng):
+        smaller = straight.branch(start).advance(min(SETTINGS.gap_sweeps, moves.sweeps_left(straight)))
+        if rival and smaller.cost >= rival.cost:
+            break
+        rival, net = smaller, smaller.net
+        if options.n_factors or net.K < 2:
+            break
+        root = np.linalg.cholesky(
+            net.prior_moments()[1]
+        )  # to drop the direction that moves the columns least
+        axes = (
+            root
+            @ np.linalg.svd(root.T @ net.output_weights * np.sqrt(net.noise.precision), full_matrices=False)[
+                0
+            ]
+        )
+        point = structure.with_latents(
+            structure.turned(rival.point, block_diag(1.0, axes)), np.arange(net.K - 1)
+        )
+    target = best.checked_cost + SETTINGS.gap_margin * best.data.row_counts.mean()
+    return (
+        rival.advance(moves.sweeps_left(rival))
+        if rival and moves.race_against(rival, target).cost < target
+        else best
+    )
 
 
 def _best_network(linears: list[Optimiser], options: Options, rng: np.random.Generator) -> Optimiser:
@@ -116,7 +152,6 @@ def _finished(
     """With the likelihoods, the noise and the prior that pay, and settled."""
     before = run.cost
     run = choices.without_slight_warps(choices.with_warps(run, candidates), options.slight_gain)
-    run = choices.with_strays(run, candidates)
     if options.noise == "auto" and run.net.n_factors:
         run = choices.with_heavy_tails(run)
     if not options.n_factors and before - run.cost > SETTINGS.rethink * run.data.row_counts.mean():

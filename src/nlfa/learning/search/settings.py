@@ -62,11 +62,13 @@ class SearchSettings(NamedTuple):
 
     # Likelihoods, noise and priors.
     start_margin: float = 0.3  # a linear model's lead that a network seldom overturns by other likelihoods
+    gap_margin: float = 0.02  # by which clusters may lose, since they alone know that a gap is empty
+    gap_sweeps: int = 12  # enough to rank such models with one factor more or fewer
     slight_warp: float = 0.98  # the correlation of x and y above which the network could take over the bend
     straight_margin: float = 0.005  # a network is slow to unbend, so straight warps win a close race
     first_strays: float = 0.02  # the share of cells that a column is offered as strays
     nearest_stray: float = 4.0  # deviations of the noise
-    promising: float = 0.002  # what strays or heavy tails must gain at once to be tried
+    promising: float = 0.002  # what heavy tails must gain at once to be tried
     rethink: float = 0.02  # after such a gain, some factors may have lost their job
     source_tolerance: float = 0.05  # times `tol`: sources keep getting cleaner while the cost hardly moves
 
