@@ -104,7 +104,9 @@ def test_forecast_finds_the_stamps_and_keeps_series_apart(tmp_path):
 
 def test_monitor_writes_episodes_and_a_saved_one_gives_the_same(folder, tmp_path):
     first, second, new = tmp_path / "first", tmp_path / "second", folder / "new.csv"
-    result = succeeds("monitor", folder / "log.csv", new, "--time", "Date+Time", "--out", first, *QUICK)
+    result = succeeds(
+        "monitor", folder / "log.csv", new, "--time", "Date+Time", "--out", first, "--keep-rows", *QUICK
+    )
     worst = pd.read_csv(first / "episodes.csv").sort_values("score").iloc[0]
     assert (pd.Timestamp(worst["start"]), worst["first_column"]) == (TRUTH.index[410], f"'{HOSTILE}")
     assert str(TRUTH.index[410]) in result.out and len(pictures(first / "report.html")) > 1

@@ -142,9 +142,15 @@ def test_samples_follow_the_given_covariates(model, given):
     assert rows.e.std() == pytest.approx(0.1, rel=0.3)
 
 
-def test_samples_otherwise_take_the_training_rows_covariates(model):
+def test_samples_otherwise_draw_covariates_like_the_training_rows(model):
     table, rows = laboratory()[0], model.sample(2000, 0)
-    assert set(zip(rows.batch, rows.heat, strict=True)) <= set(zip(table.batch, table.heat, strict=True))
+    assert_allclose(
+        *(each.batch.astype(str).value_counts(normalize=True).sort_index() for each in (rows, table)),
+        atol=0.04,
+    )
+    assert_allclose(
+        *(each.heat.quantile([0.1, 0.5, 0.9]) for each in (rows, table)), atol=0.1 * table.heat.std()
+    )
     assert_allclose(rows[READINGS].std(), table[READINGS].std(), rtol=0.1)
 
 

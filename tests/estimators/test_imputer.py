@@ -158,7 +158,7 @@ def test_an_unseen_level_counts_as_missing_but_stays(flowers):
 
 def test_saving_and_pickling_change_nothing(flowers, tmp_path):
     _, holey, imputer = flowers
-    imputer.save(tmp_path / "imputer.nlfa")
+    imputer.save(tmp_path / "imputer.nlfa", rows=True)
     for copy in (nlfa.load(tmp_path / "imputer.nlfa"), pickle.loads(pickle.dumps(imputer))):
         for ask in (lambda m: m.transform(holey), lambda m: m.interval(holey)[0], lambda m: m.draw(holey)[0]):
             pd.testing.assert_frame_equal(ask(copy), ask(imputer), check_exact=True)

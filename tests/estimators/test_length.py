@@ -78,7 +78,7 @@ def test_an_imputer_gains_from_all_rows_and_knows_its_error(short_imputer, lazy)
 
 def test_an_imputer_gains_from_a_stream_however_it_is_interrupted(short_imputer, tmp_path):
     straight = streamed(pickle.loads(pickle.dumps(short_imputer)), ROWS[SAMPLE:900])
-    straight.save(tmp_path / "imputer.nlfa")
+    straight.save(tmp_path / "imputer.nlfa", rows=True)
     resumed = nlfa.load(tmp_path / "imputer.nlfa")
     for imputer in straight, resumed:
         streamed(imputer, ROWS[900:5000])
@@ -114,11 +114,11 @@ def test_a_monitor_gains_from_all_rows_and_keeps_its_rate(short_monitor, lazy):
 
 def test_a_monitor_gains_from_a_stream_however_it_is_interrupted(short_monitor, tmp_path):
     straight = streamed(Monitor(random_state=0), ROWS[:100], 50)
-    straight.save(tmp_path / "young.nlfa")
+    straight.save(tmp_path / "young.nlfa", rows=True)
     resumed = nlfa.load(tmp_path / "young.nlfa")
     for monitor in straight, resumed:  # the same rows as the short monitor's settle the structure
         streamed(monitor.partial_fit(ROWS[100:SAMPLE]), ROWS[SAMPLE:1150])
-    resumed.save(tmp_path / "older.nlfa")
+    resumed.save(tmp_path / "older.nlfa", rows=True)
     resumed = streamed(nlfa.load(tmp_path / "older.nlfa"), ROWS[1150:])
     assert_array_equal(resumed.score_samples(NEW), streamed(straight, ROWS[1150:]).score_samples(NEW))
     assert 0.003 < alarms(straight, POSED) < 0.017

@@ -245,7 +245,7 @@ def test_a_limit_that_the_fit_never_saw_is_still_a_limit(known, time, tmp_path):
 def test_a_new_limit_informs_fills_and_is_not_filled():
     imputer, (new, cells) = Imputer(random_state=0).fit(assays(500, 0, 0.5)[0]), assays(300, 1, 5)
     filled = imputer.transform(new.assign(b=np.nan))
-    blind = imputer.transform(new.assign(a=np.nan, b=np.nan))[:, 1]
+    blind = imputer.transform(new.assign(a=np.nan, b=np.nan))["b"]
     assert filled["a"].equals(new["a"])
     assert np.log(filled["b"] / cells[:, 1]).std() < np.log(blind / cells[:, 1]).std()
 

@@ -68,7 +68,7 @@ def test_the_schema_says_whose_each_model_column_is(fitted):
 
 def test_categories_survive_saving(fitted, tmp_path):
     for model, method in zip(fitted, ("impute", "transform", "expected"), strict=True):
-        model.save(tmp_path / "model.nlfa")
+        model.save(tmp_path / "model.nlfa", rows=True)
         assert_frame_equal(
             getattr(nlfa.load(tmp_path / "model.nlfa"), method)(HOLEY), getattr(model, method)(HOLEY)
         )

@@ -78,7 +78,7 @@ def test_a_stream_in_pieces_scores_as_a_whole_also_through_a_file(monitor, stamp
     whole, pieces = monitor.score_samples(X), []
     for rows in slice(1), slice(1, 60), slice(60, 90), slice(90, None):
         pieces.append(monitor.score_samples(X[rows]))
-        monitor.advance(X[rows]).save(tmp_path / "live.nlfa")
+        monitor.advance(X[rows]).save(tmp_path / "live.nlfa", rows=True)
         monitor = nlfa.load(tmp_path / "live.nlfa")
     assert_allclose(np.concatenate(pieces), whole, rtol=1e-7, atol=1e-9)
 

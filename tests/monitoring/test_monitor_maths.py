@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from benchmarks import problems
+from nlfa.inference.interface import Rows
 from nlfa.inference.rows import Inverter
 from nlfa.inference.surprise import Detector
 from nlfa.learning.optimiser import FitSettings
@@ -29,7 +30,7 @@ def test_the_verdict_is_gaussian_conditioning(found, full):
     mean, weights = inverter.net.A[0], inverter.net.A[1:]
     C = weights.T @ weights + (noise if full else np.diag(noise))
     detector, rows = Detector(inverter, noise), np.vstack([z[:3], problems.hide(z[:9], 0, 0.3)[0]])
-    verdict, (distances, _, volumes) = detector.judge(ENGINE, rows), detector.measure(ENGINE, rows)
+    verdict, (distances, _, volumes) = detector.judge(ENGINE, Rows(rows)), detector.measure(ENGINE, rows)
     np.testing.assert_allclose(verdict.distances, distances)
     for i, row in enumerate(rows):
         seen = ~np.isnan(row)

@@ -75,7 +75,7 @@ def refusal(path, message):
 def test_a_fresh_model_comes_back_whole(name, tmp_path):
     model = make.models()[name]
     table = make.columns_for(model, make.table(60, 3))
-    model.fit(table).save(tmp_path / "model.nlfa")
+    model.fit(table).save(tmp_path / "model.nlfa", rows=True)
     loaded = nlfa.load(str(tmp_path / "model.nlfa"))
     assert type(loaded) is type(model) and set(vars(loaded)) == set(vars(model))
     assert json.dumps(make.description(loaded), sort_keys=True) == json.dumps(
@@ -116,7 +116,7 @@ def test_the_choice_of_output_survives(path):
 def test_any_parameter_that_fits_can_be_saved(options, tmp_path):
     table = ROWS[["a", "b"]]
     model = nlfa.Imputer(**options).fit(table)
-    model.save(tmp_path / "model.nlfa")
+    model.save(tmp_path / "model.nlfa", rows=True)
     loaded = nlfa.load(tmp_path / "model.nlfa")
     assert_array_equal(loaded.transform(table), model.transform(table))
     assert np.isfinite(loaded.fit_transform(table)).all()
@@ -133,7 +133,7 @@ def test_any_parameter_that_fits_can_be_saved(options, tmp_path):
 def test_any_column_labels_can_be_saved(labels, tmp_path):
     table = make.table(20, 2)[["a", "b", "kind"]].set_axis(labels, axis=1)
     model = nlfa.Imputer(random_state=0).fit(table)
-    model.save(tmp_path / "model.nlfa")
+    model.save(tmp_path / "model.nlfa", rows=True)
     loaded = nlfa.load(tmp_path / "model.nlfa")
     assert loaded.transform(table).equals(model.transform(table))
     assert list(loaded.categories_.values()) == list(model.categories_.values())
@@ -275,7 +275,7 @@ def test_the_format_has_exactly_its_recorded_entries(path):
     """If this fails, the format has changed; see "Versions" in docs/model-file.md."""
     trees = [container.read(resaved(old.stem, path)) for old in OLDEST.glob("*.nlfa")]
     for fixture in (make.FOLDER / f"version-{container.VERSION}").glob("*.nlfa"):
-        nlfa.load(fixture).save(path)
+        nlfa.load(fixture).save(path, rows=True)
         trees.append(container.read(path))
     rows = make.table(300, 0).drop(columns="kind").to_numpy(copy=True)
     rows[::25, 0] += 6 * np.nanstd(rows[:, 0])  # faults, for which a monitor keeps a sentry

@@ -153,7 +153,7 @@ def completed(run: Optimiser, values: Floats) -> Optimiser:
     net, latents = run.net, run.point.latents
     data = run.context.engine.refreshed(net, Cells.of(net, values), latents)
     again = Optimiser(run.context, data, VariationalState.at_rest(net, latents), UNPRUNED)
-    return again.advance(RETURN_SWEEPS if net.Q else LINEAR_STRIDE)
+    return again.advance(RETURN_SWEEPS)
 
 
 def _mostly_discrete(candidates: Candidates, n_columns: int) -> bool:

@@ -14,7 +14,6 @@ And where the shown cells say so little that many draws s_m from the prior suit 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from nlfa.inference.rows import PRIOR_DRAWS, Inverter
 from nlfa.model.cells import Cells
@@ -23,6 +22,7 @@ from nlfa.model.rows import Latents
 
 # Effective numbers of draws: with fewer than the first they are ignored, and from the second they alone count.
 ENOUGH_DRAWS = 15, 60
+FAINTEST = -60.0  # log weight; arithmetic on numbers that underflow is slow
 WORTH_WEIGHING = 2.0  # the tangent must promise so many; it misses a row's other explanations
 
 
@@ -41,8 +41,11 @@ class WeighedDraws:
     def of(cls, inverter: Inverter, rows: Indices, y: Floats, precisions: Floats) -> "WeighedDraws":
         factors, f, doubts = inverter.prior_draws
         precisions = precisions / (1 + precisions * doubts.mean(0))
-        weights = softmax((precisions * y) @ f.T - 0.5 * precisions @ (f * f).T, axis=1)
-        trust = np.interp(1 / (weights * weights).sum(1), ENOUGH_DRAWS, [0, 1])
+        weights = np.hstack([precisions * y, -0.5 * precisions]) @ np.hstack([f, f * f]).T
+        weights -= weights.max(1, keepdims=True)
+        weights = np.exp(np.maximum(weights, FAINTEST, out=weights), out=weights)
+        weights /= weights.sum(1, keepdims=True)
+        trust = np.interp(1 / np.einsum("nm,nm->n", weights, weights), ENOUGH_DRAWS, [0, 1])
         rows, weights = rows[trust > 0], weights[trust > 0]
         mean = weights @ f
         variance = np.maximum(weights @ (f * f + doubts) - mean**2, 0)

@@ -36,21 +36,26 @@ def chunks(net: Network, n_rows: int) -> Iterator[slice]:
 
 @dataclass(frozen=True)
 class Inverter:
-    """A network, with the points from which to start inverting it. None of them is a training row's."""
+    """A network, with the points from which to start inverting it."""
 
     net: Network
     anchors: Floats  # (anchors, factors)
     spread: Floats  # (factors, factors): the lower factor of the training rows' mean covariance
     known: Floats = field(default_factory=lambda: np.empty((1, 0)))  # (any, U): typical of each known input
     most_starts: int | None = None
-    holds_rows: bool = False  # in files of formats 1 and 2, `anchors` and `known` are training rows'
+    holds_rows: bool = False  # whether `anchors` and `known` are training rows', as in formats 1 and 2
 
     @classmethod
     def of(cls, point: VariationalState) -> "Inverter":
-        net, spreads = point.net, point.latents.spreads
+        return cls.with_rows(point, 2).without_rows()
+
+    @classmethod
+    def with_rows(cls, point: VariationalState, count: int = MOST_ANCHORS) -> "Inverter":
+        """For use during a fit, when the rows' factors may not yet follow their prior."""
+        net, means, spreads = point.net, point.latents.means, point.latents.spreads
         spread = np.linalg.cholesky(np.tensordot(spreads, spreads, ((0, 2), (0, 2))) / len(spreads))
-        most = WIDE_STARTS if net.wide else None
-        return cls(net, np.empty(0), spread, point.latents.known, most).without_rows()
+        anchors = means[_spread_out(means, count)] if net.Q else net.prior.modes(net.K)
+        return cls(net, anchors, spread, point.latents.known, WIDE_STARTS if net.wide else None, True)
 
     def without_rows(self) -> "Inverter":
         net, rng = self.net, np.random.default_rng(0)
@@ -205,7 +210,9 @@ def _made_up(known: Floats, rng: np.random.Generator) -> Floats:
 
 def _spread_out(points: Floats, count: int) -> Indices:
     """Half of the chosen points follow the cloud's density, and the rest fill its gaps and edges."""
-    chosen = list(np.arange(min(count // 2, len(points))))
+    if len(points) <= count:
+        return np.arange(len(points))
+    chosen = list(np.linspace(0, len(points) - 1, count // 2).astype(int))
     squares = (points**2).sum(1)
     gaps = (squares[chosen] - 2 * points @ points[chosen].T).min(1) + squares
     while len(chosen) < count:

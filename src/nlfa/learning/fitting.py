@@ -68,7 +68,7 @@ def _room(net: Network) -> int:
 
 
 def _widened(context: FitSettings, run: Optimiser, data: Cells) -> Optimiser:
-    inverter, engine = Inverter.of(run.point), context.engine
+    inverter, engine = Inverter.with_rows(run.point), context.engine
     parts = engine.map(
         lambda rows: inverter.infer_roughly(engine, data.recorded[rows], 1e-2)[1], chunks(run.net, data.n)
     )

@@ -21,7 +21,6 @@ MOST_GAPS, GAP_RATIO = 8, 20.0  # a gap this much wider than its neighbours has 
 FEWEST_CELLS = 15  # fewer show no shape
 LEAST_TAIL = 4  # cells beyond the outermost knot
 STEEP, STEEP_TAIL = 2.0, 8  # times the column's mean slope; an end that is steeper needs so many cells
-END_STEP = 1 / 16  # standard deviations, to which the outermost knots are rounded
 FAR_FROM_GAUSSIAN = 0.1  # nats per cell; such a column gets knots enough for a smooth curve
 
 
@@ -83,9 +82,8 @@ def marginal(column: int, x: Floats, unit: float, limits: Floats) -> Marginal:
 
 def _rounded_ends(knots: Floats) -> Floats:
     """Moved outwards along their segments, which keeps the warp. Else they would be two training cells."""
-    return _between(
-        np.floor(knots[0] / END_STEP) * END_STEP, knots[1:-1], np.ceil(knots[-1] / END_STEP) * END_STEP
-    )
+    low, high = 2 ** np.floor(np.log2(warp.steps(knots)[[0, -1]] / 16))  # a small part of each segment
+    return _between(np.floor(knots[0] / low) * low, knots[1:-1], np.ceil(knots[-1] / high) * high)
 
 
 def _among(values: Floats, few: Floats) -> np.ndarray:

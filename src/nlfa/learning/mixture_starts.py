@@ -11,9 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from nlfa.learning import structure
 from nlfa.learning.structure import VariationalState
 from nlfa.model import packed
+from nlfa.model.likelihoods import Category, Ordinal
 from nlfa.model.packed import Floats
 from nlfa.model.priors import IndependentPrior, MixturePrior
-from nlfa.model.priors.mixture import TYPICAL_VARIANCE
+from nlfa.model.priors.mixture import MEAN_WEIGHT, TYPICAL_VARIANCE
 
 MOST_CLUSTERS = 12
 ROWS_PER_CLUSTER = 25  # fewer rows than this cannot pay for a cluster's mean and covariance
@@ -51,25 +52,36 @@ def _shares(points: Floats, count: int, rng: np.random.Generator) -> Floats:
 def far_apart(point: VariationalState, rng: np.random.Generator) -> VariationalState | None:
     """A linear model's clusters if wide gaps part them, with the factors scaled to the spread within them.
 
-    A row gains  (log det T - log det W) / 2 - entropy of the labels,  for the total and the within covariance.
+    A row gains  (log det T - log det W) / 2 - entropy of the labels,  for the total and the within covariance
+    of its numbers. Levels and ratings do not count, since nothing could lie between them.
     """
     net, means, best, start = point.net, point.latents.means, LEAST_GAP_GAIN, None
-    outputs = means @ np.linalg.qr((net.output_weights * np.sqrt(net.noise.precision)).T, mode="r").T
-    moments, n = _row_moments(point), len(means)
-    total = packed.unpack(moments.mean(0))
-    for count in (count for count in FEW_CLUSTERS if count * ROWS_PER_CLUSTER <= n):
-        shares = _shares(outputs, count, rng)
-        sizes, sums = shares.sum(0), shares.T @ means
-        within = total[1:, 1:] - sums.T / sizes @ sums / n
-        gain = (np.linalg.slogdet(total)[1] - np.linalg.slogdet(within)[1]) / 2 + sizes @ np.log(
-            sizes / n
-        ) / n
+    precisions = net.noise.precision.copy()
+    for each in net.likelihoods:
+        precisions[each.columns] *= not isinstance(each, Category | Ordinal)
+    root, n = np.linalg.qr((net.output_weights * np.sqrt(precisions)).T, mode="r"), len(means)
+    moments = packed.unpack(_row_moments(point).mean(0))
+
+    def volume(centres: Floats) -> tuple[float, Floats]:
+        within = moments[1:, 1:] - centres.T @ centres / n
+        return np.linalg.slogdet(np.eye(len(root)) + root @ within @ root.T)[1] / 2, within
+
+    total = volume(means.sum(0, keepdims=True) / np.sqrt(n))[0]
+    for count in (count for count in FEW_CLUSTERS if count * ROWS_PER_CLUSTER <= n and precisions.any()):
+        shares = _shares(means @ root.T, count, rng)
+        sizes = shares.sum(0)
+        left, within = volume(shares.T @ means / np.sqrt(sizes)[:, None])
+        gain = total - left + sizes @ np.log(sizes / n) / n
         if gain > best:
             best, start = gain + LEAST_GAP_GAIN / 2, (shares, within)
     if start is None:
         return None
     back = block_diag(1.0, np.linalg.cholesky(start[1] / TYPICAL_VARIANCE))
-    return _with_mixture(structure.turned(point, back), start[0], MixturePrior)
+    point = structure.turned(point, back)
+    weight = min(
+        TYPICAL_VARIANCE / (point.latents.means**2).sum(1).mean(), MEAN_WEIGHT
+    )  # lets centres lie so far
+    return point.restarted(prior=MixturePrior(start[0].T @ _row_moments(point), float(weight)))
 
 
 def separated(point: VariationalState, rng: np.random.Generator) -> VariationalState:

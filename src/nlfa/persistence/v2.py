@@ -49,9 +49,11 @@ def converted(model: Tree) -> Tree:
 
 
 def _everywhere(section: Tree, schema: Tree) -> None:
-    """Marks the starts as training rows', and gives counts a ceiling from their columns' cutoffs."""
+    """Marks the starts as training rows', writes out constants, and gives counts a ceiling from their cutoffs."""
     if "covariance_root" in section:
         section["from_rows"] = True
+    if section.get("kind") in ("mixture", "independent"):
+        section |= {"mean_weight": 0.1, "typical_variance": 0.1}
     if "start_mean" in section:
         section["lead"] = 3
     if "log_rate_centres" in section:

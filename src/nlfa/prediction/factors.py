@@ -26,8 +26,11 @@ class FactorAnswers:
         self, engine: Engine, codes: Floats, timeline: Timeline | None, covariance: bool
     ) -> tuple[Floats, ...]:
         """The factors' posterior means, standard deviations and, on request, covariances."""
-        means, roots = self.model.factors(engine, Rows(self.table.schema.standardise(codes), timeline))
+        z = self.table.schema.standardise(codes)
+        means, roots = self.model.factors(engine, Rows(z, timeline))
         mean, roots = self.table.axes.outward(means), self.table.axes.turn.T @ roots
+        blank = ~self.table.schema.shown(z) & self.model.independent
+        mean[blank], roots[blank] = 0, np.linalg.cholesky(self.table.axes.correlation)
         std = np.sqrt((roots**2).sum(2))
         return (mean, std, roots @ roots.mT) if covariance else (mean, std)
 

@@ -60,13 +60,8 @@ class SingleNetwork(Networks):
         return cls((table.inverter,), np.ones(1), table.settings, table.correlation, table)
 
     def factors(self, engine: Engine, rows: Rows) -> tuple[Floats, Floats]:
-        latents, blank = (
-            self.table.inverter.infer(engine, rows.z)[0].pinned(),
-            ~self.table.schema.shown(rows.z),
-        )
-        means, roots, (origin, covariance) = latents.means, latents.spreads, self.table.net.prior_moments()
-        means[blank], roots[blank] = origin, np.linalg.cholesky(covariance)
-        return means, roots
+        latents = self.table.inverter.infer(engine, rows.z)[0].pinned()
+        return latents.means, latents.spreads
 
     def log_densities(self, engine: Engine, rows: Rows) -> Floats:
         net, (latents, costs) = self.table.net, self.table.inverter.infer(engine, rows.z)

@@ -94,12 +94,11 @@ def _with_gaps(best: Optimiser, straight: Optimiser, options: Options, rng: np.r
     Warps and bends can squeeze a gap out of sight, and a row in it would then be the most normal of all.
     """
     rival, point, rng = None, straight.point, rng.spawn(1)[0]
+    margin = SETTINGS.gap_margin * best.data.row_counts.mean()
     while start := mixture_starts.far_apart(point, rng):
         smaller = straight.branch(start).advance(min(SETTINGS.gap_sweeps, moves.sweeps_left(straight)))
-        if rival and smaller.cost >= rival.cost:
-            break
-        rival, net = smaller, smaller.net
-        if options.n_factors or net.K < 2:
+        rival, net = min(rival or smaller, smaller, key=lambda run: run.cost), smaller.net
+        if options.n_factors or net.K < 2 or smaller.cost > rival.cost + margin:
             break
         root = np.linalg.cholesky(
             net.prior_moments()[1]
@@ -111,9 +110,9 @@ def _with_gaps(best: Optimiser, straight: Optimiser, options: Options, rng: np.r
             ]
         )
         point = structure.with_latents(
-            structure.turned(rival.point, block_diag(1.0, axes)), np.arange(net.K - 1)
+            structure.turned(smaller.point, block_diag(1.0, axes)), np.arange(net.K - 1)
         )
-    target = best.checked_cost + SETTINGS.gap_margin * best.data.row_counts.mean()
+    target = best.checked_cost + margin
     return (
         rival.advance(moves.sweeps_left(rival))
         if rival and moves.race_against(rival, target).cost < target

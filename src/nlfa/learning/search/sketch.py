@@ -55,7 +55,7 @@ class Sketch:
     def finished(self, run: Optimiser) -> VariationalState:
         """The winner, settled while that is cheap, with the factors of all the rows."""
         run.advance(moves.sweeps_left(run), SETTINGS.sketch_tolerance * self.linear.context.tol)
-        latents = Inverter.of(run.point).settle(run.context.engine, self.rows, tolerance=1e-2)[0]
+        latents = Inverter.with_rows(run.point).settle(run.context.engine, self.rows, tolerance=1e-2)[0]
         net = run.net.changed(B_precision=run.net.B_precision * len(self.rows) / run.data.n)
         return VariationalState.at_rest(net, latents)
 

@@ -22,9 +22,11 @@ MEAN_WEIGHT = 0.1
 @dataclass(frozen=True)
 class MixturePrior(FactorPrior):
     tag = "mixture"
-    saved: ClassVar = {"moments": "moments"}
+    saved: ClassVar = {name: name for name in ("moments", "mean_weight", "typical_variance")}
 
     moments: Floats  # (components, packed): responsibility-weighted sums of E[(1, s) (1, s)']
+    mean_weight: float = MEAN_WEIGHT
+    typical_variance: float = TYPICAL_VARIANCE
 
     @property
     def n_factors(self) -> int:
@@ -45,9 +47,11 @@ class MixturePrior(FactorPrior):
         """Each component's rows, mean, scatter and degrees of freedom."""
         sums = self.moments[self._entries]
         rows, first, d = sums[:, 0, 0], sums[:, 0, 1:], sums.shape[1] - 1
-        mean = first / (rows + MEAN_WEIGHT)[:, None]
+        mean = first / (rows + self.mean_weight)[:, None]
         scatter = (
-            sums[:, 1:, 1:] - mean[:, :, None] * first[:, None, :] + TYPICAL_VARIANCE * (d + 2) * np.eye(d)
+            sums[:, 1:, 1:]
+            - mean[:, :, None] * first[:, None, :]
+            + self.typical_variance * (d + 2) * np.eye(d)
         )
         return rows, mean, scatter, rows + d + 2
 
@@ -82,7 +86,7 @@ class MixturePrior(FactorPrior):
         """(groups, components, rows), weights included. Each posterior predictive is a multivariate t."""
         (rows, mean, scatter, dof), own = self._posterior, self._own_factors()[:, 1:] - 1
         free = dof - mean.shape[1] + 1
-        shapes = scatter * ((1 + 1 / (rows + MEAN_WEIGHT)) / free)[:, None, None]
+        shapes = scatter * ((1 + 1 / (rows + self.mean_weight)) / free)[:, None, None]
         logs = [
             multivariate_t(mean[k], shapes[k], free[k]).logpdf(factors[:, own[k]]) for k in range(len(own))
         ]
@@ -107,7 +111,7 @@ class MixturePrior(FactorPrior):
         pull = (precision @ mean[:, :, None])[:, :, 0]
         full = np.empty((len(rows), 1 + d, 1 + d))
         full[:, 1:, 1:], full[:, 0, 1:], full[:, 1:, 0] = precision, -pull, -pull
-        full[:, 0, 0] = (pull * mean).sum(1) + d / (rows + MEAN_WEIGHT) + d * np.log(2 * np.pi)
+        full[:, 0, 0] = (pull * mean).sum(1) + d / (rows + self.mean_weight) + d * np.log(2 * np.pi)
         full[:, 0, 0] -= log_det + 2 * log_weight
         quadratics = np.zeros_like(self.moments)
         quadratics[self._entries] = 0.5 * full
@@ -123,9 +127,9 @@ class MixturePrior(FactorPrior):
         d, weights = mean.shape[1], rows.reshape(self.groups, -1) + 1
         evidence = (
             (gammaln((dof[:, None] - np.arange(d)) / 2) - gammaln((d + 2 - np.arange(d)) / 2)).sum(1)
-            + 0.5 * d * (d + 2) * np.log(TYPICAL_VARIANCE * (d + 2))
+            + 0.5 * d * (d + 2) * np.log(self.typical_variance * (d + 2))
             - 0.5 * dof * np.linalg.slogdet(scatter)[1]
-            + 0.5 * d * (np.log(MEAN_WEIGHT / (rows + MEAN_WEIGHT)) - rows * np.log(np.pi))
+            + 0.5 * d * (np.log(self.mean_weight / (rows + self.mean_weight)) - rows * np.log(np.pi))
         )
         labels = gammaln(weights).sum(1) - gammaln(weights.sum(1)) + gammaln(weights.shape[1])
         return -float(evidence.sum() + labels.sum())
