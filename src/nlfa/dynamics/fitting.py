@@ -22,7 +22,6 @@ from nlfa.dynamics.smoother import Smoother
 from nlfa.inference.cells import pooled
 from nlfa.inference.rows import Inverter
 from nlfa.learning.kinds import Candidates
-from nlfa.learning.marginals import FAR_FROM_GAUSSIAN
 from nlfa.model.engine import Engine
 from nlfa.model.likelihoods import Likelihood
 from nlfa.model.packed import Floats
@@ -67,12 +66,13 @@ def fit(
     hidden[:, schema.D :] = False
     posed, candidates = series.without(hidden), Candidates.of(series.z, schema.model_kinds)
     split = series.rows[int(PAST_SHARE * len(series.rows))]
+    warped = likelihoods_in_time(series, candidates)
     say("Learning the dynamics")
     learners = _learners(
-        engine, posed.until(split) if forecasting else posed, log.cycles, candidates, network, rng
+        engine, posed.until(split) if forecasting else posed, log.cycles, candidates, warped, network, rng
     )
     say("Calibrating")
-    members, warped = _members(learners), likelihoods_in_time(series, candidates)
+    members = _members(learners)
     plain = {int(real.scored.columns[0]) for real in candidates.reals} - {
         int(each.columns[0]) for each in warped
     }
@@ -139,13 +139,14 @@ def _learners(
     series: Series,
     cycles: Cycles,
     candidates: Candidates,
+    warped: tuple[Likelihood, ...],
     network: FirstNetwork,
     rng: np.random.Generator,
 ) -> list[DynamicsLearner]:
     """Of the cells as they are, of their columns' hidden values, and of the factors."""
     starts: list[tuple[tuple[Likelihood, ...], Inverter | None]] = [(candidates.plain(), None)]
-    if shaped := candidates.warped(FAR_FROM_GAUSSIAN / 4):
-        starts.append((shaped, None))
+    if warped:
+        starts.append((warped, None))
     if inverter := network(series.z):
         starts.append((inverter.net.without_strays().likelihoods, inverter))
 
