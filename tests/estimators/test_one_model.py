@@ -266,3 +266,12 @@ def test_a_trend_is_not_taken_for_a_plateau():
     rows = np.arange(400)[:, None] * [1.0, 2.0] + np.random.default_rng(0).normal(size=(400, 2))
     forecast = NonlinearFactorAnalysis(time=True, random_state=0).fit(rows).forecast(rows, 20)
     assert_allclose(forecast.mean[-1], [419, 838], rtol=0.015)
+
+
+def test_a_series_that_has_passed_its_old_plateau_is_followed():
+    rng = np.random.default_rng(0)
+    level = np.minimum(lfilter([0.3], [1, -0.97], rng.normal(size=800)), 0.5)
+    rows = rng.normal(level[:, None], [0.005, 0.1])
+    model = NonlinearFactorAnalysis(time=True, random_state=0).fit(rows)
+    assert model.forecast(rows[: level.argmax() + 1], 10).high[:, 0].max() < 0.56
+    assert model.forecast(rows[: level.argmax() + 1] + 1.0, 1).mean[0, 0] > 1

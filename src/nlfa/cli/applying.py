@@ -92,7 +92,7 @@ def denoise(arguments: Namespace, console: Console) -> None:
         console.say(f"The effect of {joined(removed)} was removed.")
 
 
-def _named(rows: Any, names: list[str]) -> Columns:
+def _named(rows: Any, names: list[str]) -> dict[str, Any]:
     """A model's array, or its frame if it has categories, as columns to write."""
     return {
         name: np.asarray(cells) for name, (_, cells) in zip(names, pd.DataFrame(rows).items(), strict=True)

@@ -1,4 +1,4 @@
-"""Learns a `SeriesEnsemble`: fits its members without some cells, pools them on those, then puts the cells back.
+"""Learns a `SeriesEnsemble`: fits members without some cells, pools them on those, then puts the cells back.
 
 No one model suits all columns. Those without factors can follow each column's own course, and those with
 factors can follow columns that are curved functions of each other.
@@ -229,7 +229,7 @@ def _tried(
     )
     allowed = (errors < CLEARLY**2 * errors[:2].min()) | (np.arange(len(members)) < 2)
     weights[allowed] = _weights(truth[late], means[allowed])
-    for k in np.flatnonzero(weights.any(1)):
+    for k in np.flatnonzero(weights.any(1)).tolist():
         found[k][:, ~late] = forecast(k, ~late)
     mean, variance = pooled(
         weights[:, None, None], found[:, 0], found[:, 1] * recent_volatility(members[0], series, origins)
@@ -239,6 +239,5 @@ def _tried(
     worth = (
         min(len(series.rows) / len(origins), len(steps)) / len(steps) ** 1.5
     )  # forecasts overlap, and err alike
-    return weights, HeldOut(
-        *(part.reshape(-1, truth.shape[-1]) for part in (truth, mean, variance, remoteness)), worth
-    )
+    cells = np.reshape([truth, mean, variance, remoteness], (4, -1, truth.shape[-1]))
+    return weights, HeldOut(*cells)._replace(worth=worth)

@@ -114,7 +114,7 @@ class KalmanFilter:
         """Over consecutive rows. Also returns the belief after the last."""
         model, (y, exact) = self.model, hidden_values(z, self.model.likelihoods)
         seen = ~np.isnan(y) & (np.arange(z.shape[1]) < z.shape[1] - model.U)
-        errors = Errors(np.zeros(z.shape), np.zeros(z.shape), np.zeros(z.shape), *np.zeros((2, len(z))), seen)
+        errors = Errors(*np.zeros((3, *z.shape)), *np.zeros((2, len(z))), seen)  # type: ignore[call-arg]
         drives, (low, high, constants) = model.cycles.waves(times) @ self._dynamics[1], self._intervals(z)
         guesses = row_factors(engine, model.inverter, z)[0] if model.inverter else z[:, :0]
         unsure, t = (
@@ -222,7 +222,8 @@ class KalmanFilter:
         Q, K, seen = len(factors), len(factors) + D, np.flatnonzero(~np.isnan(row.y))
         factors = mean[:Q] if np.isnan(factors).any() or not len(seen) else factors
         known = np.where(np.isnan(row.y), mean[Q:K], row.y)[None, D - model.U :]
-        y, excess, site_cost = row.y, np.zeros(D), 0.0
+        excess: Floats = np.zeros(D)
+        y, site_cost = row.y, 0.0
         for _ in range(ITERATIONS if Q or row.sited.any() else 1):
             # Near these factors, y = predicted + (s - mean s) J + (n - mean n)
             predicted, across = mean[Q:K], covariance[:, Q:K]

@@ -105,7 +105,7 @@ def order_matters(series: Series) -> bool:
 
 
 def rests_on_network(engine: Engine, log: TrainingSeries, inverter: Inverter) -> bool:
-    """Whether what the network leaves has little memory, so that all answers in time go through the factors."""
+    """Whether what the network leaves has little memory, so that all answers go through the factors."""
     if not log.ordered or not inverter.net.n_factors:
         return True
     net, z = inverter.net, log.sample.z[:NETWORK_ROWS]
@@ -123,7 +123,7 @@ def short_fit(
     n_factors: int | None,
     rng: np.random.Generator,
 ) -> Inverter | None:
-    """A first network from one start, with `n_factors` or as many as it needs. None if the columns have none in common."""
+    """A first network from one start, with `n_factors` or as many as it needs. None if it needs none."""
     D = z.shape[1] - U
     z = rng.permutation(z[~np.isnan(z[:, :D]).all(1)])[:NETWORK_ROWS]
     if D < 2:

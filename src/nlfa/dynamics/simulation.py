@@ -77,7 +77,7 @@ def _paths(
     future: Floats,
     rng: np.random.Generator,
 ) -> Iterator[Floats]:
-    """Step by step, the (paths, origins, D) hidden values that follow the (paths, origins, LEAD, K) states."""
+    """Step by step, the (paths, origins, D) hidden values after the (paths, origins, LEAD, K) states."""
     blocks, memory = model.best_blocks, model.best_blocks[0].memory
     roots = [np.linalg.cholesky(block.covariance).T for block in blocks]
     own = np.empty((0, *past[:, :, 0].shape))  # each path's changes since the origin, the latest first
@@ -119,9 +119,9 @@ def _steered(states: Floats, covariance: Floats, Q: int, known: Floats) -> Float
 
 
 def farness(means: Floats, usual: float) -> Floats:
-    """The factor on the variance of (origins, steps, D) forecasts that start or end beyond the `usual` distance.
+    """The factor on the variance of (origins, steps, D) forecasts that start or end beyond `usual`.
 
-    Few training rows lay so far from their mean. Errors are taken to grow there in proportion to the distance.
+    Few training rows lay so far from their mean. Errors are taken to grow there with the distance.
     """
     return np.maximum(np.maximum(np.abs(means), np.abs(means[:, :1])) / usual, 1) ** 2
 

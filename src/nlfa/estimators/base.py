@@ -169,19 +169,16 @@ class TableEstimator(SavedEstimator):
         return net.prior.tag if (net := self._network()) else GAUSSIAN
 
     def _noise_and_prior(self, *priors: str) -> tuple[str, str]:
-        """The parameters, with "auto" settled where only a Gaussian will do. `priors` are further options."""
+        """The parameters, with "auto" settled for the plain model. `priors` are further options."""
         inputs.require_option("noise", self.noise, AUTO, GAUSSIAN, "student")
         inputs.require_option("prior", self.prior, AUTO, GAUSSIAN, "mixture", *priors)
         for name, value in ("noise", self.noise), ("prior", self.prior):
             if self._timing_ and value in ("student", "mixture"):
-                raise ValueError(
-                    f"{name}={value!r} does not work with time, under which each row follows from the last with Gaussian changes. Leave out one of the two."
-                )
-        plain = isinstance(self.kinds, str) and self.kinds == GAUSSIAN  # the paper's model
-        return (
-            GAUSSIAN if plain and self.noise == AUTO else self.noise,
-            GAUSSIAN if plain and self.prior == AUTO else self.prior,
-        )
+                raise ValueError(f"{name}={value!r} does not work with time. Leave out one of the two.")
+        auto = (
+            GAUSSIAN if isinstance(self.kinds, str) and self.kinds == GAUSSIAN else AUTO
+        )  # the paper's model
+        return self.noise.replace(AUTO, auto), self.prior.replace(AUTO, auto)
 
     def _network(self) -> Network | None:
         """The one that counts most, if there is any."""
@@ -268,9 +265,8 @@ class TableEstimator(SavedEstimator):
             self._timing_.require_memory(X)
         table = self._checked(cells := self._without_keys(X), reset=False)
         _require_rows(len(table), table.shape[1], least=1)
-        return replace(
-            self._further(table, None), original=cells, timeline=self._timing_ and self._timing_.timeline(X)
-        )
+        timeline = self._timing_.timeline(X) if self._timing_ else None
+        return replace(self._further(table, None), original=cells, timeline=timeline)
 
     def _further(self, table: Any, partition: int | None) -> CodedTable:
         coded = self._coded(censoring.with_limits(self._schema_.columns, table), table, partition)
@@ -369,7 +365,7 @@ class TableEstimator(SavedEstimator):
         count: int,
         every_row: bool = False,
     ) -> Floats:
-        """`count` copies of the codes, with what `answer(fills, rows)` gives for each chunk in their holes."""
+        """`count` copies of the codes, with `answer(fills, rows)` in the holes of each chunk."""
         self._warn_of_wild_cells(table)
         tables, holes = np.repeat(np.asarray(table.codes[:])[None], count, 0), table.holes
 
@@ -377,7 +373,7 @@ class TableEstimator(SavedEstimator):
             found = answer(predictor.fills(engine, table.codes[rows], table.timeline), rows)
             tables[:, rows] = np.where(holes[rows], found, tables[:, rows])
 
-        self._each(fill, predictor.chunks(holes.any(1) | every_row))
+        self._each(fill, predictor.chunks(np.asarray(holes.any(1) | every_row)))
         return tables
 
     def _about_wild_cells(self, cells: Indices, count: int, in_fit: bool, where: str = "") -> list[Warning]:

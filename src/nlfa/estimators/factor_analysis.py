@@ -453,7 +453,9 @@ class NonlinearFactorAnalysis(
         predictor: Any = self._suited(table)._in_time_.forecasts  # type: ignore[union-attr]
         rows = Rows(predictor.schema.standardise(np.asarray(table.codes, float)), table.timeline)
         with working(self.n_jobs) as engine:
-            fills = replace(predictor, model=predictor.model.after(rows)).fills(engine, future)
+            fills = replace(predictor.beyond(table.codes), model=predictor.model.after(rows)).fills(
+                engine, future
+            )
         found = np.where(self._schema_.is_known, future, [fills.best(), *fills.interval(float(level))])
         return Forecast(*(self._timing_.ahead(table, codes) for codes in found))
 
@@ -516,7 +518,7 @@ class NonlinearFactorAnalysis(
         Returns
         -------
         surprise : ndarray of shape (rows,)
-            About standard normal for rows like the training rows, and NaN for a blank row. `contributions` says why.
+            About standard normal for ordinary rows, and NaN for a blank row. `contributions` says why.
 
         Examples
         --------

@@ -490,7 +490,7 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
             for whole, j, unknown in zip(chances, levelled, np.isnan(codes[rows]).T, strict=True):
                 whole[rows[unknown]] = found[j][unknown]
 
-        self._each(fill, predictor.chunks(np.isnan(codes).any(1)))
+        self._each(fill, predictor.chunks(np.asarray(np.isnan(codes).any(1))))
         index = getattr(table.frame, "index", None)
         return [pd.DataFrame(each, index, names) for each, names in zip(chances, levels, strict=True)]
 

@@ -424,7 +424,7 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
 
     def _network(self) -> Network | None:
         inverter = self._monitor_.detector.inverter
-        return inverter and inverter.net
+        return inverter.net if inverter else None
 
     def _surprise(self) -> Surprise:
         return Surprise(self._schema_, self._monitor_.detector, self._monitor_.tail)

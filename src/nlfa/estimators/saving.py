@@ -94,7 +94,7 @@ class SavedEstimator(BaseEstimator):
     def _changed(self, change: Callable[[Any], Any]) -> Self:
         """A copy with `change(part)` in place of each record that it has learned."""
         result = copy.copy(self)
-        vars(result).update(
+        result.__dict__.update(
             {name: rebuilt(part, change) for name, part in vars(self).items() if name[0] == name[-1] == "_"}
         )
         return result

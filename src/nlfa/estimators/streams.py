@@ -20,7 +20,7 @@ NO_MEMORY = "This model was saved without what partial_fit needs. Fit it again, 
 
 def without_its_rows(dropped: int, meanwhile: str) -> Warning:
     return FitWarning(
-        f"The model was saved without its {dropped:,} rows, so {meanwhile} until it has gathered as many again. "
+        f"The model was saved without its {dropped:,} rows, so {meanwhile} until it has as many again. "
         "For a checkpoint, save it with rows=True."
     )
 
@@ -54,25 +54,23 @@ class StreamingEstimator(TableEstimator):
         started = self.__sklearn_is_fitted__()
         with self._fitting() as (engine, progress):
             table: Any = self._read(X) if started else self._open(X, self._fewest_rows)
-            vars(self).update(vars(self._suited(table)) if started else {})
+            self.__dict__.update(vars(self._suited(table)) if started else {})
             early, found = self._early_rows_ if started else EarlyRows(table.codes[:0]), []
             if early:
-                before, rows = (
-                    len(early.codes),
-                    joined(early.codes, table.codes) if len(early.codes) else table.codes,
-                )
+                rows = joined(early.codes, table.codes) if len(early.codes) else table.codes
                 settling = self._settling_rows(sum(column.width for column in table.columns))
                 settled = len(rows) >= settling or self._timing_
-                doubled = len(rows).bit_length() > before.bit_length() and len(rows) >= early.dropped
-                self._early_rows_ = (
-                    None if settled else EarlyRows(np.array(rows[:], float), early.dropped * (not doubled))
+                doubled = (
+                    len(rows).bit_length() > len(early.codes).bit_length() and len(rows) >= early.dropped
                 )
+                dropped = 0 if doubled else early.dropped
+                self._early_rows_ = None if settled else EarlyRows(np.array(rows[:], float), dropped)
                 if settled or doubled:
                     found = self._learn(engine, progress, Whole(table.columns, rows), X)
                     self._note(found, self.notes_ if started else [])
                     return self
-                if early.dropped and not before:
-                    found = [without_its_rows(min(early.dropped, settling), "only its weights adapt")]
+                if dropped and not len(early.codes):
+                    found = [without_its_rows(dropped, "only its weights adapt")]
             found += self._continue(engine, progress, table)
         moved = [] if self._early_rows_ or self._timing_ else self._moved(table.codes)
         messages.warn([*found, *messages.about_columns(moved=moved)])

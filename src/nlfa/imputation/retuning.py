@@ -31,7 +31,7 @@ STAND_INS, ROWS_PER_STAND_IN, STAND_IN_WORK = (64, 1000), 2, 3e10
 def retuned(
     engine: Engine, predictor: Predictor, z: Floats, rng: np.random.Generator
 ) -> tuple[Predictor, Floats] | None:
-    """By standardised rows that no member has seen, with the errors there. None if they show no column often."""
+    """By standardised rows that no member has seen, with its errors there. None if they are too sparse."""
     model, held = _ensemble(predictor), exams.held_cells(predictor.schema, z, rng)[0]
     measured = held.sum(0) >= FEWEST_CELLS
     if not measured.any():

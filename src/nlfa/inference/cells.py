@@ -98,7 +98,8 @@ class CellPrediction:
         starts, rows = shares.shape[1], np.repeat(z, shares.shape[1], 0)
         noise = _row_noise(net, latents, (~np.isnan(rows[:, : net.D])).sum(1), settings)
         means, narrow = engine.predict(net, latents, variance=True)
-        variances, alone, weighed = narrow, narrow + noise, None
+        alone: Floats = narrow + noise
+        variances, weighed = narrow, None
         if settings.widened and net.n_factors:
             cells = Cells.of(net, rows)
             cells = engine.refreshed(net, cells, latents) if net.Q else cells

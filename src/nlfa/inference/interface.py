@@ -1,7 +1,7 @@
 """What every answer asks of a model, whether its rows stand alone or follow each other in time.
 
-All arrays are in the standardised columns z of `nlfa.table.schema`. Calibration, intervals, draws, surprise and
-the way back to the user's units are written once above this, in `nlfa.prediction` and `nlfa.monitoring`.
+All arrays are in the standardised columns z of `nlfa.table.schema`. Calibration, intervals, draws, surprise
+and the way back to the user's units are written once above this, in `nlfa.prediction` and `nlfa.monitoring`.
 """
 
 from collections.abc import Callable, Iterable

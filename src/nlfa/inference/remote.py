@@ -20,7 +20,7 @@ from nlfa.model.cells import Cells
 from nlfa.model.packed import Floats, Indices
 from nlfa.model.rows import Latents
 
-# Effective numbers of draws: with fewer than the first they are ignored, and from the second they alone count.
+# Effective numbers of draws: below the first they are ignored, and from the second they alone count.
 ENOUGH_DRAWS = 15, 60
 FAINTEST = -60.0  # log weight; arithmetic on numbers that underflow is slow
 WORTH_WEIGHING = 2.0  # the tangent must promise so many; it misses a row's other explanations
@@ -52,7 +52,7 @@ class WeighedDraws:
         return cls(rows, trust[trust > 0, None], weights, factors, mean, variance)
 
     def mixed(self, starts: int, means: Floats, variances: Floats) -> tuple[Floats, Floats]:
-        """The outputs' moments from each of the rows' starts, moved to the draws' as far as they are trusted."""
+        """The outputs' moments from each start of each row, moved as far to the draws' as is trusted."""
         moments = np.array([means, variances]).reshape(2, -1, starts, means.shape[1])
         own = np.array([self.mean, self.variance])[:, :, None]
         moments[:, self.rows] += self.trust[:, None] * (own - moments[:, self.rows])
@@ -97,7 +97,7 @@ def remoteness(variances: Floats, alone: Floats) -> Floats:
 
 
 def _variances(slopes: Floats, precisions: Floats) -> tuple[Floats, Floats]:
-    """Var(f) for standard factors, and the log of the share of the prior's volume that their posterior fills."""
+    """Var(f) for standard factors, and the log of their posterior's share of the prior's volume."""
     root = np.linalg.cholesky((slopes * precisions[:, None]) @ slopes.mT + np.eye(slopes.shape[1]))
     moves = np.linalg.inv(root) @ slopes
     return np.einsum("nqd,nqd->nd", moves, moves), -np.log(root.diagonal(0, 1, 2)).sum(1)

@@ -139,7 +139,7 @@ class Detector:
         """At the factors that the `shown` cells give, which by default are all of z."""
         net, cells = self.inverter.net, Cells.of(self.inverter.net, z)
         excess, site_cost = np.zeros(cells.values.shape), cells.jacobians
-        factors = np.zeros((len(z), net.n_factors))
+        factors: Floats = np.zeros((len(z), net.n_factors))
         if net.Q or not net.conjugate or not net.prior.isotropic:
             latents = self.inverter.infer(engine, z if shown is None else shown)[0]
             factors = latents.means

@@ -59,7 +59,7 @@ def far_apart(point: VariationalState, rng: np.random.Generator) -> VariationalS
     precisions = net.noise.precision.copy()
     for each in net.likelihoods:
         precisions[each.columns] *= not isinstance(each, Category | Ordinal)
-    root, n = np.linalg.qr((net.output_weights * np.sqrt(precisions)).T, mode="r"), len(means)
+    root, n = np.asarray(np.linalg.qr((net.output_weights * np.sqrt(precisions)).T, mode="r")), len(means)
     moments = packed.unpack(_row_moments(point).mean(0))
 
     def volume(centres: Floats) -> tuple[float, Floats]:

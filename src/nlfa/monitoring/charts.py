@@ -93,5 +93,5 @@ class Charts:
         return np.where(verdict.counts > 0, self._scores(verdict.charts), 0)
 
     def _scores(self, charts: Floats) -> Floats:
-        """The log of the chance of so high a value in the chart that is farthest out, if its tail is logistic."""
+        """The log chance of so high a value in the chart that is farthest out, if its tail is logistic."""
         return -np.logaddexp(0, np.log(HIGH / (1 - HIGH)) * (charts - self.centres) / self.scales).max(1)

@@ -1,4 +1,4 @@
-"""An imputer's own sections: `dynamics`, or else `filling`, `learning` and, if any column varies, `ensemble`."""
+"""An imputer's own sections: `dynamics`, or else `filling`, `learning` and any `ensemble`."""
 
 from dataclasses import asdict, replace
 

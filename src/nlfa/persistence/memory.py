@@ -40,7 +40,7 @@ def read_memory(section: Section, net: Network) -> RunningStatistics:
 
 
 def write_early_rows(early: EarlyRows | None) -> Tree | None:
-    return early and {"rows": early.codes, "dropped": early.dropped}
+    return {"rows": early.codes, "dropped": early.dropped} if early else None
 
 
 def read_early_rows(root: Section, n_columns: int) -> EarlyRows | None:

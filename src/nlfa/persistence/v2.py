@@ -49,7 +49,7 @@ def converted(model: Tree) -> Tree:
 
 
 def _everywhere(section: Tree, schema: Tree) -> None:
-    """Marks the starts as training rows', writes out constants, and gives counts a ceiling from their cutoffs."""
+    """Marks the starts as training rows', writes out constants, and gives counts a ceiling."""
     if "covariance_root" in section:
         section["from_rows"] = True
     if section.get("kind") in ("mixture", "independent"):

@@ -1,4 +1,4 @@
-"""Any model's fills, intervals, probabilities and draws, for tables of codes in the user's columns and units."""
+"""Any model's fills, intervals, probabilities and draws, for codes in the user's columns and units."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -51,8 +51,14 @@ class Predictor:
             return Fills(self, values, z, z, z, None)
         found = self.model.predict(engine, Rows(z, timeline))
         mean, std = found.mean, self.calibration.std(*found[:3])
-        blank = found.blank[:, None]
-        return Fills(self, values, z, np.where(blank, 0, mean), np.where(blank, 1, std), found)
+        blank, own = found.blank[:, None], self if self.model.independent else self.beyond(codes)
+        return Fills(own, values, z, np.where(blank, 0, mean), np.where(blank, 1, std), found)
+
+    def beyond(self, codes: Floats) -> "Predictor":
+        """Without each bound of the columns' own that these rows of a series have passed."""
+        passed = np.array([(codes < self.bounds[0]).any(0), (codes > self.bounds[1]).any(0)])
+        lifted = passed & (self.bounds == self.schema.bounds) & ~self.schema.is_known
+        return replace(self, bounds=np.where(lifted, [[-np.inf], [np.inf]], self.bounds))
 
     def numbers(self, values: Floats) -> Floats:
         """Codes for the numeric columns, within their bounds, and NaN for the others."""
@@ -155,10 +161,10 @@ class Fills:
     def draws(
         self, parameters: list[Any], rng: np.random.Generator
     ) -> Iterator[tuple[Floats, Floats | None]]:
-        """For each of the model's drawn `parameters`: a joint draw of the holes, and its f(s) if it has one."""
+        """For each of the model's drawn `parameters`: a joint draw of the holes, and any f(s) of it."""
         predictor, schema, scaling = self.predictor, self.predictor.schema, self.predictor.schema.scaling
-        deviates, signals = np.zeros((len(parameters), len(self.z), 1)), [None] * len(parameters)
-        fills = np.zeros((len(parameters), *self.z.shape))
+        deviates, signals = np.zeros((len(parameters), len(self.z), 1)), (None,) * len(parameters)
+        fills: Floats = np.zeros((len(parameters), *self.z.shape))
         if self.prediction:
             found, signals = zip(*(self.prediction.draw(each, rng) for each in parameters), strict=True)
             deviates = np.array(found)

@@ -1,7 +1,7 @@
 """Turns a model's variances into intervals and draws that hold on held-out cells.
 
-A hole's standard deviation is the model's times  width * exp(slope * place).  Each column has a width at a few
-knots of remoteness, with straight lines between: from a lone hole to one whose row is mostly empty, or from a
+A hole's standard deviation is the model's times  width * exp(slope * place).  Each column has a width at a
+few knots of remoteness, with lines between: from a lone hole to one whose row is mostly empty, or from a
 short gap in time to a long one. `place` is the normal score of the fill, so the slope lets errors grow with
 the value, as they do in most positive columns.
 """
@@ -79,8 +79,8 @@ class Calibration:
     def of(
         cls, held: HeldOut, knots: Floats, in_time: bool, shapes: dict[int, Shape], rng: np.random.Generator
     ) -> "Calibration":
-        """`in_time`, few errors are independent, and a series may leave its range. So there are no slopes, and
-        a column departs from the others in the same way at every knot."""
+        """`in_time`, few errors are independent, and a series may leave its range. So there are no slopes,
+        and a column departs from the others in the same way at every knot."""
         truth, mean = held.truth, held.mean
         n_columns, asked = truth.shape[1], ~np.isnan(truth)
         result = cls(knots, np.ones((len(knots), n_columns)), np.zeros(n_columns), shapes)
@@ -154,7 +154,7 @@ class Calibration:
 def _widths(
     widths: Floats, hats: Floats, sizes: Floats, columns: Indices, worth: Floats, alike: bool
 ) -> tuple[Floats, Floats]:
-    """Steps towards errors whose `sizes` average 1, at each knot and in each column. Also returns the sizes."""
+    """Steps towards errors whose `sizes` average 1, at each knot and in each column. Also returns them."""
     errors = sizes * (hats * widths[:, columns]).sum(0)
     for _ in range(STEPS):
         parts = hats * widths[:, columns]

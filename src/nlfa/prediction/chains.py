@@ -32,7 +32,7 @@ RIDGE = 0.01  # in rows; it only keeps collinear inputs apart
 
 
 class Chains:
-    """Gathers a table's fills and draws, a chunk of rows at a time, and then redraws the columns that suit."""
+    """Gathers a table's fills and draws, chunk by chunk, and then redraws the columns that suit."""
 
     def __init__(self, predictor: Predictor, n_rows: int, n_draws: int) -> None:
         self.predictor, shape = predictor, (n_rows, len(predictor.schema.model_owners))

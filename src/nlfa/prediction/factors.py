@@ -44,11 +44,10 @@ class FactorAnswers:
         rows = Rows(scaling.standardise(values), timeline)
         seen, units = ~np.isnan(rows.z[:, : schema.D]), np.log(scaling.scale[scaling.used[: schema.D]])
         scores = np.where(seen.any(1), self.model.log_densities(engine, rows) - seen @ units, 0.0)
-        mean, std = np.zeros(rows.z.shape), np.ones(rows.z.shape)
+        mean, variance = np.zeros((2, *rows.z.shape))
         if scaling.wild(values).any():  # the others are constants and copies, which need no prediction
             mean, variance = self.model.predict(engine, rows)[:2]
-            std = np.sqrt(variance)
-        departures = schema.departures(values, scaling.restore(mean), scaling.restore_std(std))
+        departures = schema.departures(values, scaling.restore(mean), scaling.restore_std(np.sqrt(variance)))
         return (scores + schema.shared_log_chances(codes) - 0.5 * departures.sum(1),)
 
     def sample(self, given: Floats, rng: np.random.Generator) -> Floats:

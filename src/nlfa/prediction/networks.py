@@ -44,7 +44,7 @@ class Networks:
 
 
 def together(weights: Floats, moments: Floats) -> tuple[Floats, Floats, Floats]:
-    """The mean, variance and remoteness of the members' mixture, from theirs as (members, 3, rows, columns)."""
+    """The mean, variance and remoteness of a mixture, from the members' as (members, 3, rows, columns)."""
     means, variances, remoteness = moments.swapaxes(0, 1)
     return *pooled(weights[:, None, None], means, variances), np.tensordot(weights, remoteness, 1)
 

@@ -140,7 +140,7 @@ class Column:
         return np.where(np.isnan(slots), np.nan, slots == np.arange(self.width))
 
     def nearest_levels(self, indicators: Floats) -> Indices:
-        """The level whose indicators or rank lie nearest to each row. Of several alike, it is the commonest."""
+        """The level whose indicators or rank lie nearest to each row. Of several alike, the commonest."""
         return cdist(indicators, self.indicators(np.arange(len(self.levels), dtype=float))).argmin(1)
 
     def probabilities(self, indicators: Floats, sharpness: float = 1.0, std: Floats | None = None) -> Floats:

@@ -38,33 +38,33 @@ class Covariates:
         """`given` with its holes drawn, each given the row's other covariates. It is (rows, U)."""
         owners, known = schema.model_owners[schema.D :], given.copy()
         scores, before = np.zeros(known.shape), np.zeros(schema.U, bool)
-        shares = (np.arange(len(self.quantiles)) + 0.5) / len(self.quantiles)
         holed = {j: np.isnan(known[:, owners == j]).any() for j in owners.tolist()}
         for j in sorted(holed, key=lambda j: (holed[j], schema.is_number[j])):
             own, C = np.flatnonzero(owners == j), self.covariance
             slopes = np.linalg.pinv(C[before][:, before], 1e-8) @ C[before][:, own]
             mean, holes = scores[:, before] @ slopes, np.isnan(known[:, own])
             if schema.is_number[j]:
-                values, std = (
-                    self.quantiles[:, own[0]],
-                    np.sqrt(np.abs(C[own, own] - C[own][:, before] @ slopes)),
+                score = rng.normal(mean, np.sqrt(np.abs(C[own, own] - C[own][:, before] @ slopes)))
+                drawn, shown = _numbers(
+                    self.quantiles[:, own[0]], score / np.sqrt(C[own, own] + 1e-300), known[:, own]
                 )
-                luck = (mean + std * rng.normal(size=mean.shape)) / np.sqrt(C[own, own] + 1e-300)
-                places = ndtr(luck)
-                if 2 * len(np.unique(values)) < len(values):  # few values: none lies between them
-                    places = shares[np.minimum(places * len(shares), len(shares) - 1).astype(int)]
-                levels, steps = np.unique(values, return_inverse=True)
-                middles = np.bincount(steps, shares) / np.bincount(steps)
-                drawn = np.interp(places, shares, values)
-                scores[:, own] = np.where(
-                    holes, luck * np.sqrt(C[own, own]), ndtri(np.interp(known[:, own], levels, middles))
-                )
+                scores[:, own] = np.where(holes, score, shown)
             else:
                 levels, chances = _levels(schema, j, own, mean)
                 drawn = levels[drawn_choices(chances, rng)]
                 scores[:, own] = np.where(holes, drawn, known[:, own])
             known[:, own], before[own] = np.where(holes, drawn, known[:, own]), True
         return known
+
+
+def _numbers(quantiles: Floats, scores: Floats, given: Floats) -> tuple[Floats, Floats]:
+    """The numbers that have these standard normal scores, and the scores of the `given` numbers."""
+    n, (values, steps) = len(quantiles), np.unique(quantiles, return_inverse=True)
+    shares, places = (np.arange(n) + 0.5) / n, ndtr(scores)
+    if 2 * len(values) < n:  # a column of few values has none between them
+        places = shares[np.minimum(places * n, n - 1).astype(int)]
+    middles = np.bincount(steps, shares) / np.bincount(steps)
+    return np.interp(places, shares, quantiles), ndtri(np.interp(given, values, middles))
 
 
 def _levels(schema: Schema, j: int, own: np.ndarray, mean: Floats) -> tuple[Floats, Floats]:

@@ -28,12 +28,10 @@ RARE_TOP = 0.02  # a count thins out upwards, whereas a scale's last step holds 
 LOW_START = 2  # a count starts this near to zero, unlike an age or a price
 UNSEEN_TWOS = 2  # a Poisson column may show no 2 although so many are expected
 MOST_DECIMALS = 6
-# A column levels off at an end if this share of its cells lies so many times closer together there than in its
-# middle half, and it comes back to that end on so many separate occasions.
-PLATEAU_SHARE, PLATEAU_CROWDING, PLATEAU_VISITS, FEWEST_ON_PLATEAU = 0.03, 3.0, 3, 10
-BOUND_STEP = (
-    0.005  # of a column's range; a bound is rounded outwards by at least so much, and is no one's cell
-)
+# A column levels off at an end if this share of its cells, or at least so many, lie so many times closer
+# together there than in its middle half.
+PLATEAU_SHARE, FEWEST_ON_PLATEAU, PLATEAU_CROWDING = 0.03, 10, 3.0
+BOUND_STEP = 0.005  # of a column's range; a bound is rounded outwards by about so much, and is no one's cell
 
 
 @dataclass(frozen=True)
@@ -116,18 +114,18 @@ def _rounded_range(values: Floats) -> tuple[float, float]:
 
 
 def _levels_off(cells: Floats) -> bool:
-    """Whether the highest cells, in their order in the table, crowd against a ceiling that no value ties."""
+    """Whether the highest cells crowd against a ceiling, which the column leaves and comes back to.
+
+    One that has merely stalled at its highest may yet rise.
+    """
     cells = cells[~np.isnan(cells)]
-    count = max(int(PLATEAU_SHARE * len(cells)), FEWEST_ON_PLATEAU)
-    if len(cells) < 10 * count:
+    n, count = len(cells), max(int(PLATEAU_SHARE * len(cells)), FEWEST_ON_PLATEAU)
+    if n < 10 * count:
         return False
-    lower, upper, edge, top = np.sort(cells)[[len(cells) // 4, 3 * len(cells) // 4, -count, -1]]
-    crowded = PLATEAU_CROWDING * (top - edge) / count < (upper - lower) / (len(cells) / 2)
-    return bool(
-        crowded
-        and np.count_nonzero(np.diff(np.flatnonzero(cells >= edge)) > 1) >= PLATEAU_VISITS
-        and np.ptp(np.flatnonzero(cells >= edge)) > len(cells) / 4
-    )
+    lower, median, upper, edge, top = np.sort(cells)[[n // 4, n // 2, 3 * n // 4, -count, -1]]
+    first, last = np.flatnonzero(cells >= edge)[[0, -1]]
+    crowded = PLATEAU_CROWDING * (top - edge) / count < (upper - lower) / (n / 2)
+    return bool(crowded and (cells[first:last] < median).any())
 
 
 def _domain(j: int, column: Column, kind: str, values: Floats, counts: np.ndarray, cells: Floats) -> Domain:

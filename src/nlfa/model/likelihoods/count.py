@@ -6,8 +6,8 @@ The noise in y makes them overdispersed. Under q the size is Gaussian, and so is
 
 At the best q, mu = m + sigma^2 spread (x - r), which leaves one equation for each r and one for the size.
 
-A rate is the exponential of a Gaussian, so a tail that no row has visited could rule its mean. A fresh count's
-rate therefore stops at a ceiling a little above its column's largest count, or more in a large row.
+A rate is the exponential of a Gaussian, so a tail that no row has visited could rule its mean. A fresh
+count's rate therefore stops at a ceiling a little above its column's largest count, or higher in a large row.
 """
 
 from collections.abc import Sequence
