@@ -95,6 +95,7 @@ def answers(model, rows):
     if isinstance(model, Monitor):
         return found
     found += [model.transform(rows), model.impute(rows), model.surprise(rows), model.sample(20, 0)]
+    found.append(model.denoise(rows, remove="heat"))
     return [*found, *model.forecast(rows, 3, covariates={"heat": 0.0})] if model.time else found
 
 
@@ -198,10 +199,27 @@ def test_sparse_counts_stay_on_their_own_scale(tmp_path):
     path, model = saved(counts, tmp_path / "counts.csv"), tmp_path / "fit" / "model.nlfa"
     printed = succeeds("fit", path, "--out", model.parent, "--seed", 0).out
     succeeds("denoise", path, "--model", model, "--out", tmp_path / "clean.csv")
-    assert (pd.read_csv(tmp_path / "clean.csv").max() < 4 * counts.max() + 4).all()
+    assert (np.abs(pd.read_csv(tmp_path / "clean.csv") - counts) < 4 * np.sqrt(counts) + 4).all(axis=None)
+    assert (nlfa.load(model).expected(counts).max(0) < 4 * counts.max() + 4).all()
     assert (nlfa.load(model).sample(2000, 0).max(0) < 4 * counts.max() + 20).all()
     shares = (model.parent / "summary.txt").read_text().split("cumulative share")[1].splitlines()[0].split()
     assert f"explaining {float(shares[-1]):.0%} of" in printed
+
+
+def test_denoised_counts_keep_their_rows_size_and_lose_a_batch_effect():
+    rng = np.random.default_rng(0)
+    batch, size = rng.integers(2, size=(400, 1)), rng.lognormal(1.5, 0.7, (400, 1))
+    rates, effects = size * np.exp(rng.normal(size=(400, 1)) * rng.normal(0, 0.6, 20)), np.linspace(-1, 1, 20)
+    counts = rng.poisson(rates * np.exp((batch - 0.5) * effects))
+    X = np.hstack([np.where(rng.random(counts.shape) < 0.1, np.nan, counts), batch])
+    model = NonlinearFactorAnalysis(1, covariates=[20], random_state=0).fit(X)
+    for remove, left in (None, effects), ([20], 0 * effects):
+        clean, true = model.denoise(X, remove=remove), rates * np.exp((batch - 0.5) * left)
+        errors = np.log(clean[:, :20] / true)
+        assert errors.std() < 0.5 * np.log((rng.poisson(true) + 0.5) / true).std()
+        assert np.abs(2 * (errors * (2 * batch - 1)).mean(0)).max() < 0.2 and (clean[:, 20:] == batch).all()
+    with pytest.raises(ValueError, match="no covariates: '3'"):
+        model.denoise(X, remove=3)
 
 
 @pytest.mark.usefixtures("no_report")

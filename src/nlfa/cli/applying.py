@@ -64,24 +64,16 @@ def denoise(arguments: Namespace, console: Console) -> None:
     # The model knows nothing of a column that was empty, so what the file has there stays.
     explained = zip(names, features.names, model.mean_, strict=True)
     replaced = {name for name, own, mean in explained if own not in known and not np.isnan(mean)}
+    keys = [label for own, label in zip(features.names, model.kinds_, strict=True) if own in removed]
 
     def batches() -> Iterator[Columns]:
         for batch in tables.following(table, console):
             X = features.frame(batch)
-            given = covariates.in_rows(features, X).assign(**dict.fromkeys(removed, np.nan))
             for name in known:
-                if name not in removed and given[name].hasnans:
+                if name not in removed and X[name].hasnans:
                     console.warn(f"Where covariate {shown(name)} is missing, it was held at its average.")
             with console.placing(batch.where):
-                factors = model.posterior(X).mean
-            clean = _named(
-                model.inverse_transform(factors, covariates=covariates.for_model(model, given)), names
-            )
-            for name, own in zip(names, features.names, strict=True):
-                if (
-                    model.kinds_.get(own) == "category"
-                ):  # a label is no noisy measurement, so only holes change
-                    clean[name] = np.where(X[own].isna(), clean[name], np.asarray(X[own], object))
+                clean = _named(model.denoise(X, remove=keys), names)
             yield {
                 table.heading(name): clean[name] if name in replaced else batch.carried(name)
                 for name in table.names()

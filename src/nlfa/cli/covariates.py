@@ -42,14 +42,6 @@ def for_model(model: Any, values: pd.DataFrame) -> Any:
     return values if hasattr(model, "feature_names_in_") else values.to_numpy()
 
 
-def in_rows(features: Features, X: pd.DataFrame) -> pd.DataFrame:
-    """The covariates of these rows. A level that the fit never saw counts as missing."""
-    values = X[list(features.covariates)]
-    for name in set(features.covariates) & set(features.levels):
-        values = values.assign(**{name: values[name].cat.set_categories(features.levels[name])})
-    return values
-
-
 def fixed(model: Any, settings: Sequence[tuple[str, str]]) -> Any:
     """One value for each covariate that `--covariate COLUMN=VALUE` sets, and NaN for the others."""
     if not settings:

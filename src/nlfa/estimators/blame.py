@@ -34,7 +34,7 @@ class BlamingEstimator(TableEstimator):
         >>> int(nlfa.Monitor(random_state=0).fit(X).contributions([[5.1, 3.5, 1.4, 2.4]]).argmax())
         3
         """
-        return self._by_cell(Surprise.contributions, X)
+        return self._by_cell(partial(BlamingEstimator._judged, method=Surprise.contributions), X)
 
     def expected(self, X: Any) -> Any:
         """Each cell's expected value given the other cells of its row, holes included.
@@ -58,7 +58,7 @@ class BlamingEstimator(TableEstimator):
         >>> bool(nlfa.Monitor(random_state=0).fit(X).expected([[5.1, 3.5, 1.4, 2.4]])[0, 3] < 1)
         True
         """
-        return self._by_cell(Surprise.expected, X)
+        return self._by_cell(partial(BlamingEstimator._judged, method=Surprise.expected), X, decoded=True)
 
     def _surprise(self) -> Surprise:
         raise NotImplementedError
@@ -67,17 +67,18 @@ class BlamingEstimator(TableEstimator):
         surprise = self._surprise()
         return self._answers(partial(method, surprise), table, surprise.detector.chunks)
 
-    def _by_cell(self, method: Callable[..., tuple], X: Any) -> Any:
-        result, X = self._apply(BlamingEstimator._cells, X, method)[0], self._without_keys(X)
+    def _by_cell(self, method: Callable[..., tuple], X: Any, decoded: bool = False) -> Any:
+        """`method(self, table)` gives a number for each cell. If these are codes, they are `decoded`."""
+        result, X = self._apply(BlamingEstimator._cells, X, method, decoded)[0], self._without_keys(X)
         unnamed = [f"x{j}" for j in range(self.n_features_in_)]
         return self._as_chosen(
             result, X, None if hasattr(X, "columns") else getattr(self, "feature_names_in_", unnamed)
         )
 
-    def _cells(self, table: CodedTable, method: Callable[..., tuple]) -> tuple[Any]:
+    def _cells(self, table: CodedTable, method: Callable[..., tuple], decoded: bool) -> tuple[Any]:
         inputs.require_memory(8.0 * len(table.codes) * len(table.columns), "An answer for every cell")
-        result = self._judged(table, method)[0]
-        words = method is Surprise.expected and not self._schema_.is_number.all()
+        result = method(self, table)[0]
+        words = decoded and not self._schema_.is_number.all()
         if words:
             result = frames.decoded(table.columns, result)
         return (table.like(result) if words or self._output() != "default" else result,)

@@ -48,6 +48,14 @@ def marked(columns: tuple[Column, ...], known: list[int], names: list[str]) -> t
     return columns
 
 
+def marked_among(remove: Any, labels: list[str], known: np.ndarray) -> np.ndarray:
+    """For each column, whether it is one of the `known` ones that `remove` names."""
+    asked = [] if remove is None else list(map(str, remove if np.ndim(remove) else [remove]))
+    if unknown := [repr(key) for key in asked if key not in np.array(labels)[known]]:
+        raise ValueError(f"remove names columns that are no covariates: {listed(unknown)}.")
+    return np.isin(labels, asked)
+
+
 def given_codes(
     given: Any, n_rows: int, columns: tuple[Column, ...], labels: list[str], names: list[str]
 ) -> Floats:

@@ -22,6 +22,7 @@ from nlfa.dynamics.model import DynamicModel
 from nlfa.dynamics.preparing import UNORDERED, TrainingSeries, rests_on_network
 from nlfa.estimators import dask, inputs, streams
 from nlfa.estimators.blame import BlamingEstimator
+from nlfa.estimators.covariates import marked_among
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.reporting import ReportingEstimator
 from nlfa.estimators.threads import working
@@ -365,6 +366,33 @@ class NonlinearFactorAnalysis(
             return model.rows_at(own, None if covariates is None else codes)
 
         return self._decoded(self._stacked(rows_at, np.hstack([factors, given]), chunks(model.net, n))[0])
+
+    def denoise(self, X: Any, *, remove: Any = None) -> Any:
+        """Each row as its factors and covariates would have it, holes included.
+
+        A category keeps its observed labels, and a count loses only its Poisson noise.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame, AnnData or Dask collection of shape (rows, n_features_in_)
+        remove : list or None, default=None
+            Covariates whose effect is taken out, by holding them at their average. So is a hole in one.
+
+        Returns
+        -------
+        rows : ndarray or data frame of shape (rows, n_features_in_)
+            As for `expected`.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X).denoise(X).shape
+        (150, 4)
+        """
+        check_is_fitted(self)
+        removed = marked_among(remove, self._key_labels(), self._schema_.is_known)
+        return self._by_cell(partial(NonlinearFactorAnalysis._denoised, removed=removed), X, decoded=True)
 
     def impute(self, X: Any, return_std: bool = False) -> Any:
         """X with its holes filled: a number by its mean, and a category by its likeliest level.
@@ -718,6 +746,15 @@ class NonlinearFactorAnalysis(
         self._warn_of_wild_cells(table)
         answers = self._models()[0]
         return self._answers(partial(answers.factors, covariance=covariance), table, answers.chunks)
+
+    def _denoised(self, table: CodedTable, removed: np.ndarray) -> tuple[Floats]:
+        answers, model = self._models()[0], self._result_.model
+
+        def clean(engine: Engine, codes: Floats, timeline: Any) -> tuple[Floats]:
+            return (model.denoised(codes, answers.factors(engine, codes, timeline, False)[0], removed),)
+
+        self._warn_of_wild_cells(table)
+        return self._answers(clean, table, answers.chunks)
 
     def _imputed(self, table: CodedTable, return_std: bool) -> tuple[Any, ...]:
         def answer(fills: Fills, _: Any) -> list[Floats]:

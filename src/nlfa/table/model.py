@@ -9,6 +9,8 @@ from nlfa.inference.cells import SETTLED_STARTS, PredictionSettings
 from nlfa.inference.correlation import NoiseCorrelation
 from nlfa.inference.rows import Inverter, chunks
 from nlfa.learning.axes import Axes
+from nlfa.model.likelihoods import Outputs
+from nlfa.model.likelihoods.count import Count
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
 from nlfa.table.covariates import Covariates
@@ -72,3 +74,21 @@ class TableModel:
             known = np.nan_to_num(self.schema.standardise(given)[:, self.net.D :])
         means = cells.given_factors(self.net, self.axes.inward(factors), known)[0]
         return self.schema.scaling.restore(np.hstack([means, known]))
+
+    def denoised(self, codes: Floats, factors: Floats, removed: np.ndarray) -> Floats:
+        """Rows with these factors, without their noise and the effect of the `removed` covariates.
+
+        A label is no noisy measurement, so it stays. A count is exact but for Poisson noise, so it goes to
+        its own rate: what the factors alone expect of a bursty count can be a hundred times off.
+        """
+        schema, net, s = self.schema, self.net, self.axes.inward(factors)
+        z, own = np.hsplit(schema.standardise(codes), [net.D])
+        known = np.nan_to_num(schema.standardise(np.where(removed, np.nan, codes))[:, net.D :])
+        means, f = cells.given_factors(net, s, known)[0], net.outputs(s, np.nan_to_num(own))
+        parts = np.broadcast_arrays(z, net.outputs(s, known) - f, f, 0.0, cells.noise_variance(net))
+        for counts in (each for each in net.likelihoods if isinstance(each, Count)):
+            x, moved, *outputs = (part[:, counts.columns] for part in parts)
+            means[:, counts.columns] = counts.own_rates(x, Outputs(*outputs), moved)
+        clean = schema.codes(schema.scaling.restore(np.hstack([means, known])))
+        labels = np.array([bool(column.levels) and not column.ranks for column in schema.columns])
+        return np.where(schema.is_known | (labels & ~np.isnan(codes)), codes, clean)

@@ -157,6 +157,12 @@ class Count(Likelihood):
         spread = mean + mean**2 * np.expm1(np.clip(logs[1] - 2 * logs[0], 0, LARGEST_LOG))
         return self.zeros + self.units * mean, self.units**2 * spread
 
+    def own_rates(self, x: Floats, outputs: Outputs, moved: Floats) -> Floats:
+        """E[rate] given each count itself and its row's size, were f `moved` by so much."""
+        rates = np.exp(self._rates(self._counts(x), outputs).log_rate + self.spreads * moved)
+        fresh = self.moments(x, outputs._replace(mean=outputs.mean + moved))[0]
+        return np.where(np.isnan(x), fresh, self.zeros + self.units * rates)
+
     def recorded(self, x: Floats, y: Floats, rng: np.random.Generator) -> Floats:
         size, variance = self._sizes(x, Outputs(y, np.zeros(y.shape), np.full(y.shape, 0.5)))
         top, size = (
