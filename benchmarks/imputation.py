@@ -1,5 +1,6 @@
 """Filling holes with `nlfa.Imputer`, beside scikit-learn's imputers."""
 
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -9,7 +10,11 @@ from scipy import stats
 
 from benchmarks import harness, imputation_peers, problems
 from benchmarks.imputation_peers import PEERS
-from nlfa import Imputer
+from nlfa import Imputer, load
+
+COMPLETE = (
+    "office", "concrete", "vehicle", "gas_turbine", "wine_red", "breast_cancer", "power_plant", "oil_train",
+)  # fmt: skip
 
 
 def ours(truth, holey, scored, seed):
@@ -72,6 +77,45 @@ def second_opinions(folder, seeds):
     return results | {"geometric mean": pd.DataFrame(results).T.apply(stats.gmean).to_dict()}
 
 
+def _reloaded(imputer):
+    with tempfile.TemporaryDirectory() as folder:
+        imputer.save(Path(folder, "imputer.nlfa"))
+        return load(Path(folder, "imputer.nlfa"))
+
+
+def _judged(imputer, truth, hidden):
+    """The RMSE in standard deviations, and the percent within the 90% intervals."""
+    holey = np.where(hidden, np.nan, truth)
+    (low, high), scale = imputer.interval(holey), truth.std(0)
+    inside = (low <= truth) & (truth <= high)
+    return problems.rmse(truth / scale, imputer.transform(holey) / scale, hidden), 100 * inside[hidden].mean()
+
+
+def new_holes(folder, seeds):
+    """Complete training rows, and new rows with holes: the imputer in memory, and one loaded from a file."""
+    results = {}
+    for name in COMPLETE:
+        frame = problems.table(folder, name)[0].select_dtypes("number").dropna().drop_duplicates()
+        rows = frame.sample(min(len(frame), 2000), random_state=0).to_numpy(float)
+        train, new = np.split(rows, [len(rows) * 3 // 4])
+        ranks = np.abs(np.tril(stats.spearmanr(train).statistic, -1))
+        columns = np.broadcast_to(np.arange(rows.shape[1]), new.shape)
+        holes = {
+            "the closest pair": np.isin(columns, np.unravel_index(ranks.argmax(), ranks.shape)),
+            "all but the first": columns > 0,
+            "a fifth": problems.hide(new, seeds[0])[1],
+        }
+        imputer = Imputer(random_state=seeds[0]).fit(train)
+        loaded = _reloaded(imputer)
+        for kind, hidden in holes.items():
+            own, other = (_judged(each, new, hidden) for each in (imputer, loaded))
+            results[f"{name}, {kind}"] = dict(zip(("RMSE", "covered %"), own, strict=True)) | {
+                "loaded: RMSE over that": other[0] / own[0],
+                "loaded: covered %": other[1],
+            }
+    return results
+
+
 def penguins(folder, seeds):
     """Penguins with 15% of cells hidden: percent of levels filled rightly, as a mean over ten masks."""
     frame, right = pd.read_csv(Path(folder, "as-found", "penguins.csv")), []
@@ -84,7 +128,7 @@ def penguins(folder, seeds):
 
 
 def main():
-    extras = {part.__name__: part for part in (second_opinions, spectra, penguins)}
+    extras = {part.__name__: part for part in (new_holes, second_opinions, spectra, penguins)}
     options, parts = imputation_peers.parser(__doc__), [*imputation_peers.suites([0]), *extras]
     options.add_argument("--only", choices=parts, nargs="+", default=parts)
     arguments = options.parse_args()

@@ -96,7 +96,9 @@ def neighbour_errors(points, labels):
 
 def table(folder, name):
     """A public table from the data folder, without its class labels, and those labels (or None)."""
-    (path,) = (path for part in ("tables", "mixed") for path in Path(folder, part).glob(f"{name}.csv*"))
+    (path,) = (
+        path for part in ("tables", "mixed", "logs") for path in Path(folder, part).glob(f"{name}.csv*")
+    )
     frame = pd.read_csv(path)
     labels = frame.pop("label").to_numpy() if "label" in frame else None
     return frame, labels

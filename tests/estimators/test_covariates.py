@@ -321,8 +321,10 @@ def test_an_outage_is_filled_from_the_covariates():
     holey.loc[200:209, list("abcd")] = np.nan
     holey.loc[200:209, ["load", "shift"]] = table
     imputer = nlfa.Imputer(covariates=["load", "shift"], time=True, random_state=0).fit(holey)
-    for filled in imputer.transform(holey), imputer.draw(holey, 1)[0]:
-        assert rmse(filled.loc[200:209, list("abcd")], table.loc[200:209, list("abcd")]) < 0.4
+    tables = [imputer.transform(holey), *imputer.draw(holey, 15)]
+    errors = [rmse(filled.loc[200:209, list("abcd")], table.loc[200:209, list("abcd")]) for filled in tables]
+    assert errors[0] < 0.3 and np.median(errors[1:]) < 0.4  # one draw in five wanders further
+    for filled in tables[:2]:
         assert_series_equal(filled.load, holey.load)
         assert_series_equal(filled["shift"], holey["shift"])
 

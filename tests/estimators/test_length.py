@@ -154,7 +154,7 @@ def test_covariates_with_holes_are_learned_from_all_rows(kind):
 @pytest.mark.parametrize("model", ["short_imputer", "short_monitor"])
 def test_a_model_saved_without_its_running_means_answers_but_cannot_go_on(model, request, tmp_path):
     model, path = request.getfixturevalue(model), tmp_path / "model.nlfa"
-    model.save(path)
+    model.save(path, rows=True)
     container.write(path, container.read(path) | {"learning": None})
     old = nlfa.load(path)
     with pytest.raises(ValueError, match="Fit it again"):

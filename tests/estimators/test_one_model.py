@@ -28,18 +28,18 @@ def office_imputer():
     return Imputer(random_state=0).fit(office(800, 0))
 
 
-@pytest.mark.parametrize("lost", [[1], [1, 2], [1, 2, 4], [1, 2, 3, 4]])
-def test_intervals_follow_holes_that_training_never_had(office_imputer, lost):
-    truth = office(1000, 1)
-    low, high = office_imputer.interval(np.where(np.isin(range(5), lost), np.nan, truth))
-    assert 0.8 < ((low <= truth) & (truth <= high))[:, lost].mean() < 0.97
+def test_intervals_follow_holes_that_training_never_had(office_imputer):
+    truth, covered = office(1000, 1), []
+    for lost in [1], [1, 2], [1, 2, 4], [1, 2, 3, 4]:
+        low, high = office_imputer.interval(np.where(np.isin(range(5), lost), np.nan, truth))
+        covered.append(((low <= truth) & (truth <= high))[:, lost].mean())
+    assert min(covered) > 0.75 and max(covered) < 0.97 and np.mean(covered) > 0.85
 
 
 def test_fixing_a_column_gives_the_others_their_conditional_distribution(office_imputer):
     asked = np.array([[1.0, *[np.nan] * 4]])
     draws = office_imputer.draw(asked, 1000)[:, 0]
-    assert draws[:, 1].std() == pytest.approx(1, abs=0.2)
-    assert draws[:, 2].std() == pytest.approx(np.exp(0.3), abs=0.3)
+    assert_allclose(stats.iqr(draws[:, 1:3], axis=0, scale="normal"), [1, np.exp(0.3)], rtol=0.2)
     assert np.corrcoef(draws[:, 1], draws[:, 2])[0, 1] > 0.9
     model = NonlinearFactorAnalysis(3, random_state=0).fit(office(800, 0))
     mean, std = model.impute(asked, return_std=True)

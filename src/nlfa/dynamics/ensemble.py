@@ -33,7 +33,7 @@ class SeriesEnsemble:
 
     members: tuple[DynamicModel, ...]  # the last has the columns' likelihoods, and the factors if any has
     weights: Floats  # (members, D)
-    usual_distance: float  # see `simulation.farness`
+    usual_distances: Floats  # (D,); see `simulation.farness`
 
     @property
     def counted(self) -> Indices:
@@ -70,7 +70,7 @@ class SeriesEnsemble:
         return simulation.sampled(self.members[-1], known, rng)
 
     def after(self, past: Rows) -> "Future":
-        return Future(self.members, self.weights, self.usual_distance, past)
+        return Future(self.members, self.weights, self.usual_distances, past)
 
     def chunks(self, n_rows: int) -> list[slice]:
         return [slice(0, n_rows)]
@@ -117,7 +117,7 @@ class Future(SeriesEnsemble):
         variances *= simulation.recent_volatility(self.members[0], series, last)
         remoteness = np.log(np.arange(1.0, 1 + steps))[:, None].repeat(D, 1)
         mean, variance = pooled(self.weights[self.counted, None], means, variances)
-        variance *= simulation.farness(mean[None], self.usual_distance)[0]
+        variance *= simulation.farness(mean[None], self.usual_distances)[0]
         return Prediction(mean, variance, remoteness, np.zeros(steps, bool), _no_draws)
 
 

@@ -85,7 +85,8 @@ def fit(
     trials = [
         (weights, HeldOut(truth, *pooled(weights[:, None], means, variances), np.log(lengths), lengths**-0.5))
     ]
-    trials += [_tried(engine, members, series, split, rng)] if forecasting else []
+    usual = np.where(np.isin(range(truth.shape[1]), list(shapes)), USUAL_DISTANCE, np.inf)
+    trials += [_tried(engine, members, series, split, usual, rng)] if forecasting else []
 
     def finished(learner: DynamicsLearner) -> DynamicsLearner:
         sweeps = FINISHING_SWEEPS if learner.model.blocks[0].network else RETURN_SWEEPS
@@ -95,7 +96,7 @@ def fit(
         numbers = held._replace(truth=np.where(schema.is_indicator, np.nan, held.truth))
         return Predictor.of(
             schema,
-            SeriesEnsemble(members, weights, USUAL_DISTANCE),
+            SeriesEnsemble(members, weights, usual),
             Calibration.of(numbers, np.log(LENGTHS), True, shapes, rng),
         )
 
@@ -190,7 +191,12 @@ def _members(learners: list[DynamicsLearner]) -> tuple[DynamicModel, ...]:
 
 
 def _tried(
-    engine: Engine, members: Sequence[DynamicModel], series: Series, split: int, rng: np.random.Generator
+    engine: Engine,
+    members: Sequence[DynamicModel],
+    series: Series,
+    split: int,
+    usual: Floats,
+    rng: np.random.Generator,
 ) -> tuple[Floats, HeldOut]:
     """Weighs the members by their forecasts of the rows from `split` on, which they have not seen.
 
@@ -234,7 +240,7 @@ def _tried(
     mean, variance = pooled(
         weights[:, None, None], found[:, 0], found[:, 1] * recent_volatility(members[0], series, origins)
     )
-    variance *= farness(mean, USUAL_DISTANCE)
+    variance *= farness(mean, usual)
     remoteness = np.broadcast_to(np.log(steps)[:, None], truth.shape)
     worth = (
         min(len(series.rows) / len(origins), len(steps)) / len(steps) ** 1.5

@@ -18,7 +18,7 @@ VOLATILITY_SPAN, VOLATILITY_PULL = (
     30,
     5,
 )  # rows over which it fades, and rows' worth of belief that it is usual
-USUAL_DISTANCE = 2.0  # standard deviations; see `farness`
+USUAL_DISTANCE = 1.0  # standard deviations, of a skewed column; see `farness`
 FARTHEST = 1e6  # keeps growth that goes on for very many steps finite
 
 
@@ -118,10 +118,10 @@ def _steered(states: Floats, covariance: Floats, Q: int, known: Floats) -> Float
     return states
 
 
-def farness(means: Floats, usual: float) -> Floats:
+def farness(means: Floats, usual: Floats) -> Floats:
     """The factor on the variance of (origins, steps, D) forecasts that start or end beyond `usual`.
 
-    Few training rows lay so far from their mean. Errors are taken to grow there with the distance.
+    A skewed column's errors grow with its value, and few training rows lay so far from their mean.
     """
     return np.maximum(np.maximum(np.abs(means), np.abs(means[:, :1])) / usual, 1) ** 2
 

@@ -40,14 +40,15 @@ def write_dynamics(fit: SeriesFit) -> Tree:
         "members": {str(k): write_model(member) for k, member in enumerate(fit.gaps.model.members)},
         "gaps": written(fit.gaps),
         "forecasts": fit.forecasts and written(fit.forecasts),
-        "usual_distance": fit.gaps.model.usual_distance,
+        "usual_distances": fit.gaps.model.usual_distances,
         "order_matters": fit.ordered,
     }
 
 
 def read_dynamics(section: Section, schema: Schema) -> SeriesFit:
     members = tuple(read_model(part, schema) for part in section.numbered("members").values())
-    usual, shape = section.number("usual_distance"), (len(members), len(schema.scaling.used))
+    shape = len(members), len(schema.scaling.used)
+    usual = section.array("usual_distances", shape[1])
 
     def read(name: str) -> Predictor:
         part = section.section(name)

@@ -34,7 +34,8 @@ def converted(model: Tree) -> Tree:
             "step_reach": _reach(ensemble.pop("held_out_step_errors")),
         }
     if dynamics := model.get("dynamics"):
-        bounds, dynamics["usual_distance"] = dynamics.pop("bounds"), np.inf
+        bounds = dynamics.pop("bounds")
+        dynamics["usual_distances"] = np.full(dynamics["gaps"]["weights"].shape[1], np.inf)
         dynamics |= {
             name: _pool(dynamics[name], bounds) for name in ("gaps", "forecasts") if dynamics.get(name)
         }

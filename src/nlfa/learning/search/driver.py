@@ -94,30 +94,20 @@ def _with_gaps(best: Optimiser, straight: Optimiser, options: Options, rng: np.r
     Warps and bends can squeeze a gap out of sight, and a row in it would then be the most normal of all.
     """
     rival, point, rng = None, straight.point, rng.spawn(1)[0]
-    margin = SETTINGS.gap_margin * best.data.row_counts.mean()
+    margin = SETTINGS.gap_margin * min(best.data.row_counts.mean(), SETTINGS.gap_columns)
     while start := mixture_starts.far_apart(point, rng):
         smaller = straight.branch(start).advance(min(SETTINGS.gap_sweeps, moves.sweeps_left(straight)))
         rival, net = min(rival or smaller, smaller, key=lambda run: run.cost), smaller.net
         if options.n_factors or net.K < 2 or smaller.cost > rival.cost + margin:
             break
-        root = np.linalg.cholesky(
-            net.prior_moments()[1]
-        )  # to drop the direction that moves the columns least
-        axes = (
-            root
-            @ np.linalg.svd(root.T @ net.output_weights * np.sqrt(net.noise.precision), full_matrices=False)[
-                0
-            ]
-        )
-        point = structure.with_latents(
-            structure.turned(smaller.point, block_diag(1.0, axes)), np.arange(net.K - 1)
-        )
+        root = np.linalg.cholesky(net.prior_moments()[1])
+        moved = root.T @ net.output_weights * np.sqrt(net.noise.precision)
+        axes = block_diag(1.0, root @ np.linalg.svd(moved, full_matrices=False)[0])  # the weakest is last
+        point = structure.with_latents(structure.turned(smaller.point, axes), np.arange(net.K - 1))
     target = best.checked_cost + margin
-    return (
-        rival.advance(moves.sweeps_left(rival))
-        if rival and moves.race_against(rival, target).cost < target
-        else best
-    )
+    if rival and moves.race_against(rival, target).cost < target:
+        return rival.advance(moves.sweeps_left(rival))
+    return best
 
 
 def _best_network(linears: list[Optimiser], options: Options, rng: np.random.Generator) -> Optimiser:

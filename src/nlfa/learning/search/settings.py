@@ -63,6 +63,7 @@ class SearchSettings(NamedTuple):
     # Likelihoods, noise and priors.
     start_margin: float = 0.3  # a linear model's lead that a network seldom overturns by other likelihoods
     gap_margin: float = 0.02  # by which clusters may lose, since they alone know that a gap is empty
+    gap_columns: int = 20  # what a gap is worth does not grow with a wider table
     gap_sweeps: int = 12  # enough to rank such models with one factor more or fewer
     slight_warp: float = 0.98  # the correlation of x and y above which the network could take over the bend
     straight_margin: float = 0.005  # a network is slow to unbend, so straight warps win a close race
