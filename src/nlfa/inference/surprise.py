@@ -112,11 +112,11 @@ class Detector:
         return results
 
     def reconsider(self, engine: Engine, z: Floats, first: LeaveOneOut, odd: np.ndarray) -> None:
-        """A bad cell drags a row's factors away, and the tangent with them.
+        """A bad cell drags a row's factors away, and the tangent or the cluster with them.
 
         So each suspect is hidden in turn, and the row is judged from the factors that suit the rest best.
         """
-        if not self.inverter.net.Q or not odd.any():
+        if (not self.inverter.net.Q and self.inverter.net.prior.isotropic) or not odd.any():
             return
         z, D, rows = z[odd], self.inverter.net.D, np.arange(odd.sum())
         misfits = np.nan_to_num((z - first.expected[odd]) ** 2 / first.variances[odd], nan=-1)[:, :D]
