@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 MOST_LISTED = 10
+ORDERING = "Make it an ordered categorical"
 _ABOUT_COLUMNS = {
     "empty": "Empty columns stay empty",
     "zero_filled": "Empty columns are filled with 0",
@@ -16,6 +17,7 @@ _ABOUT_COLUMNS = {
     "moved": "Columns that were constant or empty now vary, but stay aside until a new fit",
     "extrapolated": "Covariates lie beyond their range in the fit, so their effects are less certain",
     "unseen": "Levels that the fit never saw count as missing",
+    "numbered": "Numbered covariates were taken as levels, which fit clearly better than an amount",
     "respelt": "Levels that differ only in case, spacing or the encoding of accents count as one",
 }
 
@@ -78,6 +80,23 @@ class ParameterError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.name} must be {self.expected}; got {self.value!r}."
+
+
+@dataclass(eq=False)
+class StampError(ValueError):
+    """The stamp in a `row` cannot be used. If it can be read in two ways, `formats` are those."""
+
+    row: int
+    before: str  # the message, up to where it names the row
+    after: str
+    formats: tuple[str, ...] = ()
+
+    def describe(self, place: Callable[[int], str] | None = None, option: str = "time_format={!r}") -> str:
+        remedy = f" Give {' or '.join(map(option.format, self.formats))}." * bool(self.formats)
+        return f"{self.before}{place(self.row) if place else f'row {self.row} (from 0)'}{self.after}{remedy}"
+
+    def __str__(self) -> str:
+        return self.describe()
 
 
 @dataclass(eq=False)

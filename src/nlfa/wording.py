@@ -9,6 +9,7 @@ from nlfa.messages import listed
 # An imputer's error over that of the column mean. These explain 75% and 19% of a column's variance.
 HIGH_TRUST, LOW_TRUST = 0.5, 0.9
 CLOSE_CALL = 1.05  # times the eigenvalue of chance; another sample of rows could well fall below that
+BENT = 0.2  # a line that misses this share of a column's curve is a poor account of it
 CLEAR_GAIN = 0.02  # nats per cell; a smaller gain is like shrinking every column's noise by under 2%
 
 
@@ -95,6 +96,11 @@ def count_verdict(model: Any, evidence: Any) -> str:
 
 def nonlinear_gain(model: Any) -> float:
     return max(model.linear_cost_ - model.cost_, 0) if model.n_hidden_ else 0
+
+
+def bent_columns(model: Any) -> int:
+    """How many columns their loadings describe poorly. A linear model's bend only as they are recorded."""
+    return int((model.curvature_ > BENT).sum()) if nonlinear_gain(model) else 0
 
 
 def nonlinearity(model: Any) -> str:

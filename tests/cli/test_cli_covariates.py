@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from commands import COLUMNS, read, refusal, saved, signal_of, succeeds
+from commands import COLUMNS, read, refusal, saved, signal_of, succeeds, survey
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
@@ -189,11 +189,11 @@ def test_refusals(tmp_path, options, message):
     assert message in refusal("fit", saved(plant(), tmp_path / "t.csv"), "--out", tmp_path / "o", *options)
 
 
-def test_numbered_batches_get_a_warning_until_their_kind_is_given(tmp_path, no_report):
+def test_numbered_batches_are_found_to_be_levels(tmp_path, no_report):
     table = plant().assign(batch=lambda rows: rows["batch"].map({"x": 1, "y": 2, "z": 3}))
     options = "fit", saved(table, tmp_path / "t.csv"), "--out", tmp_path, "--factors", 2, *KNOWN
-    assert "--kind batch=category" in succeeds(*options).warnings[0]
     assert not succeeds(*options, "--kind", "batch=category").warnings
+    assert "taken as levels" in succeeds(*options).warnings[0]
     succeeds("denoise", tmp_path / "t.csv", "--model", tmp_path / "model.nlfa", "--out", tmp_path / "d.csv")
     assert_allclose(read(tmp_path / "d.csv"), table, atol=0.5)
     succeeds(
@@ -253,7 +253,7 @@ def test_a_forecast_follows_the_future_values_by_their_stamps_or_in_order(log):
     assert "Without --future" in forecast(folder, None, report=True).warnings[0]
     untold = read(folder / "f.csv")
     assert ((untold["a_high"] - untold["a_low"]) > 2 * (told["a_high"] - told["a_low"])).all()
-    assert "lacks some values of load" in forecast(folder, truth.drop(index=3)).warnings[0]
+    assert "lack 1 of the stamps" in forecast(folder, truth.drop(index=3)).warnings[0]
 
 
 def test_a_future_that_does_not_fit_is_refused(log):
@@ -280,3 +280,10 @@ def test_forecast_learns_with_covariates_too(log, tmp_path):
 def test_a_covariate_that_names_the_rows_is_refused(tmp_path):
     path = saved(plant(rows=60).assign(day=pd.date_range("2024", periods=60)), tmp_path / "t.csv")
     assert "60 different values in 60 rows" in refusal("fit", path, "--out", tmp_path, "--covariate", "day")
+
+
+def test_the_report_does_not_compare_the_groups_of_a_covariate(tmp_path):
+    path = saved(survey(), tmp_path / "t.csv")
+    succeeds("fit", path, "--covariate", "site", "--color", "site", "--factors", 1, "--out", tmp_path / "out")
+    page = (tmp_path / "out/report.html").read_text("utf-8")
+    assert "taken out of the factors" in page and "do not differ" not in page

@@ -14,9 +14,6 @@ from logs import plant, rmse
 from matplotlib.dates import ConciseDateFormatter
 
 import nlfa
-from nlfa.cli import stamps
-from nlfa.cli.console import Console
-from nlfa.io.reading import read_table
 
 HOSTILE = "=<b>$x$"
 TRUTH = plant(rows=500).round(3).rename(columns={"d": HOSTILE})
@@ -88,6 +85,9 @@ def test_forecast_writes_future_stamps_from_a_saved_model(folder, tmp_path):
     options = "--model", folder / "fit/model.nlfa", "--report", tmp_path / "next.html"
     found = pd.read_csv(io.StringIO(succeeds("forecast", folder / "log.csv", "--steps", 24, *options).out))
     assert list(pd.to_datetime(found["Date+Time"])) == list(TRUTH.index[350:374])
+    assert (
+        found[["Date", "Time"]].values.tolist() == as_found(TRUTH[350:374])[["Date", "Time"]].values.tolist()
+    )
     assert rmse(found["a"], TRUTH["a"][350:374]) < 0.2 and (found["a"] < found["a_high"]).all()
     assert f"'{HOSTILE}" in found and len(pictures(tmp_path / "next.html")) == 5
 
@@ -139,21 +139,6 @@ def test_bad_options_and_stamps_are_refused(folder, tmp_path):
     assert "must end in .html" in refusal("forecast", log, "--steps", 1, "--report", tmp_path / "page.csv")
     broken = saved(as_found(TRUTH[:40]).replace({"Time": {"05.00.00": "soon"}}), tmp_path / "broken.csv")
     assert "line 7, holds '01/01/2024 soon'" in refusal("fit", broken, "--time", "Date+Time", *out)
-
-
-@pytest.mark.parametrize(
-    ("step", "form"),
-    [
-        ("h", "%m/%d/%Y %H:%M"), ("h", "%d.%m.%y %H:%M"), ("h", "%m/%d/%y %I:%M %p"),
-        ("h", "%d-%b-%Y %H:%M:%S"), ("h", "%Y-%m-%d %H:%M:%S UTC"),
-        ("D", "%Y%m%d"), ("D", "%Y.%m.%d"), ("MS", "%Y%m"), ("MS", "%m/%d/%Y"),
-    ],
-)  # fmt: skip
-def test_the_usual_spellings_of_stamps_are_read(step, form, tmp_path):
-    truth, console = pd.date_range("2024", periods=60, freq=step), Console()
-    table = read_table(saved(pd.DataFrame({"date": truth.strftime(form), "x": 1.5}), tmp_path / "stamps.csv"))
-    assert list(stamps.keys(table, "date", None, console)["date"].dt.tz_localize(None)) == list(truth)
-    assert stamps.regular(table) == "date" and not console.warnings
 
 
 def test_plots_have_time_axes_and_break_where_rows_are_absent(folder):

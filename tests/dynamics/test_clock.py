@@ -5,14 +5,15 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from nlfa.table.clock import Clock, as_stamps
+from nlfa.table.clock import Clock
+from nlfa.table.stamps import read
 
 HOURS = pd.date_range("2024-01-01", periods=50, freq="h")
 AUTUMN = pd.date_range("2024-10-26 20:00", periods=30, freq="30min", tz="Europe/Berlin")
 
 
 def timeline(cells, labels=None):
-    stamps = as_stamps(cells, "'t'")
+    stamps = read(cells, "'t'", labels).values
     return Clock.of(stamps, labels).timeline(stamps, labels, len(stamps))
 
 
@@ -65,7 +66,7 @@ def test_series_and_very_long_gaps_start_afresh():
         (np.random.default_rng(0).exponential(size=200).cumsum(), "irregular"),
         (HOURS.insert(3, pd.NaT), "no stamp in row 3"),
         (np.array([1, 2, np.inf]), "no stamp in row 2"),
-        (["03/04/2024", "04/04/2024"], "'03/04/2024', which is not a stamp"),
+        (["03/04/2024", "03/04/2024 01:00"], "could be 2024-04-03 or 2024-03-04.*time_format='%d/%m/%Y' or"),
     ],
 )
 def test_unusable_stamps_are_refused(stamps, message):

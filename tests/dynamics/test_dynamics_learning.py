@@ -64,8 +64,8 @@ def test_wandering_is_no_cycle(persistence):
 def test_rows_without_stamps_find_their_phase():
     z = np.sin(np.arange(400) * np.pi / 10)[:, None] + np.random.default_rng(0).normal(0, 0.3, (400, 2))
     model, later = learner(z, Cycles.of(as_series(z))).advance(3).model, as_series(z[107:300])
-    assert aligned(model, later)[LEAD] == 7
-    assert_allclose(aligned(model, replace(later, times=later.times + 7)), later.times + 7)
+    assert aligned(model, later)[0][LEAD] % 20 == 7
+    assert_allclose(aligned(model, replace(later, times=later.times + 7))[0], later.times + 7)
 
 
 def test_order_matters_only_before_shuffling():

@@ -341,3 +341,32 @@ def test_a_monitor_in_time_allows_for_a_jump_in_a_covariate(tmp_path):
     assert monitor.predict(faulty)[100] == -1
     assert blame.idxmax(axis=1)[100] == "d"
     assert not blame[["load", "shift"]].any().any()
+
+
+def numbered(effects, rows=160, columns=30):
+    rng = np.random.default_rng(0)
+    study, cause = rng.integers(len(effects), size=rows), rng.normal(size=(rows, 1))
+    signal = cause * rng.normal(size=columns)
+    return np.column_stack([rng.normal(signal + effects[study], 0.3), study + 1]), signal
+
+
+@pytest.mark.parametrize("estimator", [nlfa.NonlinearFactorAnalysis, nlfa.Imputer, nlfa.Monitor])
+def test_numbered_batches_are_levels_and_stay_numbers(estimator, tmp_path, small_ensemble):
+    X, signal = numbered(np.random.default_rng(1).normal(size=(4, 30)))
+    with pytest.warns(UserWarning, match="taken as levels.*column 30"):
+        model = reloaded(estimator(n_components=1, covariates=[30], random_state=0).fit(X), tmp_path)
+    if estimator is nlfa.NonlinearFactorAnalysis:
+        clean = model.denoise(X, remove=[30])
+        assert np.std(clean[:, :30] - signal, axis=0).mean() < 0.15 and (clean[:, 30] == X[:, 30]).all()
+        assert set(model.sample(50, 0)[:, 30]) == {1, 2, 3, 4}
+    else:
+        holey = np.where(np.arange(31) == 0, np.nan, X)
+        found = model.transform(holey) if estimator is nlfa.Imputer else model.expected(holey)
+        assert np.std(found[:, 0] - X[:, 0]) < 0.4 and (found[:, 30] == X[:, 30]).all()
+
+
+@pytest.mark.parametrize("doses", [np.arange(4.0), np.zeros(5), np.arange(-5.0, 6) ** 2 / 10])
+def test_a_numbered_amount_stays_an_amount(doses):
+    X = numbered(np.outer(doses, np.random.default_rng(1).normal(size=30)))[0]
+    model = nlfa.NonlinearFactorAnalysis(1, covariates=[30], random_state=0).fit(X)
+    assert (model.sample(2, covariates=[2.5])[:, 30] == 2.5).all() and not model.notes_

@@ -206,3 +206,15 @@ def test_a_monitors_blame_honours_set_output(fitted, method, output, library):
     assert isinstance(result, library) and list(result.columns) == COLUMNS
     assert output == "polars" or result.index.equals(frame.index)
     assert_allclose(result.to_numpy(), plain)
+
+
+@pytest.mark.parametrize("output", ["default", "pandas"])
+def test_labels_of_two_levels_come_back(output, small_ensemble):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(rng.normal(size=(60, 1)), 0.3, (60, 3))).assign(site=["a", "b"] * 30)
+    frame = frame.mask(rng.random(frame.shape) < 0.1).set_axis(
+        pd.MultiIndex.from_product([["x", "y"], ["1", "2"]]), axis=1
+    )
+    imputer = nlfa.Imputer(random_state=0).set_output(transform=output).fit(frame)
+    for found in imputer.transform(frame), imputer.interval(frame)[0], imputer.draw(frame, 1)[0]:
+        assert found.columns.equals(frame.columns)

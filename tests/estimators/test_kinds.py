@@ -187,3 +187,22 @@ def test_columns_of_ones_are_counts_among_counts_only_if_they_are_rare(rate, kin
     table = np.hstack([rng.geometric(0.2, (200, 6)) - 1, rng.random((200, 12)) < rate])
     found = domains([Column(NUMBER)] * 18, table * 1.0, ["auto"] * 18)
     assert [domain.kind for domain in found] == ["count"] * 6 + [kind] * 12
+
+
+def test_a_model_of_counts_refuses_other_scales_and_a_negative_count_is_abnormal():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.exp(rng.normal(size=(200, 1)) * rng.normal(0.7, 0.2, 8))).astype(float)
+    model = nlfa.NonlinearFactorAnalysis(1, random_state=0).fit(counts)
+    for other in np.log1p(counts), counts - 2, np.where(np.arange(8) == 3, np.log1p(counts), counts):
+        with pytest.raises(
+            ValueError, match=r"column 3.* for counts, but these rows hold fractions or negative"
+        ):
+            model.transform(other)
+    assert model.transform(model.impute(np.where(rng.random(counts.shape) < 0.3, np.nan, counts))).shape == (
+        200,
+        1,
+    )
+    counts[5, 2] = -1
+    with pytest.warns(UserWarning, match="row 5 of column 2"):
+        model.transform(counts)
+    assert model.surprise(counts).argmax() == 5

@@ -137,3 +137,15 @@ def test_anndata_names_the_columns_and_the_rows(model, matrix):
     assert type(own.impute(cells)) is type(matrix)
     with pytest.raises(ValueError, match="same order"):
         own.transform(cells[:, ::-1])
+
+
+def test_a_masked_matrix_keeps_its_holes():
+    anndata, rng = pytest.importorskip("anndata"), np.random.default_rng(0)
+    cells = rng.normal(rng.normal(size=(80, 1)), 0.2, (80, 4))
+    holes = rng.random(cells.shape) < 0.1
+    masked = anndata.AnnData(np.ma.array(np.where(holes, 0.0, cells), mask=holes))
+    found, plain = (
+        NonlinearFactorAnalysis(1, random_state=0).fit(X).impute(X)
+        for X in (masked, np.where(holes, np.nan, cells))
+    )
+    np.testing.assert_allclose(found, plain)

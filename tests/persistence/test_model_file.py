@@ -267,7 +267,9 @@ def test_an_unknown_likelihood_is_refused(path):
 def entries(tree, prefix=""):
     for key, value in tree.items():
         name = prefix + ("N" if key.isdigit() else key)
-        opaque = name in ("parameters", "attributes/categories") or not isinstance(value, dict)
+        opaque = name in ("parameters", "attributes/categories", "value_labels") or not isinstance(
+            value, dict
+        )
         yield from [name] if opaque else entries(value, name + "/")
 
 

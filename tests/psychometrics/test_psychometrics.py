@@ -92,3 +92,10 @@ def test_a_categorys_own_levels_make_no_factor():
 def test_many_counts_thin_out_away_from_the_models_own():
     assert usual_counts(0, 9) == [1, 2, 3] and usual_counts(3, 4) == [1, 2, 3, 4]
     assert usual_counts(33, 64) == [1, 6, 11, 16, 21, 26, 31, 32, 33, 34, 35, 36]
+
+
+@pytest.mark.parametrize("degrees", [0, 14, 30, 45])
+def test_varimax_finds_two_clean_factors_of_equal_size(degrees):
+    clean, angle = np.repeat(0.8 * np.eye(2), 4, axis=0), np.radians(degrees)
+    mixed = clean @ [[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]
+    assert np.sort(np.abs(mixed @ rotations.varimax(mixed))) == pytest.approx(np.sort(clean), abs=1e-6)

@@ -138,6 +138,10 @@ def loaded(arguments: Namespace) -> Any:
         )
     if getattr(model, "_sklearn_output_config", None):  # else it is saved again exactly as it was
         model.set_output(transform="default")
+    if form := getattr(arguments, "time_format", None):
+        if not isinstance(model.time, str):
+            raise CommandError("--time-format needs a model that was fitted with --time COLUMN.")
+        model.set_params(time_format=form)
     return model.set_params(n_jobs=getattr(arguments, "jobs", None), verbose=0)
 
 
@@ -146,9 +150,7 @@ def opened(model: Any, path: Path, arguments: Namespace, console: Console) -> Fe
     if hasattr(model, "feature_names_in_"):
         names, levels = column_names(model, in_file=True), levels_of(model)
         table = tables.read(path, arguments, console, expect=names, as_text=list(levels))
-        return Features(table, names, levels, covariates=covariate_names(model)).in_time(
-            model.time, model.series, console
-        )
+        return Features(table, names, levels, covariates=covariate_names(model)).read_by(model, console)
     table = tables.read(path, arguments, console)
     names = table.measurements
     if len(names) != model.n_features_in_:
@@ -159,7 +161,7 @@ def opened(model: Any, path: Path, arguments: Namespace, console: Console) -> Fe
     console.warn(f"The model has no column names, so these were taken in order: {some(names, 10)}.")
     warnings.filterwarnings("ignore", "X has feature names")  # scikit-learn would say so again
     known = [name for name, kind in zip(names, model.kinds_.values(), strict=True) if kind == "covariate"]
-    return Features(table, names, covariates=known).in_time(model.time, None, console)
+    return Features(table, names, covariates=known).read_by(model, console)
 
 
 def _open(

@@ -79,7 +79,7 @@ def parser() -> argparse.ArgumentParser:
     _model(sample)
     sample.add_argument("--out", type=Path, metavar="FILE", help="default: CSV on standard output")
     sample.add_argument("--rows", "-n", type=_whole(1), default=100, metavar="N", help="default: %(default)s")
-    what = "fix a covariate (default: as in the training rows)"
+    what = "fix a covariate (default: draw it)"
     _repeatable(sample, "--covariate", "COLUMN=VALUE", what, type=_setting, dest="settings")
     _seed(sample)
 
@@ -182,7 +182,7 @@ def _reporting_options(sub: argparse.ArgumentParser) -> None:
 
 
 def _learning_options(sub: argparse.ArgumentParser) -> None:
-    what = "take the rows as a series in time: by these stamps, by DATE+TIME in two columns, or in order"
+    what = "take the rows as a series in time: by these stamps, by parts such as DATE+TIME, or in order"
     sub.add_argument("--time", nargs="?", const=True, metavar="COLUMN", help=what)
     sub.add_argument("--series", metavar="COLUMN", help="with --time, tells separate runs or machines apart")
     what = f"{', '.join(_KINDS)} (default: auto); brings a text column into the fit"
@@ -206,6 +206,12 @@ def _reading_options(sub: argparse.ArgumentParser) -> None:
     add("--sheet", metavar="NAME", help="a sheet's name or position")
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
     _repeatable(group, "--numeric", "COLUMN", "a measurement, whatever it looks like")
+    _repeatable(group, "--scale", "WORD,WORD,...", "the steps of a rating from low to high, for all columns")
+    add(
+        "--time-format",
+        metavar="FORMAT",
+        help="such as %%d/%%m/%%Y, if the stamps do not show it; or 'number'",
+    )
 
 
 def _whole(least: int, most: float = math.inf) -> Callable[[str], int]:

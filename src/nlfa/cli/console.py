@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TextIO
 
-from nlfa.messages import WildCellWarning, listed
+from nlfa.messages import StampError, WildCellWarning, listed
 
 # What could move the cursor, start an escape sequence or reverse the text around it.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -65,13 +65,15 @@ class Console:
 
     @contextmanager
     def placing(self, where: Callable[[int], str]) -> Iterator[None]:
-        """Gives an estimator's warnings about rows, with `where` each stands in the file.
+        """Gives an estimator's warnings and errors about rows, with `where` each stands in the file.
 
-        Outside such a block they are dropped: the same rows pass through the estimator several times.
+        Outside such a block the warnings are dropped: the same rows pass through the estimator several times.
         """
         self._where = where
         try:
             yield
+        except StampError as error:
+            raise CommandError(error.describe(where, "--time-format {!r}")) from error
         finally:
             self._where = None
 

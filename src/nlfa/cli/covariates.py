@@ -79,40 +79,30 @@ class Future:
         table = tables.read(self.path, options, console, expect=self.names, as_text=list(levels))
         self.time, self.series = (key if _has(table, key) else None for key in (self.time, self.series))
         own = Features(table, self.names, levels)
-        self.rows = own.in_time(self.time or True, self.series, console).frame()
+        self.rows = own.in_time(self.time or True, self.series).frame()
 
     def _options(self, arguments: Namespace) -> Namespace:
         """The options for reading, without those that concern only the file of the past."""
         keys = {"", *map(name_key, self.names)}
         missing = [marker for marker in arguments.missing if name_key(marker.rpartition("=")[0]) in keys]
-        unset: dict[str, Any] = {"numeric": [], "kind": [], "sheet": None, "header_line": None}
+        unset: dict[str, Any] = {"numeric": [], "kind": [], "scale": [], "sheet": None, "header_line": None}
         return Namespace(**vars(arguments) | unset | {"missing": missing, "new": self.path})
 
-    def values(self, model: Any, label: Any, past: pd.DataFrame) -> Any:
-        """For the series with this label: by their stamps if the file has them, and else in its order."""
-        blank = for_model(model, pd.DataFrame(np.nan, [0], self.names))
+    def values(self, model: Any, label: Any) -> Any:
+        """For the series with this label. The model matches any stamps; else the rows are in order."""
         if self.rows is None:
-            return blank
+            return for_model(model, pd.DataFrame(np.nan, [0], self.names))
         rows = self.rows[self.rows[self.series] == label] if self.series else self.rows
-        whose = f" for series {shown(label)}" if self.series else ""
-        if self.time:
-            due = model.forecast(past, self.steps, covariates=blank).mean.index
-            if rows[self.time].duplicated().any():
-                raise CommandError(f"{self.path} repeats a stamp{whose}.")
-            if not due.isin(rows[self.time]).any():
-                raise CommandError(
-                    f"{self.path} has none of the stamps to forecast{whose}, which start at {due[0]}."
-                )
-            rows = rows.set_index(self.time).reindex(due)
-        elif len(rows) != 1 and len(rows) < self.steps:
+        if not len(rows) or (not self.time and 1 < len(rows) < self.steps):
+            whose = f" for series {shown(label)}" if self.series else ""
             raise CommandError(
                 f"{self.path} has {counted(len(rows), 'row')}{whose}. Give one for each of the "
                 f"{self.steps:,} steps, or one for all."
             )
-        values = rows[self.names].iloc[: self.steps].reset_index(drop=True)
-        if gaps := [name for name in self.names if values[name].hasnans]:
+        rows = rows if self.time else rows[self.names].iloc[: self.steps]
+        if gaps := [name for name in self.names if rows[name].hasnans]:
             self.console.warn(f"{self.path} lacks some values of {some(gaps, 10)}, which were forecast too.")
-        return for_model(model, values)
+        return for_model(model, rows)
 
 
 def _has(table: Table, key: Any) -> bool:

@@ -68,7 +68,8 @@ def factor_lines(model: Any) -> list[str]:
     if known := covariate_names(model, in_file=True):
         lines.append(f"Allowed for {joined(known)}; the factors are what is left.")
     if not model.n_components_:
-        return [*lines, "Found no factors: the columns look like independent noise."]
+        noise = ": the columns look like independent noise" * (model.dynamics_ == "none")
+        return [*lines, f"Found no factors{noise}."]
     shares, factors, levels = (
         model.explained_variance_ratio_,
         model.get_feature_names_out(),

@@ -12,15 +12,21 @@ import pandas as pd
 
 from nlfa.cli import stamps
 from nlfa.cli.console import CommandError, Console, some
+from nlfa.cli.recoding import labels_of, recodings
+from nlfa.estimators.timing import timeline_of
 from nlfa.io.cells import is_censored
 from nlfa.io.options import shown
 from nlfa.io.table import Batch, Table
-from nlfa.messages import KindError, ParameterError
+from nlfa.messages import ORDERING, KindError, ParameterError
 from nlfa.wording import counted
 
-MOST_CODES = 20  # so few different whole numbers may be labels
 # The options whose names differ from those of the parameters that they set
-_OPTIONS = {"covariates": "--covariate", "n_components": "--factors", "n_jobs": "--jobs"}
+_OPTIONS = {
+    "covariates": "covariate",
+    "n_components": "factors",
+    "n_jobs": "jobs",
+    "time_format": "time-format",
+}
 GROUPS = "colours the report"  # why the column of --color is set aside
 
 
@@ -35,19 +41,30 @@ class Features:
     # Why each column does not shape the fit. Constant ones are also in `names`, since a constant that moves
     # makes a row abnormal.
     aside: Mapping[str, str] = field(default_factory=dict)
+    recodings: Mapping[str, Mapping[float, float]] = field(default_factory=dict)  # to the model's codes
 
     @property
     def outcomes(self) -> list[str]:
         """The names that the model explains. Results carry the covariates along, as they do labels."""
         return [name for name in self.names if name not in self.covariates]
 
-    def in_time(self, time: bool | str | None, series: str | None, console: Console) -> "Features":
+    def in_time(self, time: bool | str | None, series: str | None) -> "Features":
         """With `time`, rows depend on each other, so the table becomes a single batch."""
         if not time:
             return self
         table = self.table.whole()
-        keys = stamps.keys(table, time, series, console)
+        keys = stamps.keys(table, time, series)
         return replace(self, table=table, timing={"time": time, "series": series}, keys=keys)
+
+    def read_by(self, model: Any, console: Console, file: str = "") -> "Features":
+        """For a fitted model. A flaw in the stamps is refused here, where its line is known."""
+        result = replace(self, recodings=recodings(model, self.table, console)).in_time(
+            model.time, model.series
+        )
+        with console.placing(lambda row: file + self.table.where(row)):
+            if isinstance(model.time, str):
+                timeline_of(model, result.keys)
+        return result
 
     def frame(self, rows: Batch | None = None) -> pd.DataFrame:
         """Some rows, or all, with the stamps and the series' labels as the last columns."""
@@ -69,6 +86,8 @@ class Features:
                 # A level that the model lacks is passed on, so that it can say so.
                 levels = list(dict.fromkeys([*known, *pd.unique(cells[pd.notna(cells)])]))
                 special[name] = pd.Categorical(cells, levels, ordered=bool(self.table.column(name).order))
+            elif name in self.recodings:
+                special[name] = numbers[name].map(self.recodings[name])
             elif self.table.column(name).censored:
                 sides = np.concatenate([batch.limits(name) for batch in batches()])
                 special[name] = _with_limits(numbers[name].to_numpy(), sides)
@@ -106,7 +125,7 @@ def _is_word(level: Any) -> bool:
     return isinstance(level, bool) or (isinstance(level, str) and not is_censored(level))
 
 
-def choose(table: Table, arguments: Namespace, console: Console, all_categories: bool = False) -> Features:
+def choose(table: Table, arguments: Namespace, all_categories: bool = False) -> Features:
     """What to fit, and the reason for every column that will not shape the fit."""
     left_out = {table.column(name).name: "excluded" for name in arguments.exclude}
     known = list(dict.fromkeys(table.column(name).name for name in getattr(arguments, "covariate", ())))
@@ -129,11 +148,10 @@ def choose(table: Table, arguments: Namespace, console: Console, all_categories:
             f"--covariate names {some(both)}, which --exclude, --time or --series keeps out of the fit."
         )
     _refuse_row_labels(table, known)
-    _warn_of_codes(table, [name for name in known if name not in named], console)
     named.update(known)
-    if annotations := table.source.annotations:
-        asked = {*named, *table.match(getattr(arguments, "numeric", ()))}
-        left_out = {name: "annotation" for name in annotations if name not in asked} | left_out
+    asked = {*named, *table.match(getattr(arguments, "numeric", ()))}
+    roles = dict.fromkeys(table.source.annotations, "annotation") | table.source.roles
+    left_out = {name: role for name, role in roles.items() if name not in asked} | left_out
     if all_categories:
         named.update(table.names("category", "constant"))
     used = {c.name: c for c in table.columns if c.measured or c.order or c.name in named}
@@ -149,8 +167,8 @@ def choose(table: Table, arguments: Namespace, console: Console, all_categories:
         reasons = _with_reasons(dict.fromkeys(known, "covariate") | aside)
         raise CommandError(
             f"no column of measurements is left to fit. Set aside: {some(reasons, 10)}. "
-            "--kind COLUMN=category brings in text, --numeric COLUMN takes a column as a measurement, "
-            "and --separator corrects a misjudged layout."
+            "--scale gives the order of rating words, --kind COLUMN=category brings in other text, "
+            "--numeric COLUMN takes a column as a measurement, and --separator corrects a misjudged layout."
         )
     levels = {
         name: column.order or list(dict.fromkeys(column.levels.values()))
@@ -159,7 +177,7 @@ def choose(table: Table, arguments: Namespace, console: Console, all_categories:
     }
     covariates = [name for name in used if name in known]
     features = Features(table, list(used), levels, covariates=covariates, aside=aside)
-    return features.in_time(time, series, console)
+    return features.in_time(time, series)
 
 
 def _with_reasons(aside: Mapping[str, str]) -> list[str]:
@@ -176,26 +194,14 @@ def _refuse_row_labels(table: Table, covariates: list[str]) -> None:
             )
 
 
-def _warn_of_codes(table: Table, covariates: list[str], console: Console) -> None:
-    """Batch 2 does not lie between batches 1 and 3, but only the user can tell a code from an amount."""
-    for name in covariates:
-        if table.column(name).numeric and table.column(name).decimals == 0:
-            values = np.unique(table.numbers([name]))
-            values = values[~np.isnan(values)]
-            if 2 < len(values) <= min(MOST_CODES, table.n_rows // 4):
-                console.warn(
-                    f"Covariate {shown(name)} was taken as an amount. If its {len(values)} values are codes, "
-                    f"give --kind {name}=category; if not, --kind {name}=real."
-                )
-
-
 def fit_to(model: Any, features: Features, X: pd.DataFrame, arguments: Namespace) -> None:
     """Fits any estimator to the rows X of `features`, under the options that all commands share."""
     model.set_params(kinds=_asked_kinds(features, arguments), covariates=list(features.covariates) or None)
     model.set_params(n_jobs=arguments.jobs, random_state=arguments.seed, verbose=1, **features.timing)
+    model.set_params(time_format=getattr(arguments, "time_format", None))
     with naming_options():
         model.fit(X)
-    model.set_params(verbose=0)
+    model.set_params(verbose=0).value_labels_ = labels_of(features.table, features.names)
 
 
 def _asked_kinds(features: Features, arguments: Namespace) -> str | dict[str, str]:
@@ -216,9 +222,10 @@ def naming_options() -> Iterator[None]:
     try:
         yield
     except ParameterError as error:
-        raise CommandError(str(replace(error, name=_OPTIONS.get(error.name, f"--{error.name}")))) from error
+        raise CommandError(str(replace(error, name=f"--{_OPTIONS.get(error.name, error.name)}"))) from error
     except KindError as error:
-        raise CommandError(f"--kind: {error}") from error
+        remedy = "Give them in order, as in --scale 'low,middle,high'"
+        raise CommandError(f"--kind: {error}".replace(ORDERING, remedy)) from error
 
 
 def column_lines(model: Any, features: Features, noun: str = "row") -> list[str]:
@@ -234,7 +241,9 @@ def column_lines(model: Any, features: Features, noun: str = "row") -> list[str]
     if any(table.column(name).numeric and reason in ("row ID", "date") for name, reason in aside.items()):
         lines[-1] += " If one of these is a measurement, give --numeric COLUMN."
     if any(table.column(name).kind == "category" and reason == "text" for name, reason in aside.items()):
-        lines.append("Text is carried through. To bring a column into the fit, give --kind COLUMN=category.")
+        lines.append(
+            "Text is carried through. To fit it, give --kind COLUMN=category, or for ratings --scale."
+        )
     return lines if model.time else lines + stamps.hint(table)
 
 

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from nlfa.cli.console import CommandError, Console
 from nlfa.cli.covariates import Future
 from nlfa.cli.describing import time_lines
 from nlfa.cli.features import Features, choose, column_lines, fit_to, naming_options
+from nlfa.estimators.timing import stamps_after, timeline_of
 from nlfa.io.names import name_key
-from nlfa.io.writing import text_lines
+from nlfa.io.writing import output_format, text_lines
 from nlfa.wording import counted
 
 # The model, the past's columns, the covariates to come, and what the console says of the fit
@@ -31,9 +33,7 @@ def forecast(arguments: Namespace, console: Console) -> None:
     pasts = dict(list(X.groupby(model.series, sort=False))) if model.series else {None: X}
     with naming_options():
         ahead = {
-            key: model.forecast(
-                past, arguments.steps, arguments.level, covariates=future.values(model, key, past)
-            )
+            key: model.forecast(past, arguments.steps, arguments.level, covariates=future.values(model, key))
             for key, past in pasts.items()
         }
     if arguments.report is not None:
@@ -42,7 +42,7 @@ def forecast(arguments: Namespace, console: Console) -> None:
         key, title = next(iter(pasts)), arguments.file.name
         page = forecast_page(model, pasts[key], ahead[key], arguments.level, title, console.warnings)
         outputs.publish_report(arguments.report, page)
-    batches = _batches(model, features, ahead)
+    batches = _batches(model, features, ahead, pasts, arguments.out)
     if arguments.out is None:
         console.stream(text_lines(batches))
         return
@@ -58,7 +58,7 @@ def _fitted(arguments: Namespace, console: Console) -> Prepared:
         arguments.time = stamps.regular(table) or True
         if arguments.time is True and table.names("date"):
             console.warn("No column has regular stamps, so the rows were taken in order. --time names one.")
-    features = choose(table, arguments, console)
+    features = choose(table, arguments)
     model, future = nlfa.NonlinearFactorAnalysis(), Future(features, arguments, console)
     with console.placing(table.where):
         fit_to(model, features, features.frame(), arguments)
@@ -73,14 +73,20 @@ def _saved(arguments: Namespace, console: Console) -> Prepared:
     return model, features, Future(features, arguments, console), []
 
 
-def _batches(model: Any, features: Features, ahead: dict[Any, Any]) -> Iterator[outputs.Columns]:
+def _batches(
+    model: Any, features: Features, ahead: dict[Any, Any], pasts: dict[Any, Any], out: Path | None
+) -> Iterator[outputs.Columns]:
     """For each series: its label, the stamps or else the steps, and each column with its interval."""
     for key, (mean, low, high) in ahead.items():
         mean, low, high = (pd.DataFrame(table) for table in (mean, low, high))
         taken = {name_key(name) for name in (*features.names, *features.keys)}
         columns: dict[str, Any] = {model.series: [key] * len(mean)} if model.series else {}
         if isinstance(model.time, str):
-            columns[model.time] = stamps.written(mean.index)
+            own = stamps.columns(features.table, model.time, mean.index, output_format(out) if out else None)
+            if len(own) > 1:  # beside the parts, a whole stamp to sort by
+                past = timeline_of(model, pasts[key]).stamps
+                columns[model.time] = stamps.plain(stamps_after(model, past, len(mean)))
+            columns |= own
         else:
             columns[outputs.unused("step", "_new", taken)] = np.arange(1, 1 + len(mean))
         for j, name in enumerate(features.names):

@@ -52,7 +52,7 @@ def impute(arguments: Namespace, console: Console) -> None:
     outputs.check_table_output(arguments)
     outputs.check_report(arguments)
     table = tables.read(arguments.file, arguments, console, ignore=arguments.exclude)
-    features = choose(table, arguments, console, all_categories=True)
+    features = choose(table, arguments, all_categories=True)
     table, level = features.table, arguments.level or (LEVEL if arguments.intervals else None)
     added = sum(1 if _has_levels(table, name) else 2 for name in features.outcomes) if level else 0
     outputs.check_room(arguments.out, table, len(table.columns) + added)

@@ -18,6 +18,7 @@ from nlfa.cli.console import CommandError, Console, aligned, figure, some
 from nlfa.cli.describing import limit_line, time_facts, time_lines
 from nlfa.cli.features import Features, choose, column_facts, column_lines, fit_to
 from nlfa.cli.outputs import Columns
+from nlfa.estimators.timing import timeline_of
 from nlfa.io.options import shown
 from nlfa.io.table import Table
 from nlfa.io.writing import write_table
@@ -82,14 +83,14 @@ def _files(arguments: Namespace) -> list[str]:
 
 def _fitted(arguments: Namespace, console: Console) -> Prepared:
     normal = tables.read(arguments.normal, arguments, console, ignore=arguments.exclude)
-    features = choose(normal, arguments, console)
+    features = choose(normal, arguments)
     names = features.names
     new = tables.read(arguments.new, arguments, console, expect=names, as_text=list(features.levels))
     _check_units(normal, new, names, arguments, console)
-    model = nlfa.Monitor(arguments.false_alarm_rate or RATE, **features.timing)
-    checked = replace(features, table=new).in_time(model.time, model.series, console)
+    model = nlfa.Monitor(arguments.false_alarm_rate or RATE)
     with console.placing(lambda row: f"{arguments.normal} {normal.where(row)}"):
         fit_to(model, features, features.frame(), arguments)
+    checked = replace(features, table=new).read_by(model, console, f"{arguments.new} ")
     facts = {"normal_file": arguments.normal.name, "n_normal_rows": normal.n_rows}
     return model, checked, facts | column_facts(model, features), column_lines(model, features, "normal row")
 
@@ -165,7 +166,7 @@ def _told_apart(expected: float | str, observed: float | str) -> tuple[str, ...]
 def _episode_columns(episodes: pd.DataFrame) -> Columns:
     columns: dict[str, Any] = dict(episodes.items())
     for name in "start", "end", "peak":
-        columns[name] = stamps.written(pd.Index(episodes[name]))
+        columns[name] = stamps.plain(pd.Index(episodes[name]))
     columns["first_column"] = pa.array(map(str, episodes["first_column"]), pa.string())
     return columns | {"columns": pa.array(map(_joined, episodes["columns"]), pa.string())}
 
@@ -181,8 +182,12 @@ def _picture(model: Any, found: Findings, paths: dict[str, Path], title: str, no
     from nlfa.report.series import alarms_page
 
     scores, X = pd.Series(found.scores), found.X
-    if isinstance(model.time, str) and not model.series and X[model.time].dtype.kind == "M":
-        scores = scores.set_axis(X[model.time]).sort_index()
+    if (
+        model.time
+        and not model.series
+        and isinstance((line := timeline_of(model, X)).stamps, pd.DatetimeIndex)
+    ):
+        scores = scores.iloc[line.order].set_axis(line.stamps)
     chart = Figure(figsize=(10, 3.6), layout="constrained")
     nlfa.plot.control_chart(scores, model.offset_, chart.add_subplot())
     chart.savefig(paths["control_chart.png"], dpi=120)

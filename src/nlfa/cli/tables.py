@@ -1,5 +1,6 @@
 """Reads the user's file, and goes through its rows."""
 
+import csv
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -21,6 +22,7 @@ def read(path: Path, arguments: Namespace, console: Console, **columns: Sequence
         encoding=arguments.encoding,
         missing=tuple(arguments.missing),
         numeric=(*arguments.numeric, *(name for name, kind in kinds.items() if kind in ("real", "count"))),
+        scales=tuple(tuple(next(csv.reader([scale], skipinitialspace=True))) for scale in arguments.scale),
         used=() if "expect" in columns else (*kinds, *getattr(arguments, "covariate", ())),
         ordered=tuple(name for name, kind in kinds.items() if kind == "ordinal"),
         categories=tuple(name for name, kind in kinds.items() if kind == "category"),

@@ -89,10 +89,16 @@ class SeriesEnsemble:
         series, slots = self._series(rows)
         return Errors.joined(self.filter.over(engine, series), np.searchsorted(series.rows, slots))
 
-    def _series(self, rows: Rows) -> tuple[Series, Indices]:
+    def _series(self, rows: Rows, strict: bool = False) -> tuple[Series, Indices]:
         series, slots = Series.on_grid(rows)
         if rows.timeline and rows.timeline.counted:
-            series = replace(series, times=aligned(self.members[0], series))
+            times, clear = aligned(self.members[0], series)
+            if strict and not clear:
+                raise ValueError(
+                    f"The past has no stamps, and its {len(slots):,} rows do not show where in the cycle "
+                    "they lie. Give their stamps, or more rows."
+                )
+            series = replace(series, times=times)
         return series, slots
 
 
@@ -104,7 +110,7 @@ class Future(SeriesEnsemble):
 
     def predict(self, engine: Engine, rows: Rows) -> Prediction:
         """The same at each call. Only the covariates of `rows` count."""
-        series, (steps, D) = Series.on_grid(self.past)[0], rows.z.shape
+        series, (steps, D) = self._series(self.past, strict=True)[0], rows.z.shape
         pairs = int(np.clip(PATH_CELLS // (steps * D), FEWEST_PAIRS, MOST_PAIRS))
         last, known = series.ends[-1:], rows.z[None, :, D - self.members[0].U :]
         found = [

@@ -50,6 +50,7 @@ class TableEstimator(SavedEstimator):
     kinds: Any
     covariates: Any
     time: bool | str | None
+    time_format: str | None
     series: str | None
     noise: str
     prior: str
@@ -109,7 +110,7 @@ class TableEstimator(SavedEstimator):
 
     def _open(self, X: Any, least_rows: int) -> Parts:
         """A table to fit. Its columns' names are recorded, and their kinds found."""
-        lazy, self._timing_ = dask.is_lazy(X), Timing.of(self.time, self.series, X)
+        self._timing_ = Timing.of(self.time, self.series, self.time_format, X)
         table = self._checked(self._without_keys(X), reset=True)
         kinds = self._asked_kinds()
         reserved = self._timing_.keys if self._timing_ else []
@@ -118,6 +119,15 @@ class TableEstimator(SavedEstimator):
         if isinstance(table, pd.DataFrame):  # as a covariate, batch number 3 does not lie between 2 and 4
             for j in known:
                 categories[j] |= kinds[j] == AUTO and frames.is_nominal(table.iloc[:0, j])
+        parts = self._coded_parts(X, table, known, categories, [])
+        _require_rows(parts.n_rows, len(parts.columns), least_rows)
+        numbered = covariates.numbered(parts, [j for j in known if kinds[j] == AUTO], bool(self._timing_))
+        return self._coded_parts(X, table, known, categories, numbered) if numbered else parts
+
+    def _coded_parts(
+        self, X: Any, table: Any, known: list[int], categories: list[bool], numbered: list[int]
+    ) -> Parts:
+        lazy, categories = dask.is_lazy(X), [each or j in numbered for j, each in enumerate(categories)]
         if lazy:
             columns = dask.columns_of(X, self._fills_any_column, categories)
         else:
@@ -126,6 +136,7 @@ class TableEstimator(SavedEstimator):
         if self._timing_:  # stamps and labels that are still there pass through
             named = zip(self._keys(), columns, strict=True)
             columns = tuple(Column(OTHER) if key in self._timing_.keys else column for key, column in named)
+        columns = tuple(replace(each, numbered=j in numbered) for j, each in enumerate(columns))
         columns = covariates.marked(columns, known, self._names())
         for name, column in zip(self._names(), columns, strict=True):
             if column.kind == OTHER and (column.known or not self._fills_any_column):
@@ -133,9 +144,7 @@ class TableEstimator(SavedEstimator):
                     f"{name} is not numeric, nor a category with few levels. Drop or convert that column."
                 )
         read = partial(copy.copy(self)._codes, columns)
-        parts: Parts = dask.Partitions(X, columns, read) if lazy else Whole(columns, read(table, None))
-        _require_rows(parts.n_rows, len(columns), least_rows)
-        return parts
+        return dask.Partitions(X, columns, read) if lazy else Whole(columns, read(table, None))
 
     @property
     def kinds_(self) -> dict[Any, str]:
@@ -265,12 +274,18 @@ class TableEstimator(SavedEstimator):
             self._timing_.require_memory(X)
         table = self._checked(cells := self._without_keys(X), reset=False)
         _require_rows(len(table), table.shape[1], least=1)
-        timeline = self._timing_.timeline(X) if self._timing_ else None
+        timeline = self._timing_.timeline(X, self.time_format) if self._timing_ else None
         return replace(self._further(table, None), original=cells, timeline=timeline)
 
     def _further(self, table: Any, partition: int | None) -> CodedTable:
         coded = self._coded(censoring.with_limits(self._schema_.columns, table), table, partition)
         self._warn_of_extrapolation(coded.codes)
+        _, first = next(blocks(coded.codes), (0, None)) if self._schema_.is_count.any() else (0, None)
+        if first is not None and (odd := [self._names()[j] for j in self._schema_.uncounted(first)]):
+            raise ValueError(
+                f"The model took {listed(odd)} for counts, but these rows hold fractions or negative numbers "
+                "there. Give the raw counts, or fit a model to values like these."
+            )
         return coded
 
     def _suited(self, table: CodedTable) -> Self:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import pandas as pd
+
 from nlfa.estimators import inputs
 from nlfa.estimators.base import TableEstimator
 from nlfa.monitoring.surprise import Surprise
@@ -78,7 +80,7 @@ class BlamingEstimator(TableEstimator):
     def _cells(self, table: CodedTable, method: Callable[..., tuple], decoded: bool) -> tuple[Any]:
         inputs.require_memory(8.0 * len(table.codes) * len(table.columns), "An answer for every cell")
         result = method(self, table)[0]
-        words = decoded and not self._schema_.is_number.all()
-        if words:
-            result = frames.decoded(table.columns, result)
-        return (table.like(result) if words or self._output() != "default" else result,)
+        result = frames.decoded(table.columns, result) if decoded else result
+        return (
+            table.like(result) if isinstance(result, pd.DataFrame) or self._output() != "default" else result,
+        )

@@ -10,9 +10,13 @@ import pandas as pd
 
 from nlfa.estimators.inputs import is_count, require
 from nlfa.messages import listed
+from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 from nlfa.table import frames
-from nlfa.table.columns import MOST_KNOWN, Column
+from nlfa.table.columns import MOST_KNOWN, NUMBER, Column
+from nlfa.table.numbered import MOST_ROWS, are_levels, may_be_codes
+from nlfa.table.sources import Parts, random_rows, rows_at
+from nlfa.table.training import affordable
 
 
 def places(covariates: Any, labels: list[str], reserved: list[str]) -> list[int]:
@@ -46,6 +50,23 @@ def marked(columns: tuple[Column, ...], known: list[int], names: list[str]) -> t
         if 2 * len(columns[j].levels) > max(sum(columns[j].counts), 4):
             raise ValueError(f"{names[j]} has a level for nearly every row, so it would explain everything.")
     return columns
+
+
+def numbered(table: Parts, candidates: list[int], in_time: bool) -> list[int]:
+    """Those of the `candidates` whose numbers only name levels."""
+    if not (candidates := [j for j in candidates if table.columns[j].kind == NUMBER]):
+        return []
+    rows = random_rows(table.n_rows, affordable(MOST_ROWS, len(table.columns)), np.random.default_rng(0))
+    codes, found = rows_at(Engine(), table, np.arange(len(rows)) if in_time else rows), []
+
+    def values(columns: Iterable[int]) -> Floats:
+        return np.hstack([codes[:, :0], *(table.columns[j].indicators(codes[:, j]) for j in columns)])
+
+    known = {j for j, column in enumerate(table.columns) if column.known}
+    for j in (j for j in candidates if may_be_codes(codes[:, j])):
+        outcomes = values(sorted(set(range(codes.shape[1])) - known))
+        found += [j] * are_levels(codes[:, j], values(known - {j}), outcomes, in_time)
+    return found
 
 
 def marked_among(remove: Any, labels: list[str], known: np.ndarray) -> np.ndarray:

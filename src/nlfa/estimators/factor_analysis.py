@@ -124,6 +124,8 @@ class NonlinearFactorAnalysis(
     time : None, True or str, default=None
         True takes the rows as a series in time: by a DatetimeIndex if there is one, and else in their order.
         A string names a column of stamps. A stamp without a row is a hole in time.
+    time_format : str or None, default=None
+        The order of the stamps' fields, such as "%d/%m/%Y", if their steps do not show it; or "number".
     series : str or None, default=None
         With `time`, the name of a column that tells separate runs or machines apart.
     n_jobs : int or None, default=None
@@ -205,6 +207,7 @@ class NonlinearFactorAnalysis(
         max_iter: int = 2000,
         tol: float = 1e-4,
         time: bool | str | None = None,
+        time_format: str | None = None,
         series: str | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -219,6 +222,7 @@ class NonlinearFactorAnalysis(
         self.max_iter = max_iter
         self.tol = tol
         self.time = time
+        self.time_format = time_format
         self.series = series
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -431,21 +435,23 @@ class NonlinearFactorAnalysis(
         Parameters
         ----------
         past : array or data frame of shape (rows, columns)
-            Any stretch of one series, holes and all. Without stamps it is taken to begin where the training
-            rows did, which places it in each cycle.
+            Any stretch of one series, holes and all. Without stamps, its rows must show where in
+            each cycle they lie.
         steps : int
             How many rows to forecast.
         level : float, default=0.9
             The probability that a number lies between `low` and `high`.
         covariates : data frame, dict or None, default=None
             If the model has any, their values in the rows to come: one for all steps, or one for each.
-            One that is left out or NaN is forecast from its own past, and the intervals widen for that.
+            A frame with stamps goes by those. One that is left out or NaN is forecast from its own past,
+            and the intervals widen for that.
 
         Returns
         -------
         forecast : named tuple
             `mean`, `low` and `high` of shape (steps, n_features_in_). For a data frame they are frames with
-            the future stamps. A category has its likeliest level in `mean`, and no interval.
+            the future stamps, in the spelling and type of its own. A category has its likeliest level in
+            `mean`, and no interval.
 
         Examples
         --------
@@ -475,6 +481,8 @@ class NonlinearFactorAnalysis(
             )
         if covariates is None and self._schema_.is_known.any():
             raise ValueError("The model has covariates. Give their future values, or NaN, as `covariates`.")
+        assert table.timeline
+        covariates = self._timing_.future_rows(covariates, table.timeline, int(steps), self.time_format)
         shape = int(steps), self.n_features_in_
         future = np.full(shape, np.nan) if covariates is None else self._given(covariates, int(steps))
         self._warn_of_wild_cells(table)
@@ -613,6 +621,8 @@ class NonlinearFactorAnalysis(
         ['factor_1', 'factor_2']
         """
         check_is_fitted(self)
+        if input_features is not None and self._timing_:
+            input_features = [name for name in input_features if name not in self._timing_.keys]
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # only checks them
         return np.array(self._factor_labels(), dtype=object)
 
@@ -628,7 +638,7 @@ class NonlinearFactorAnalysis(
         return settling_rows(n_columns)
 
     def _learn(self, engine: Engine, progress: Progress, table: Any, X: Any) -> list[Warning]:
-        timeline = self._timing_ and self._timing_.timeline(X)  # bad stamps are refused before the search
+        timeline = self._timing_ and self._timing_.timeline(X, self.time_format)  # before the search
         with self._names_carried_over():
             sample = self._train(engine, progress, table, brief=bool(timeline))
         self._in_time_, self._tail_, rows = None, None, Rows(sample.z)
@@ -712,7 +722,7 @@ class NonlinearFactorAnalysis(
         found = [*schema.warnings(names), *map(FitWarning, result.ceilings)]
         found += self._about_wild_cells(result.wild, len(result.wild), in_fit=True)
         found += about_columns(noise_free=[names[j] for j in schema.model_owners[: schema.D][exact]])
-        if self.n_components_ == 0:
+        if self.n_components_ == 0 and not (self._in_time_ and self._in_time_.ordered):
             found.append(FitWarning("No factors were found: the columns look like independent noise."))
         if self.n_components_ > result.model.net.D:
             many = (

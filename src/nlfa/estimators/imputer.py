@@ -75,6 +75,8 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
     time : None, True or str, default=None
         True takes the rows as a series in time: by a DatetimeIndex if there is one, and else in their order.
         A string names a column of stamps. A stamp without a row is a hole in time.
+    time_format : str or None, default=None
+        The order of the stamps' fields, such as "%d/%m/%Y", if their steps do not show it; or "number".
     series : str or None, default=None
         With `time`, the name of a column that tells separate runs or machines apart.
     n_jobs : int or None, default=None
@@ -137,6 +139,7 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         noise: str = "auto",
         prior: str = "auto",
         time: bool | str | None = None,
+        time_format: str | None = None,
         series: str | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -153,6 +156,7 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         self.noise = noise
         self.prior = prior
         self.time = time
+        self.time_format = time_format
         self.series = series
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -241,7 +245,12 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         True
         """
         filled = self._apply_like(Imputer._filled, X)[0]
-        return self._as_chosen(filled, X, self.get_feature_names_out())
+        labelled = isinstance(filled, pd.DataFrame) and self._labels_ and self._output() == "pandas"
+        return (
+            filled
+            if labelled and filled.columns.nlevels > 1
+            else self._as_chosen(filled, X, self.get_feature_names_out())
+        )
 
     def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
         """Bounds between which a numeric hole's value lies with probability `level`.
@@ -368,7 +377,7 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         choices, log = self._choices(columns), None
         if self._timing_:
             sample = Sample.of(engine, table, self._asked_kinds(), np.arange(table.n_rows))
-            log = self._timing_.training_series(sample.schema, sample.codes, X)
+            log = self._timing_.training_series(sample.schema, sample.codes, X, self.time_format)
         if log and log.ordered:
             bounds = self._bounds(lowest, sample.schema, labels)
             found = series_fitting.fit_for_gaps(engine, log, choices.n_factors, rng, progress)
@@ -450,7 +459,8 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         names = self.get_feature_names_out()[self.n_features_in_ :]
         flags = dict(zip(names, table.holes[:, self._flagged_].T.astype(codes.dtype), strict=True))
         if table.partition is None and self._output() == "default" and table.fits_an_array:
-            table = CodedTable(table.columns, table.codes)
+            numbered = any(column.numbered for column in table.columns)  # their codes are not their numbers
+            table = replace(table, original=None) if numbered else CodedTable(table.columns, table.codes)
         return (table.filled(self._with_zeros(codes), flags),)
 
     def _interval(self, table: CodedTable, level: float) -> list[Any]:

@@ -73,6 +73,8 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
     time : None, True or str, default=None
         True takes the rows as a series in time: by a DatetimeIndex if there is one, and else in their order.
         A string names a column of stamps. A stamp without a row is a hole in time.
+    time_format : str or None, default=None
+        The order of the stamps' fields, such as "%d/%m/%Y", if their steps do not show it; or "number".
     series : str or None, default=None
         With `time`, the name of a column that tells separate runs or machines apart.
     n_jobs : int or None, default=None
@@ -129,6 +131,7 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         noise: str = "gaussian",
         prior: str = "auto",
         time: bool | str | None = None,
+        time_format: str | None = None,
         series: str | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -141,6 +144,7 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         self.noise = noise
         self.prior = prior
         self.time = time
+        self.time_format = time_format
         self.series = series
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -366,7 +370,10 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
             progress(f"Learning: {sweep.n_components} factors, cost {sweep.cost:.3f}")
 
         if self._timing_:
-            log, self.wild_cells_ = self._timing_.training_series(sample.schema, table.codes, X), sample.wild
+            log, self.wild_cells_ = (
+                self._timing_.training_series(sample.schema, table.codes, X, self.time_format),
+                sample.wild,
+            )
             self._adopt(SeriesMonitor.fit(engine, log, count, rng, progress))
         else:
             context = FitSettings(engine, TOL, MAX_ITER, count or 0, show)

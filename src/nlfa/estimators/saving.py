@@ -3,7 +3,8 @@
 import copy
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -35,6 +36,8 @@ class SavedEstimator(BaseEstimator):
     _labels_: list[str]  # the columns' labels if they are not strings, which scikit-learn ignores
     _timing_: Timing | None = None  # None without `time`
     _early_rows_: EarlyRows | None = None  # None once a stream's structure is settled
+    # By column, the label of each code. The command line sets these, and matches a new file's codes by them.
+    value_labels_: Mapping[str, Mapping[float, str]] = MappingProxyType({})
     n_jobs: int | None
     set_output: Callable[..., Self]
 
@@ -76,6 +79,7 @@ class SavedEstimator(BaseEstimator):
             "output": getattr(self, "_sklearn_output_config", {}).get("transform"),
             "names": encoded(getattr(self, "feature_names_in_", None)),
             "labels": self._labels_,
+            "value_labels": encoded(self.value_labels_) if self.value_labels_ else None,
             "schema": write_schema(self._schema_),
             "clock": self._timing_ and write_clock(**vars(self._timing_)),
             "attributes": {name: _stored(name, value) for name, value in attributes.items()},
@@ -119,6 +123,8 @@ class SavedEstimator(BaseEstimator):
         self._early_rows_ = read_early_rows(root, self.n_features_in_)
         if "names" in root:
             self.feature_names_in_ = np.array(root.value("names", list), object).reshape(self.n_features_in_)
+        if "value_labels" in root:
+            self.value_labels_ = decoded(root.value("value_labels", dict))
         attributes = root.section("attributes")
         for name in self._saved_attributes:
             value = attributes.value(name, np.ndarray | dict | list | int | float)

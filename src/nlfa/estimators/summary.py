@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from nlfa.table.description import Description
-from nlfa.wording import counted
+from nlfa.wording import BENT, bent_columns, counted
 
 WIDTH = 100  # of a paragraph
 LARGEST_RESIDUALS = 3
-BENT = 0.2  # a line that misses this share of a curve is a poor account of it; ratings stay well below
 
 
 class Summary(str):
@@ -111,7 +110,7 @@ def _notes(model: Any, description: Description) -> list[str]:
             "of the log of a count; of a skewed number once it is straightened; and of a category's "
             "commonest level. A share of variance is that of the columns as they were recorded."
         )
-    if bent := int((description.curvatures > BENT).sum()):
+    if bent := bent_columns(model):
         notes.append(
             f"Curvature is above {BENT} in {counted(bent, 'column')}. A loading gives only the straight "
             "part of a curve, so look at the curves too."

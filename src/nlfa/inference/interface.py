@@ -25,6 +25,7 @@ class Timeline:
     runs: dict[Any, slice]  # the rows of each series, by its label; that is None if there is only one
     stamps: pd.Index | None  # in this order too
     counted: bool  # whether `times` only count from each series' first row, so that its phase is unknown
+    written: Callable[[pd.Index], pd.Index] | None = None  # gives stamps the table's own spelling and type
 
     def __len__(self) -> int:
         return len(self.order)

@@ -51,14 +51,6 @@ _AFTER = rf"\s?(?:[%‰°]|{_CURRENCY})|\s[^\W\d_]|\s?(?:°|[^\W\d_])(?:[^\W\d_]
 _DIGITS = "[0-9](?:[0-9.,' \u00a0\u202f]*[0-9])?(?:[eE][-+]?[0-9]+)?"
 _QUANTITY = re.compile(rf"[-+\u2212(]?({_CURRENCY}\s?)?[-+\u2212]?[.,]?{_DIGITS}({_AFTER})?\)?")
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = (
-    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?|\d{{4}}[-/]\d\d|\d\d?/\d{{4}}"
-    rf"|(?:[a-z]+,? )?(?:\d\d?\.?[- ]?{_MONTH}|{_MONTH}(?: \d\d?,?)?)[- ]?\d\d(?:\d\d)?"
-)
-_TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?))?"
-DATE = rf"(?i)^(?:(?:{_DAY})(?:(?:t|,? +){_TIME})?|{_TIME})$"
-
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number under either decimal mark."""

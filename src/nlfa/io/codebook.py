@@ -13,8 +13,8 @@ import pyarrow as pa
 from nlfa.io import value_labels
 from nlfa.io.missing import Marker, split_markers
 from nlfa.io.names import name_key, unique_names
-from nlfa.io.options import ReadOptions, listed, quoted
-from nlfa.io.package_dates import as_dates, counted_unit
+from nlfa.io.options import ReadOptions, listed, quoted, shown
+from nlfa.io.package_dates import are_moments, as_dates, counted_unit
 from nlfa.io.packages import read_variables
 from nlfa.io.source import Kind, Source, batches_of
 from nlfa.io.variables import Variable, among, spelled
@@ -51,12 +51,24 @@ def read_package(
 
     heeded = _keys(expect or names) - _keys(ignore)
     told = {name: variable for name, variable in read.items() if name_key(name) in heeded}
-    warnings += _about_declared(told.values()) + _about_non_answers(told.values())
+    warnings += _about_declared(told.values()) + _about_non_answers(told.values(), bool(expect))
     warnings += _about_verdicts({name: verdicts[name] for name in told if name_key(name) not in asked})
+    roles = {
+        name: "weight" if v.weight else "filter"
+        for name, v in read.items()
+        if v.weight or v.name == "filter_$"
+    }
+    if not expect:
+        unused = "Column {} is the file's {}, which is not applied and was left out of the fit."
+        warnings += [
+            unused.format(shown(name), role)
+            for name, role in roles.items()
+            if name_key(name) in heeded - asked.keys()
+        ]
     table = pa.table(columns, names=names)
     return Source(
         names, len(table), batches_of(table), warnings=warnings, kinds=kinds, variables=read, title=title,
-        matched=matched,
+        matched=matched, roles=roles,
     )  # fmt: skip
 
 
@@ -79,7 +91,7 @@ def _interpreted(variable: Variable, asked: str | None, n_alike: int) -> tuple[V
     """The variable as it is to be read, and the verdict on its labels."""
     if variable.is_text:
         return replace(variable, as_labels=bool(variable.value_labels) and asked not in _NUMBERS), "text"
-    labels = _labels(variable)
+    labels = variable.steps
     if not labels:
         return variable, "number"
     if asked == "category":
@@ -96,12 +108,6 @@ def _interpreted(variable: Variable, asked: str | None, n_alike: int) -> tuple[V
     return replace(variable, withheld=withheld | apart), verdict
 
 
-def _labels(variable: Variable) -> dict[float, str]:
-    """Those of the numbers that are not holes."""
-    codes = np.array([code for code in variable.value_labels if not isinstance(code, str)], float)
-    return {code: variable.value_labels[code] for code in codes[~variable.holes(codes)].tolist()}
-
-
 def _without(
     codes: Collection[float], labels: dict[float, str], used: list[float]
 ) -> tuple[dict[float, str], list[float]]:
@@ -114,6 +120,7 @@ def _cells(variable: Variable, as_number: bool) -> tuple[pa.Array, Kind | None]:
     holes = variable.holes(values) | among(values, variable.withheld)
     unit = None if variable.is_text or as_number else counted_unit(variable.package, variable.display)
     if unit and not variable.as_labels:
+        unit = "moment" if unit == "time" and are_moments(variable.package, values[~holes]) else unit
         dates = as_dates(variable.package, unit, np.where(holes, np.nan, values))
         if dates is not None or unit != "time":  # a time of more than a day is a measurement
             return (variable.cells(values, holes) if dates is None else dates), "date"
@@ -134,23 +141,23 @@ def _about_declared(variables: Iterable[Variable]) -> list[str]:
     return [warning] if cells else []
 
 
-def _about_non_answers(variables: Iterable[Variable]) -> list[str]:
-    """One for each code and label, however many variables have it."""
+def _about_non_answers(variables: Iterable[Variable], fitted: bool) -> list[str]:
+    """One for each code and label, however many variables have it. A `fitted` model takes no --kind."""
     withheld: dict[tuple[str, str], list[str]] = defaultdict(list)
     middles: dict[tuple[str, str], list[str]] = defaultdict(list)
     for variable in variables:
         if variable.is_text or not variable.value_labels:
             continue
-        steps = {*_labels(variable), *variable.used} - {*variable.withheld}
-        kept = () if variable.as_labels else value_labels.middles(_labels(variable), steps)
+        steps = {*variable.steps, *variable.used} - {*variable.withheld}
+        kept = () if variable.as_labels else value_labels.middles(variable.steps, steps)
         for group, codes in (withheld, variable.withheld), (middles, kept):
             for code in sorted(set(codes) & set(variable.used)):
                 option = f"--missing={shlex.quote(variable.value_labels[code].strip())}"
                 group[variable.described(code), option].append(variable.name)
     return [
         f"{code} in {quoted(names)} is not declared missing, but seems to be no answer. Those cells "
-        f"are neither fitted nor filled. Give {option} to make them holes, or --kind COLUMN=category to "
-        "fit every label as a level."
+        f"are neither fitted nor filled. Give {option} to make them holes"
+        + ("." if fitted else ", or --kind COLUMN=category to fit every label as a level.")
         for (code, option), names in withheld.items()
     ] + [
         f"{code} in {quoted(names)} was fitted as the middle of its scale. If it is no answer, give {option}."

@@ -6,14 +6,18 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nlfa.io.cells import DATE, LONG_WHOLE, CellReader, Reading, Unit, as_text, is_text, matches
+from nlfa.io.cells import LONG_WHOLE, CellReader, Reading, Unit, as_text, is_text, matches
 from nlfa.io.levels import level_warnings, merge_spellings, rating_order, real_words
 from nlfa.io.missing import SuspectCodes
 from nlfa.io.options import TableError, listed, shown
 from nlfa.io.source import Categories, Kind, Source
+from nlfa.table.spelling import STAMP
+from nlfa.table.stamps import are_packed
+from nlfa.table.words import MOST_STEPS
 
 _STRAY_SHARE = 0.1  # with more words than this, holes in their place would hide too much
 _MAX_LEVELS = 100  # text with more different values is not a category
@@ -70,7 +74,10 @@ class FileColumn:
 class Profile:
     """Running facts about one column."""
 
-    def __init__(self, name: str, decimal: str, unit: Unit | None, reader: CellReader) -> None:
+    def __init__(
+        self, name: str, decimal: str, unit: Unit | None, reader: CellReader, scales: Sequence[Sequence[str]]
+    ) -> None:
+        self.scales = scales  # the user's
         self.name, self.decimal, self.unit, self.reader = name, decimal, unit, reader
         self.rows = self.numbers = self.words = 0
         self.below = self.above = 0  # censored cells
@@ -159,6 +166,8 @@ class Profile:
     def numeric(self) -> bool:
         if self.below + self.above == self.numbers and (self.words or (self.below and self.above)):
             return False  # with no exact number, these are classes such as <50 and >=50
+        if self.words and len(self.spellings) <= MOST_STEPS and rating_order(self.spellings, self.scales):
+            return False  # only some steps have words
         return self.numbers > self.words and self.words <= max(1, _STRAY_SHARE * (self.numbers + self.words))
 
     def column(self, source: Source, needed: bool, used: bool, habits: Collection[str]) -> FileColumn:
@@ -220,7 +229,7 @@ class Profile:
         if kind not in ("category", "constant"):
             return FileColumn(self.name, kind)
         order = [level for level in order if level and level.lower() not in self.reader.markers]
-        order, holes = order or rating_order(levels.values()), self.rows - counts.total()
+        order, holes = order or rating_order(levels.values(), self.scales), self.rows - counts.total()
         return FileColumn(self.name, kind, holes=holes, levels=levels, order=tuple(order))
 
     def _certain(self, habits: Collection[str]) -> set[str]:
@@ -259,6 +268,8 @@ class Profile:
         least = 2e4 if _DATE_NAME.fullmatch(name) else 1e9 if _CLOCK_NAME.fullmatch(name) else np.inf
         if self.low > max(least, self.high / 2):
             return "date"
+        if self.low > max(1800, self.high / 2) and are_packed(pd.Index(self.sample.to_pylist())):
+            return "date"
         if _CLOCK_NAME.fullmatch(name) and self._counts_rows():
             return "date"
         if self.whole and self.low >= 0:
@@ -274,7 +285,7 @@ class Profile:
         few = n_levels <= _MAX_LEVELS and len(self.spellings) <= _MAX_SPELLINGS
         if declared == "category" and few and n_levels > 1:
             return "category"
-        if matches(self.sample, DATE).sum() > (1 - _STRAY_SHARE) * len(self.sample):
+        if matches(self.sample, STAMP).sum() > (1 - _STRAY_SHARE) * len(self.sample):
             return "date"
         name = self._name_words()
         if declared == "id" or _KEY_NAME.fullmatch(name) or _ID_NAME.fullmatch(name):
@@ -299,7 +310,7 @@ class Profile:
             return [strays] * bool(self.words)
         if column.kind in ("id", "date"):
             return []
-        found = level_warnings(self.name, column.levels, column.order, self.holes, self._certain(habits))
+        found = level_warnings(self.name, column.levels, self.holes, self._certain(habits))
         with_units = matches(self.sample, _WITH_UNIT).sum() > len(self.sample) / 2
         if self.numeric and self._coded():
             sign = "very long numbers" if self.long else "the name of a code"
@@ -308,10 +319,11 @@ class Profile:
                 f"Column {shown(self.name)} has {sign}, so it was read as codes. "
                 "If it is a measurement, name it with --numeric."
             )
-        elif self.strays and (self.numbers or with_units):
+        elif self.strays and (self.numbers or with_units) and not column.order:
             found.append(
                 f"Column {shown(self.name)} was read as text because of {self._strays(source)}. Measurements "
-                "need the same unit in every cell, or none; --missing names a word that marks a hole."
+                "need the same unit in every cell, or none; --missing names a word that marks a hole, and "
+                "--scale the steps of a rating."
             )
         return found
 

@@ -1,5 +1,6 @@
 """Turn the rows of a text file or a sheet into named columns, never shifting a cell."""
 
+import re
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,6 +18,8 @@ from nlfa.io.names import unique_names
 from nlfa.io.options import Dialect, ReadOptions, TableError, listed
 from nlfa.io.source import Source, batches_of
 
+_KEY = re.compile(r"(?i)(\b|_)(id|name|date|time|index|row|key|sample|subject)$")
+_FEWEST_LABELS = 5  # fewer cells may well be distinct by chance
 _CHUNK_CELLS = 2**18  # cells held as Python strings at a time
 _CHUNK_ROWS = 64  # but enough rows to pay for a call for each column of a wide table
 
@@ -91,6 +94,7 @@ def _split_header(
         width = usual_width(cells for _, cells in sample)
         return 0, [""] * width, width, chain(head, rows)
 
+    _name_row_labels(sample, warnings)
     markers = [*options.missing, *(marker.rpartition("=")[2] for marker in options.missing)]
     layout = Layout(sample, CellReader(markers).holes)
     index = 0 if start else layout.header(expected)
@@ -109,6 +113,30 @@ def _split_header(
     body = chain((row for row in head if row[0] > sample[index][0]), rows)
     headings = [sample[i][1] for i in range(index + 1) if len(layout.words[i]) > 1]
     return line, header[:width], width, _without_repeats(body, headings, warnings)
+
+
+def _name_row_labels(sample: list[Row], warnings: list[str]) -> None:
+    """R's write.table gives the rows' labels no name, so that its header is one cell short. This adds one."""
+    width = usual_width(cells for _, cells in sample[1:])
+    first = next((i for i, (_, cells) in enumerate(sample) if len(cells) == width), 0)
+    if not first or len(sample) - first < _FEWEST_LABELS:
+        return
+    (line, header), body = sample[first - 1], [cells for _, cells in sample[first:]]
+    if (
+        len(header) != width - 1
+        or {len(cells) for cells in body} != {width}
+        or is_blank([c[-1] for c in body])
+    ):
+        return
+    labels, below = ([cells[j] for cells in body] for j in (0, 1))
+    measured = all(map(is_number, labels)) and not (
+        all(map(str.isdecimal, labels)) and min(map(int, labels)) < 100
+    )
+    # A first name such as "id" belongs to the labels, unless the next column could be one too.
+    theirs = _KEY.search(header[0]) and (len(set(below)) < len(below) or re.search(r"^\d*\.\d+$", below[0]))
+    if len(set(labels)) == len(labels) and not measured and not theirs and not all(map(is_number, header)):
+        header.insert(0, "")
+        warnings.append(f"Line {line} is one name short, so the first column was taken for the rows' labels.")
 
 
 def _without_repeats(rows: Iterator[Row], headings: list[list[str]], warnings: list[str]) -> Iterator[Row]:

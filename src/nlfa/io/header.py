@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import dropwhile, pairwise
 
-from nlfa.io.cells import DATE, is_censored, is_number
+from nlfa.io.cells import is_censored, is_number
 from nlfa.io.names import name_key
 from nlfa.io.options import TableError
+from nlfa.table.spelling import STAMP
 
 Row = tuple[int, list[str]]  # the line on which a row starts, and its cells
 
@@ -113,8 +114,8 @@ class Layout:
         cells = dict(enumerate(cell.strip() for cell in self.rows[i][1]))
         words = [cells[j] for j in self.words[i] & self.numeric]
         labels = self.words[-1] - self.numeric
-        dates = [cells.get(j, "") for j in labels if re.match(DATE, self.rows[-1][1][j].strip())]
-        if any(re.match(DATE, cell) for cell in dates) or any(map(is_censored, cells.values())):
+        dates = [cells.get(j, "") for j in labels if re.match(STAMP, self.rows[-1][1][j].strip())]
+        if any(re.match(STAMP, cell) for cell in dates) or any(map(is_censored, cells.values())):
             return False
         if self._breaks_the_key(i):
             return True
@@ -142,7 +143,7 @@ class Layout:
         keys = keys[:_LEVEL_ROWS]
         if all(key.isdecimal() for key in keys):
             return all(float(b) == float(a) + 1 for a, b in pairwise(keys))
-        return all(re.match(DATE, key) for key in keys)
+        return all(re.match(STAMP, key) for key in keys)
 
     def _is_lone_word(self, i: int, words: list[str], labels: set[int]) -> bool:
         """Whether one word heads most columns of numbers, as mm may, with no label of a record beside it."""

@@ -3,14 +3,15 @@
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import combinations
 from unicodedata import category, normalize
 
 from nlfa.io.cells import MISSING_WORDS
 from nlfa.io.names import name_key
 from nlfa.io.options import listed, quoted, shown
-from nlfa.table.words import ranks
+from nlfa.io.value_labels import is_non_answer
+from nlfa.table.words import folded, is_graded, ranks
 
 _SYMBOL_LENGTH = 2  # in text this short, letter case can be the meaning: the genotypes Aa and aa
 _SLIP_SHARE = 0.1  # of the commonest spelling; a rarer one is a slip of the keyboard
@@ -57,7 +58,7 @@ def merge_spellings(counts: Counter[str]) -> dict[str, str]:
 
 
 def level_warnings(
-    name: str, levels: Mapping[str, str], order: tuple, holes: Collection[str], habits: Collection[str]
+    name: str, levels: Mapping[str, str], holes: Collection[str], habits: Collection[str]
 ) -> list[str]:
     found = []
     if words := [spelling for spelling in levels if spelling.lower() in MISSING_WORDS]:
@@ -78,27 +79,48 @@ def level_warnings(
         for word in sorted(holes):
             if word not in levels and word.lower() in MISSING_WORDS and word.lower() not in habits:
                 found.append(f"{shown(word)} in column {shown(name)} counted as missing. {advice}")
-    return found if order else found + _rating_warnings(name, levels.values())
+    return found
 
 
-def rating_order(levels: Iterable[str]) -> list[str]:
-    """The levels from least to most if they are the steps of a rating scale, and else nothing."""
+def rating_order(levels: Iterable[str], scales: Sequence[Sequence[str]]) -> list[str]:
+    """The levels from least to most if they are steps of one of the user's `scales` or of a known one."""
     distinct = list(dict.fromkeys(levels))
+    for scale in scales:
+        steps = list(map(level_key, scale))
+        if distinct and all(level_key(level) in steps for level in distinct):
+            return sorted(distinct, key=lambda level: steps.index(level_key(level)))
     return [level for _, level in sorted(zip(ranks(distinct), distinct, strict=False))]
 
 
-def _rating_warnings(name: str, levels: Iterable[str]) -> list[str]:
-    """For a rating scale that one or two other answers, such as "Don't know", keep from being one."""
-    distinct = sorted(set(levels))
-    for count in range(1, 3 if len(distinct) <= _MOST_ANSWERS else 0):
-        for odd in combinations(distinct, count):
-            if len(rating_order(set(distinct) - set(odd))) >= _FEWEST_RATINGS:
-                options = " ".join(f"--missing={shlex.quote(word)}" for word in odd)
-                return [
-                    f"Column {shown(name)} would be a rating scale but for {quoted(odd)}. "
-                    f"If that is no answer, give {options}."
-                ]
-    return []
+def rating_warnings(columns: Mapping[str, Collection[str]], scales: Sequence[Sequence[str]]) -> list[str]:
+    """For unordered levels that one or two answers, such as "Don't know", keep from being a rating scale.
+
+    A word of degree is never blamed, since it is a real answer. Columns with the same cause share a warning.
+    """
+    causes, unknown = defaultdict(list), []
+    for name, levels in columns.items():
+        stated = {level_key(step) for scale in scales for step in scale}
+        others = sorted(x for x in levels if level_key(x) not in stated and not x.lstrip("+-").isdecimal())
+        others = [x for x in others if is_non_answer(x) or not is_graded(folded(x))]
+        tried = (
+            odd for count in (1, 2) for odd in combinations(others, count) if len(levels) <= _MOST_ANSWERS
+        )
+        if odd := next(
+            (x for x in tried if len(rating_order({*levels} - {*x}, scales)) >= _FEWEST_RATINGS), ()
+        ):
+            causes[odd].append(name)
+        elif len(levels) <= _MOST_ANSWERS and sum(is_graded(folded(x)) for x in levels) > max(
+            len(levels) / 2, 2
+        ):
+            unknown.append(name)
+    found = [
+        f"Column{'s' * (len(names) > 1)} {quoted(names)} would be a rating scale but for {quoted(odd)}. "
+        f"If that is no answer, give {' '.join(f'--missing={shlex.quote(word)}' for word in odd)}. "
+        "If it is a step, give all the steps in order with --scale."
+        for odd, names in causes.items()
+    ]
+    advice = f"The words of {quoted(unknown)} look like ratings of no known order. Give it with --scale."
+    return found + [advice] * bool(unknown)
 
 
 def _groups(spellings: Iterable[str]) -> list[list[str]]:

@@ -56,6 +56,7 @@ class SuspectCodes:
     def __init__(self) -> None:
         self.counts: Counter[float] = Counter()
         self.total = 0
+        self.lasting_zeros = 0  # those that follow a zero
         self.ends: Counter[float] = Counter()  # the two least and two greatest numbers of each batch
 
     def add(self, numbers: np.ndarray) -> None:
@@ -63,6 +64,7 @@ class SuspectCodes:
         coded[coded] = np.isin(numbers[coded], USUAL_CODES)
         self.counts.update(dict(zip(*np.unique(numbers[coded], return_counts=True), strict=True)))
         self.total += len(numbers)
+        self.lasting_zeros += int(np.count_nonzero((numbers[1:] == 0) & (numbers[:-1] == 0)))
         others = numbers[~coded]
         for _ in range(2):
             if len(others):
@@ -95,7 +97,8 @@ class SuspectCodes:
         for end in sorted({min(self.ends), max(self.ends)} if self.ends else ()):
             low, high = self._range(self.ends.keys() - {end})
             repeats = self.total >= _LEAST_NUMBERS and 2 <= self.ends[end] <= self.total / 2
-            if repeats and max(low - end, end - high) > _RANGES_AWAY * (high - low) > 0:
+            stopped = end == 0 and 3 * self.lasting_zeros >= 2 * self.ends[end]  # as a pump is, for a while
+            if repeats and not stopped and max(low - end, end - high) > _RANGES_AWAY * (high - low) > 0:
                 found.append(end)
         return found
 
@@ -128,7 +131,7 @@ def code_warnings(columns: Mapping[str, SuspectCodes]) -> list[str]:
             holders[code].append(name)
     found = []
     for code, names in holders.items():
-        if len(names) <= _MOST_WARNINGS:
+        if len(names) <= (_MOST_WARNINGS if code else 1):
             found += [columns[name].warning(name, code) for name in names]
         else:
             found.append(

@@ -23,6 +23,7 @@ class ReadOptions:
     encoding: str | None = None  # UTF-8 if None
     missing: tuple[str, ...] = ()  # further markers of a missing value, each VALUE or COLUMN=VALUE
     numeric: tuple[str, ...] = ()  # columns that are measurements, whatever they look like
+    scales: tuple[tuple[str, ...], ...] = ()  # the steps of ratings, each from low to high
     used: tuple[str, ...] = ()  # columns that are measurements or else categories, never IDs or free text
     ordered: tuple[str, ...] = ()  # columns with value labels that are read as their codes
     categories: tuple[str, ...] = ()  # and those that are read as their labels
@@ -33,6 +34,9 @@ class ReadOptions:
             if len(separator) != 1 or separator in '"\r\n':
                 raise TableError(f"--separator takes one character, 'tab' or 'space', not {separator!r}.")
             object.__setattr__(self, "separator", separator)
+        for scale in self.scales:
+            if len(set(map(str.casefold, scale))) < max(len(scale), 2):
+                raise TableError("--scale takes two or more different words, with commas between them.")
         if self.decimal not in (None, ".", ","):
             raise TableError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
         if self.header_line is not None and self.header_line < 0:

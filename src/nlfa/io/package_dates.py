@@ -48,6 +48,11 @@ def counted_unit(package: str, display: str | None) -> str | None:
     return next((unit for unit, form in _FORMATS[package].items() if re.fullmatch(form, display)), None)
 
 
+def are_moments(package: str, times: np.ndarray) -> bool:
+    """Whether what is shown as a time of day has a date too. No duration is years long in most rows."""
+    return len(times) > 0 and bool(np.median(np.abs(times)) * _seconds(package, "time") > 1000 * _DAY)
+
+
 def as_dates(package: str, unit: str, values: np.ndarray) -> pa.Array | None:
     """None if no calendar or clock holds them, as with a time of 30 hours. A period is its first day."""
     holes = np.isnan(values)

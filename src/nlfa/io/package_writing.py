@@ -2,8 +2,9 @@
 
 import re
 import shutil
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ import pyreadstat
 
 from nlfa.io.cells import LONG_WHOLE, as_floats, as_text, is_numeric, matches
 from nlfa.io.options import TableError, listed, shown
+from nlfa.io.package_bytes import rename_in_dta, set_weight
 from nlfa.io.package_dates import as_numbers, counted_unit
 from nlfa.io.packages import LIBRARY_ERRORS, read_variables
 from nlfa.io.variables import Variable
@@ -26,7 +28,7 @@ _RESERVED = {
         r"_(all|b|coef|cons|n|N|pi|pred|rc|skip)|byte|double|float|if|in|int|long|str(\d+|L)|using|with"
     ),
 }
-_NAME_BYTES = {"SPSS": 64, "Stata": 32}
+_NAME_LENGTH = {"SPSS": 64, "Stata": 32}  # in bytes, or in characters
 _LABEL_LENGTH = {"SPSS": 255, "Stata": 80}  # of a variable's label, in bytes or in characters
 _VALUE_LABEL_BYTES = {"SPSS": 120, "Stata": 32_000}
 _LARGEST_LONG = 2_147_483_620  # in Stata; the numbers above are its missing values
@@ -39,7 +41,7 @@ Losses = dict[str, list[str]]
 def write_package(
     path: Path, ending: str, names: list[str], batches: Iterable[Columns], title: str | None
 ) -> list[str]:
-    """Returns warnings. The file is read back, and refused if a value has changed."""
+    """Returns warnings. The file is read back, and refused if a value or its label has changed."""
     package, parts = "Stata" if ending == ".dta" else "SPSS", list(batches)
     losses: Losses = defaultdict(list)
     legal = _legal_names(names, package)
@@ -73,6 +75,9 @@ def _variable(name: str, package: str, parts: list[Cells], losses: Losses) -> Va
     tags = None if origin.tags is None else np.concatenate([part.tags for part in coded])
     values = np.concatenate([part.values for part in coded])
     variable = replace(origin, name=name, package=package, values=values, tags=tags)
+    variable = replace(variable, weight=origin.weight and name == origin.name)
+    if origin.weight and package != "SPSS":
+        losses["the weight is an ordinary variable"].append(shown(name))
     if name != origin.name and origin.label:
         variable = replace(variable, label=f"{origin.label} ({name})")
     new = np.concatenate([part.new for part in coded])
@@ -123,16 +128,22 @@ def _legal_names(names: list[str], package: str) -> dict[str, str]:
         stem, count = found[name], 1
         while fold(found[name]) in taken:
             count += 1
-            found[name] = f"{_cut(stem, _NAME_BYTES[package] - 7)}_{count}"
+            found[name] = f"{_within(stem, _NAME_LENGTH[package] - 7, package)}_{count}"
         taken.add(fold(found[name]))
     return found
 
 
 def _legal(name: str, package: str) -> str:
-    name = re.sub(r"[^\w.@#$]+|\.$" if package == "SPSS" else r"\W+", "_", name)
+    """A letter may have marks, as the vowels of Thai and Hindi are."""
+    marks = "".join(c for c in name if unicodedata.category(c) in ("Mn", "Mc"))
+    name = re.sub(rf"[^\w{marks}.@#$]+|\.$" if package == "SPSS" else rf"[^\w{marks}]+", "_", name)
     starts_well = name[:1].isalpha() or (package == "Stata" and name[:1] == "_")
     reserved = _RESERVED[package].fullmatch(name)
-    return _cut(name if starts_well and not reserved else f"v{name}", _NAME_BYTES[package])
+    return _within(name if starts_well and not reserved else f"v{name}", _NAME_LENGTH[package], package)
+
+
+def _within(text: str, length: int, package: str) -> str:
+    return _cut(text, length) if package == "SPSS" else text[:length]
 
 
 def _cut(text: str, n_bytes: int) -> str:
@@ -146,8 +157,7 @@ def _with_legal_labels(variable: Variable, losses: Losses) -> Variable:
         if len(labels) < len(variable.value_labels):
             losses["labels of text or of fractions were left out"].append(shown(variable.name))
     short = {code: _cut(text, _VALUE_LABEL_BYTES[package]) for code, text in labels.items()}
-    label, most = variable.label or "", _LABEL_LENGTH[package]
-    label = _cut(label, most) if package == "SPSS" else label[:most]
+    label = _within(variable.label or "", _LABEL_LENGTH[package], package)
     if short != labels or label != (variable.label or ""):
         losses["long labels were cut short"].append(shown(variable.name))
     return replace(variable, label=label or None, value_labels=short)
@@ -178,9 +188,17 @@ def _write_sav(path: Path, variables: list[Variable], title: str, compress: bool
         variable_measure=measures,
         variable_format=whole | {v.name: v.display for v in variables if v.display and not v.is_text},
     )
+    for position in [j for j, v in enumerate(variables) if v.weight][:1]:
+        set_weight(path, position)
 
 
 def _write_dta(path: Path, variables: list[Variable], title: str) -> None:
+    """pyreadstat names a set of labels by its variable and a count, so sat1's set 0 is also sat's set 10.
+
+    It also counts a name in bytes. So it is given names that are safe, and the real ones are put in after.
+    """
+    names = [v.name for v in variables]
+    variables = [replace(v, name=f"v{j}_") for j, v in enumerate(variables, 1)]
     columns: dict[str, Any] = {}
     labels: dict[str, dict[Any, str]] = {}
     letters = {}
@@ -204,6 +222,7 @@ def _write_dta(path: Path, variables: list[Variable], title: str) -> None:
         missing_user_values=letters,
         variable_format={v.name: v.display for v in variables if v.display and not v.is_text},
     )
+    rename_in_dta(path, names)
 
 
 def _verify(path: Path, variables: list[Variable]) -> None:
@@ -219,3 +238,11 @@ def _verify(path: Path, variables: list[Variable]) -> None:
             same = np.array_equal(back.values, variable.values, equal_nan=True)
         if not same:
             raise TableError(f"column {shown(variable.name)} would not keep its values")
+        if back and _trimmed(back.value_labels) != _trimmed(variable.value_labels):
+            raise TableError(f"column {shown(variable.name)} would not keep its labels")
+
+
+def _trimmed(labels: Mapping[Any, str]) -> dict[Any, str]:
+    return {
+        c.rstrip() if isinstance(c, str) else c: text.strip() for c, text in labels.items() if text.strip()
+    }

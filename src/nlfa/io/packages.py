@@ -1,11 +1,11 @@
 """Read the variables of an SPSS, Stata or SAS file with pyreadstat."""
 
 import codecs
-import mmap
 import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ import pyreadstat
 
 from nlfa.io import limits
 from nlfa.io.options import TableError, quoted, shown
+from nlfa.io.package_bytes import mapped, weight_position
 from nlfa.io.package_dates import counted_unit
 from nlfa.io.variables import Variable
 
@@ -28,6 +29,10 @@ _READERS: dict[str, tuple[str, Callable[..., Any]]] = {
     ".xpt": ("SAS", pyreadstat.read_xport),
 }
 LIBRARY_ERRORS = pyreadstat.ReadstatError, pyreadstat.PyreadstatError
+_ICONV_NAMES = {  # where they are not Python's
+    "MAC-ROMAN": "MACINTOSH", "MAC-LATIN2": "MAC-CENTRALEUROPE", "MAC-ICELAND": "MAC-IS",
+    "UTF-8-SIG": "UTF-8", "SHIFT-JIS": "SHIFT_JIS", "KZ1048": "RK1048", "PTCP154": "PT154",
+}  # fmt: skip
 _NUMBER_BYTES, _TEXT_BYTES = 40, 120  # of memory for a cell, in all its copies
 _ROWS_RESERVED = 100_000  # by pyreadstat, where a file does not say how many it has
 _RECORD = 80  # bytes; a transport file is made of such records
@@ -54,6 +59,8 @@ def read_variables(path: Path, encoding: str | None) -> tuple[list[Variable], st
     labels, found = (facts.variable_value_labels, []) if package != "SAS" else _catalogued(path, facts, given)
     names = list(frame)
     variables = [_variable(name, package, frame.pop(name), facts, labels.get(name, {})) for name in names]
+    if ending in (".sav", ".zsav") and (j := weight_position(path)) is not None:
+        variables[j] = replace(variables[j], weight=True)
     if ending in (".por", ".xpt") and any(not v.is_text and np.isnan(v.values).any() for v in variables):
         found.append(
             f"Any codes that the file declares missing became holes. In a {ending} file, they cannot be told "
@@ -86,7 +93,8 @@ def _refusing(problem: str) -> Iterator[None]:
 
 def _iconv_name(encoding: str) -> str:
     try:
-        return codecs.lookup(encoding).name.replace("_", "-").replace("iso8859", "iso-8859").upper()
+        name = codecs.lookup(encoding).name.replace("_", "-").replace("iso8859", "iso-8859").upper()
+        return _ICONV_NAMES.get(name, name)
     except LookupError:
         raise TableError(f"there is no encoding named {shown(encoding)}.") from None
 
@@ -106,7 +114,7 @@ def _check_size(header: Any, size: int) -> None:
 
 def _check_whole(path: Path, facts: Any) -> None:
     """pyreadstat overlooks some cuts, and reads a transport file's second table as more rows."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+    with mapped(path) as data:
         cut = data[:11] == b"<stata_dta>" and b"</stata_dta>" not in data[-_RECORD:]
         if path.suffix.lower() == ".xpt":
             start = data.find(b"HEADER RECORD*******OBS") + _RECORD

@@ -9,6 +9,7 @@ from pathlib import Path
 from nlfa.io.cells import CellReader, is_text, unit_of, without_limit_sign
 from nlfa.io.columns import FileColumn, Profile, hole_habits
 from nlfa.io.decimals import decimal_marks
+from nlfa.io.levels import level_key, rating_warnings
 from nlfa.io.matrices import refuse_matrix
 from nlfa.io.missing import SuspectCodes, code_warnings, split_markers, unmatched_warning
 from nlfa.io.names import match_each, match_names
@@ -91,7 +92,7 @@ def _classify(source: Source, options: ReadOptions, needed: set[str], ignored: s
     else:
         decimal, marks = decimal_marks(source, readers, units)
     profiles = [
-        Profile(name, mark if isinstance(mark, str) else ".", unit, reader)
+        Profile(name, mark if isinstance(mark, str) else ".", unit, reader, options.scales)
         for name, mark, unit, reader in zip(source.names, marks, units, readers, strict=True)
     ]
     for batch in source.batches():
@@ -118,6 +119,12 @@ def _classify(source: Source, options: ReadOptions, needed: set[str], ignored: s
         elif doubt or (column.measured and (profile.words or column.unit or profile.infinite is not None)):
             column = FileColumn(column.name, "text")
         columns.append(column)
+    unordered = {c.name: set(c.levels.values()) for c in columns if not c.order and c.name not in ignored}
+    warnings += rating_warnings(unordered, options.scales)
+    orders = [list(map(level_key, column.order)) for column in columns if column.order]
+    for scale in options.scales:
+        if not any(set(order) <= set(map(level_key, scale)) for order in orders):
+            warnings.append(f"--scale {shown(','.join(scale))} has the words of no column.")
     if not source.annotations:  # a matrix of counts has its 99s, and no codes
         warnings = code_warnings(codes) + warnings
     if found := [f"{shown(c.name)} ({c.unit})" for c in columns if c.measured and c.unit]:

@@ -36,6 +36,7 @@ class Source:
     variables: dict[str, Variable] = field(default_factory=dict)  # empty unless it is from SPSS, Stata or SAS
     title: str | None = None  # the label of such a file
     matched: dict[str, set[str]] = field(default_factory=dict)  # each column's markers that name a label
+    roles: dict[str, str] = field(default_factory=dict)  # of columns that are no items, such as SPSS's weight
     annotations: tuple[str, ...] = ()  # columns that only describe the rows of a matrix, as AnnData's obs
 
     @property

@@ -9,52 +9,43 @@ from itertools import combinations, pairwise
 from typing import Literal
 
 from nlfa.io.missing import USUAL_CODES
-from nlfa.table.words import ranks
+from nlfa.table.words import MOST_STEPS, folded, is_graded, ranks
 
 Labels = Mapping[float, str]
 Verdict = Literal["number", "category", "probably a rating", "shuffled rating"]
 
-_MOST_STEPS = 11  # of a rating: 0 to 10
 _FEWEST_ITEMS = 3  # so many variables with the same labels are the items of one questionnaire
 _FULLY_LABELLED = 2 / 3  # of the codes in use; a rating with labels on its ends and middle has fewer
 
-# These are matched to `_plain` labels. In the middle of a scale, the first kind is one of its steps.
+# These are matched to `plain_label` labels. In the middle of a scale, the first kind is one of its steps.
 _UNSURE = re.compile(
     r"(i |r )?(do not|dont|does not|doesnt|did not|didnt) (know|remember|recall)\b.*|dk\b.*|no opinion"
     r"|(cant|cannot|can not|hard to|difficult to) (say|choose|tell|remember|decide)|not sure|unsure|undecided"
-    r"|weiss (ich )?nicht.*|no (sabe|sé)\b.*|ns nc|(je )?ne sai[st] pas.*|nsp|weet (ik |het )?niet.*"
-    r"|non s[ao]|não s(ei|abe).*|vet (inte|ej|ikke)|ved ikke|nie wiem"
+    r"|weiss (ich )?nicht.*|no (sabe|se)\b.*|ns nc|(je )?ne sai[st] pas.*|nsp|weet (ik |het )?niet.*"
+    r"|non s[ao]|nao s(ei|abe).*|vet (inte|ej|ikke)|ved ikke|nie wiem"
 )
 _WITHHELD = re.compile(
     r"(.* )?(declined? to (answer|say|state|respond)|prefers? not|rather not|dont know|verweigert)( .*)?"
-    r"|(.* )?refus(ed|al|e|é)?( (to (answer|say|respond)|or|dk|no|not|na|by|missing|unknown|question)\b.*)?"
+    r"|(.* )?refus(ed|al|e)?( (to (answer|say|respond)|or|dk|no|not|na|by|missing|unknown|question)\b.*)?"
     r"|declined|rf|na|n a|iap|niu|nap|unknown|not known|(.* )?missing( data| values?)?|blank|invalid"
     r"|no (answer|response|reply|data|information)\b.*|non ?response|(.* )?inapplicable\b.*|inap\b.*"
     r"|not (applicable|asked|answered|ascertained|stated|reported|available|recorded|in universe)\b.*"
     r"|(does not|doesnt) apply|unanswered"
     r"|((valid|legitimate|legit|logical) )?skip(ped)?( (question|item|pattern|on|by|due)\b.*)?"
-    r"|keine angabe|k a|fehlend|no (contesta|responde|aplica)|sans réponse|non (réponse|concerné|risponde)"
-    r"|geen antwoord|niet van toepassing|não respondeu"
+    r"|keine angabe|k a|fehlend|no (contesta|responde|aplica)|sans reponse|non (reponse|concerne|risponde)"
+    r"|geen antwoord|niet van toepassing|nao respondeu"
 )
-_DEGREE = re.compile(
-    r"\b(strongly|very|somewhat|slightly|fairly|quite|extremely|completely|totally|mostly|moderate(ly)?"
-    r"|definitely|probably|pretty|rather|nearly|almost|hardly|neither|neutral|at all|a little|a lot|a bit"
-    r"|great deal|much|some|too|less|more|never|rarely|seldom|sometimes|occasionally|often|usually|always"
-    r"|fully|of the time|(several|every|most) days?|daily|weekly|monthly|once|twice|times|(dis)?agree"
-    r"|(dis)?satisfied|excellent|good|fair|poor|bad|better|worse|low|medium|high(?! school)|mild|severe"
-    r"|(dis)?approve|oppose|favou?r|undecided"
-    r"|sehr|eher|gar nicht|überhaupt|voll|völlig|teils|ziemlich|nie|selten|manchmal|oft|immer|stimme|trifft"
-    r"|muy|bastante|poco|nada|totalmente|nunca|siempre|a veces|(des)?acuerdo|muito|sempre|(con|dis)cordo"
-    r"|très|plutôt|du tout|tout à fait|assez|jamais|souvent|toujours|daccord|molto|abbastanza|daccordo"
-    r"|helemaal|zeer|(on)?eens|nooit|soms|vaak|altijd)\b"
-)
-_YES = re.compile(r"yes|true|correct|right|agree|checked|selected|mentioned|present|ja|oui|s[ií]|sì|sim")
+_YES = re.compile(r"yes|true|correct|right|agree|checked|selected|mentioned|present|ja|oui|si|sim")
 _NEGATION = re.compile(r"\b(?:dis|un|in)(?=(agree|satisfied|likely|important|accurate|true)\b)")
+
+
+def is_non_answer(text: str) -> bool:
+    return bool(_UNSURE.fullmatch(folded(text)) or _WITHHELD.fullmatch(folded(text)))
 
 
 def non_answers(labels: Labels, used: Collection[float]) -> set[float]:
     """The codes whose labels say that no answer was given."""
-    words = {code: _plain(code, label) for code, label in labels.items()}
+    words = {code: plain_label(code, label) for code, label in labels.items()}
     found = {code for code, text in words.items() if _WITHHELD.fullmatch(text)}
     if any("applies" in text for text in words.values()):  # a scale from "does not apply" to "applies fully"
         found = {code for code in found if not words[code].endswith("apply")}
@@ -66,17 +57,17 @@ def non_answers(labels: Labels, used: Collection[float]) -> set[float]:
 
 def middles(labels: Labels, codes: Collection[float]) -> set[float]:
     """A code such as "Don't know" that stands in the very middle of the others."""
-    unsure = {code for code in codes if _UNSURE.fullmatch(_plain(code, labels.get(code, "")))}
+    unsure = {code for code in codes if _UNSURE.fullmatch(plain_label(code, labels.get(code, "")))}
     others = set(codes) - unsure
     return {code for code in unsure if len(others) > 1 and 2 * code == min(others) + max(others)}
 
 
 def off_scale(labels: Labels, used: Collection[float]) -> set[float]:
     """The labelled codes that are no part of a scale, in whatever words: they lie apart, or past its ends."""
-    words = {code: _plain(code, label) for code, label in labels.items()}
-    odd = {code for code, text in words.items() if text and not _DEGREE.search(text)}
+    words = {code: plain_label(code, label) for code, label in labels.items()}
+    odd = {code for code, text in words.items() if text and not is_graded(text)}
     odd -= {code for code in odd if f"{code:g}" in words[code].split()}  # as in 97 = "97 or older"
-    pairs = combinations(sorted(words), 2) if len(words) <= 2 * _MOST_STEPS else ()
+    pairs = combinations(sorted(words), 2) if len(words) <= 2 * MOST_STEPS else ()
     for low, high in sorted(pairs, key=lambda pair: pair[0] - pair[1]):  # the widest pair of opposites
         one, other = words[low], words[high]
         if one != other and _NEGATION.sub("", one) == _NEGATION.sub("", other):
@@ -84,7 +75,7 @@ def off_scale(labels: Labels, used: Collection[float]) -> set[float]:
             if inside or " " in one:
                 return {code for code in odd if not low <= code <= high and "or" not in words[code].split()}
     suspects = odd & set(USUAL_CODES)
-    if _evenly_spaced(labels) and max(map(abs, labels), default=0) < _MOST_STEPS:
+    if _evenly_spaced(labels) and max(map(abs, labels), default=0) < MOST_STEPS:
         return set()
     rest = {*labels, *used} - suspects
     low, high = min(rest, default=0), max(rest, default=0)
@@ -96,28 +87,27 @@ def off_scale(labels: Labels, used: Collection[float]) -> set[float]:
 
 def verdict(labels: Labels, used: Collection[float], measure: str, n_alike: int) -> Verdict:
     """What the codes in use are. `n_alike` counts the variables that have these labels."""
-    words = {code: text for code, label in sorted(labels.items()) if (text := _plain(code, label))}
+    words = {code: text for code, label in sorted(labels.items()) if (text := plain_label(code, label))}
     texts, named = list(words.values()), sum(code in words for code in used)
     if len(words) < 2 or named <= _FULLY_LABELLED * len(used):
         return "number"
     if order := list(ranks(texts)):
         return "number" if order in (sorted(order), sorted(order, reverse=True)) else "shuffled rating"
-    graded = 2 * sum(bool(_DEGREE.search(text)) for text in texts) > len(texts)
+    graded = 2 * sum(is_graded(text) for text in texts) > len(texts)
     yes_no = len(texts) == 2 and any(map(_YES.fullmatch, texts))
-    anchors = len(texts) < len(labels) or (len(texts) == 2 and 2 < max(words) - min(words) < _MOST_STEPS)
+    anchors = len(texts) < len(labels) or (len(texts) == 2 and 2 < max(words) - min(words) < MOST_STEPS)
     bands = _are_bands([labels[code] for code in words], words)
     if measure == "ordinal" or graded or yes_no or anchors or bands:
         return "number"
-    items = n_alike >= _FEWEST_ITEMS and len(words) <= _MOST_STEPS and _evenly_spaced(words)
+    items = n_alike >= _FEWEST_ITEMS and len(words) <= MOST_STEPS and _evenly_spaced(words)
     if items and len(words) == 2:  # two codes have no order to get wrong
         return "number"
     return "probably a rating" if items and measure != "nominal" else "category"
 
 
-def _plain(code: float, label: str) -> str:
+def plain_label(code: float, label: str) -> str:
     """A label in lower-case words, without its own code in front."""
-    text = re.sub(r"['\u2019`´]", "", _unnumbered(code, label).casefold())  # noqa: RUF001
-    return " ".join(re.findall(r"[^\W_]+", text))
+    return folded(_unnumbered(code, label))
 
 
 def _unnumbered(code: float, label: str) -> str:

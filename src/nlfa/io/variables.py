@@ -30,6 +30,7 @@ class Variable:
     measure: str = "unknown"
     width: int | None = None  # on the screen
     single: bool = False  # whether its numbers have 32 bits
+    weight: bool = False  # whether an SPSS file weights its cases by it
     # How it is read:
     as_labels: bool = False
     marked: Collection[Any] = ()  # the codes that --missing names
@@ -54,6 +55,13 @@ class Variable:
     def used(self) -> list[Any]:
         """The codes that its cells hold, holes aside."""
         return pd.unique(self.values[~self.holes(self.values)]).tolist()
+
+    @cached_property
+    def steps(self) -> dict[float, str]:
+        """The labels of the numbers that are neither holes nor withheld."""
+        codes = np.array([code for code in self.value_labels if not isinstance(code, str)], float)
+        codes = codes[:0] if self.is_text else codes[~self.holes(codes) & ~among(codes, self.withheld)]
+        return {code: self.value_labels[code] for code in codes.tolist()}
 
     @cached_property
     def levels(self) -> dict[Any, str]:

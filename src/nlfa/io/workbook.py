@@ -103,11 +103,11 @@ def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None) -> tuple[Calam
         known = {str(i): name for i, name in enumerate(names, 1)} | {name.lower(): name for name in names}
         if wanted.lower() not in known:
             raise TableError(f"there is no sheet {shown(wanted)}, only {quoted(names)}.")
-        return workbook.get_sheet_by_name(known[wanted.lower()]), []
+        return workbook.get_sheet_by_name(known[wanted.lower()], load_merged_cells=False), []
     best, best_rank, filled = None, -1, []
     for meta in workbook.sheets_metadata:
         if meta.typ == SheetTypeEnum.WorkSheet and meta.visible == SheetVisibleEnum.Visible:
-            sheet = workbook.get_sheet_by_name(meta.name)
+            sheet = workbook.get_sheet_by_name(meta.name, load_merged_cells=False)
             if sheet.start is not None:
                 filled.append(meta.name)
                 rows = islice(_rows(sheet, ".", {}), SAMPLE_ROWS)

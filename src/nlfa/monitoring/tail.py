@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import stats
 from scipy.optimize import minimize
-from scipy.special import betainc, betaln, gammaln, logsumexp
+from scipy.special import betainc, betaln, fdtrc, fdtri, gammaln, logsumexp
 
 from nlfa.inference.interface import LeaveOneOut
 from nlfa.model.packed import Floats
@@ -63,29 +62,23 @@ class Tail:
         """
         if len(distances) < FEWEST_ROWS:
             return cls.gaussian()
-        ratios, (sizes, which) = (
-            np.maximum(distances, LEAST_DISTANCE) / counts,
-            np.unique(counts, return_inverse=True),
-        )
-        scales = np.quantile(
-            ratios / stats.f.isf(TAIL_SHARE, sizes, DOFS[:, None])[:, which], 1 - TAIL_SHARE, axis=1
-        )
+        ratios, dofs = np.maximum(distances, LEAST_DISTANCE) / counts, DOFS[:, None]
+        sizes, which = np.unique(counts, return_inverse=True)
+        scales = np.quantile(ratios / fdtri(sizes, dofs, 1 - TAIL_SHARE)[:, which], 1 - TAIL_SHARE, axis=1)
         start = np.quantile(ratios, 1 - TAIL_SHARE)
-        worst, cells = (
+        worst, own = (
             np.minimum(ratios[ratios >= start], start * np.exp(ABNORMAL_SPAN)),
-            counts[ratios >= start],
+            which[ratios >= start],
         )
-        laws = stats.f(cells, DOFS[:, None], scale=scales[:, None])
-        ordinary, shares = (
-            worst * np.exp(laws.logpdf(worst) - laws.logsf(start).clip(-100)),
-            ABNORMAL_SHARES[:, None, None] / TAIL_SHARE,
-        )
+        # With u = n ratio / (dof scale), the log of a ratio has the density u^a (1 + u)^(-a-b) / B(a, b).
+        a, b, u = sizes / 2, dofs / 2, sizes[own] * worst / (dofs * scales[:, None])
+        beyond = betaln(a, b) + np.log(fdtrc(sizes, dofs, start / scales[:, None]) + np.exp(-100))
+        ordinary = np.exp(a[own] * np.log(u) - (a[own] + b) * np.log1p(u) - beyond[:, own])
+        shares = ABNORMAL_SHARES[:, None, None] / TAIL_SHARE
         joint = np.log((1 - shares) * ordinary + shares / ABNORMAL_SPAN + 1e-300).sum(2)
-        posterior, laws = (
-            np.exp(logsumexp(joint, axis=0) - logsumexp(joint)),
-            stats.f(np.median(counts), DOFS, scale=scales),
-        )
-        best = np.abs(np.log(laws.sf(laws.isf(RARE)[:, None]) @ posterior / RARE + 1e-300)).argmin()
+        posterior, n = np.exp(logsumexp(joint, axis=0) - logsumexp(joint)), np.median(counts)
+        chances = fdtrc(n, DOFS, (scales * fdtri(n, DOFS, 1 - RARE))[:, None] / scales)
+        best = np.abs(np.log(chances @ posterior / RARE + 1e-300)).argmin()
         return replace(cls.gaussian(), scale=float(scales[best]), dof=float(DOFS[best]))
 
     def log_chances(self, verdict: LeaveOneOut) -> Floats:

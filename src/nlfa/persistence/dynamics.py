@@ -19,16 +19,18 @@ from nlfa.table.clock import UNITS, Clock
 from nlfa.table.schema import Schema
 
 
-def write_clock(time: str | None, series: str | None, clock: Clock) -> Tree:
-    columns = {"time_column": time, "series_column": series}
+def write_clock(time: str | None, series: str | None, clock: Clock, order: str) -> Tree:
+    columns = {"time_column": time, "series_column": series, "order": order, "open_slots": clock.open_slots}
     return {"kind": clock.unit, "origin": clock.origin, "step": clock.step, **columns}
 
 
-def read_clock(section: Section) -> tuple[str | None, str | None, Clock]:
-    clock = Clock(section.tag(*UNITS), section.number("origin"), float(section.number("step")))
+def read_clock(section: Section) -> tuple[str | None, str | None, Clock, str]:
+    slots = section.array("open_slots", None, dtype=int)
+    clock = Clock(section.tag(*UNITS), section.number("origin"), float(section.number("step")), slots)
     if not clock.step > 0:
         raise ValueError("the clock has no step")
-    return section.value("time_column", str | None), section.value("series_column", str | None), clock
+    time, series = (section.value(name, str | None) for name in ("time_column", "series_column"))
+    return time, series, clock, section.value("order", str)
 
 
 def write_dynamics(fit: SeriesFit) -> Tree:

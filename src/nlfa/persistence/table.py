@@ -56,7 +56,12 @@ def read_schema(section: Section) -> Schema:
 
 def _write_column(column: Column) -> Tree:
     entries = {"levels": column.levels, "counts": column.counts}
-    optional = {"ranks": column.ranks, "limits": column.limits, "covariate": column.known}
+    optional = {
+        "ranks": column.ranks,
+        "limits": column.limits,
+        "covariate": column.known,
+        "numbered": column.numbered,
+    }
     return {"kind": column.kind, **entries, **{name: value or None for name, value in optional.items()}}
 
 
@@ -72,7 +77,7 @@ def _read_column(section: Section) -> Column:
         counts,
         ranks,
         limits,
-        bool(section.value("covariate", bool | None)),
+        *(bool(section.value(name, bool | None)) for name in ("covariate", "numbered")),
     )
 
 

@@ -50,10 +50,11 @@ def most_unusual(scores: np.ndarray, count: int = MARKED_ROWS) -> np.ndarray:
     return worst[np.argsort(-scores[worst], kind="stable")]
 
 
-def reasons(model: Any, X: Any) -> list[Reason]:
-    """For each of a few rows."""
-    blame = np.asarray(model.contributions(X))
-    observed, expected = np.asarray(X, object), np.asarray(model.expected(X), object)
+def reasons(model: Any, X: pd.DataFrame, rows: np.ndarray) -> list[Reason]:
+    """For each of a few rows of X."""
+    X, own = (X, rows) if model.time else (X.iloc[rows], slice(None))  # in time, a row needs its past
+    blame, expected = np.asarray(model.contributions(X))[own], np.asarray(model.expected(X), object)[own]
+    observed = np.asarray(X.drop(columns=[model.time, model.series], errors="ignore"), object)[own]
     return [
         Reason(j, observed[i, j], expected[i, j], np.sqrt(blame[i, j])) for i, j in enumerate(blame.argmax(1))
     ]

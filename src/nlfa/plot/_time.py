@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from sklearn.utils.validation import check_is_fitted
 
-from nlfa.estimators.timing import timeline_of
+from nlfa.estimators.timing import stamps_after, timeline_of
 from nlfa.plot._style import AS_TEXT, BLUE, INK, RED, factor_name, label, legend, prepared, without_factors
 from nlfa.plot._surprise import as_table
 
@@ -201,15 +201,16 @@ def forecast(
     """
     past = as_table(past)
     course, ahead = _only(courses(model, past)), model.forecast(past, steps, level, covariates=covariates)
-    return draw_forecast(course, numbers(past, column), ahead, column, level, ax)
+    return draw_forecast(model, course, numbers(past, column), ahead, column, level, ax)
 
 
 def draw_forecast(
-    course: Course, seen: np.ndarray, ahead: Any, column: Any, level: float, ax: Axes | None
+    model: Any, course: Course, seen: np.ndarray, ahead: Any, column: Any, level: float, ax: Axes | None
 ) -> Axes:
     mean, low, high = (numbers(table, column) for table in ahead)
     n, ax = len(course.rows), prepared(ax, "left", "bottom")
-    times = drawable(ahead.mean.index) if hasattr(ahead.mean, "index") else n + np.arange(len(mean))
+    stamped = course.times.name is not None or course.times.dtype.kind != "i"
+    times = drawable(stamps_after(model, course.times, len(mean))) if stamped else n + np.arange(len(mean))
     course = course.part(n, n, max(CONTEXT, 3 * len(mean)))
     marks = ax.plot(*course.broken(seen), **OBSERVED)
     marks += ax.plot(times, mean, ".-", color=BLUE, linewidth=1.2, markersize=2)

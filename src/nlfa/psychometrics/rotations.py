@@ -26,18 +26,31 @@ def _normalised(loadings: Floats) -> Floats:
 
 
 def varimax(loadings: Floats, tolerance: float = 1e-12) -> Floats:
-    """The orthogonal T that makes the squares of the normalised loadings most uneven (Kaiser, 1958)."""
-    scaled = _normalised(loadings)
-    rotation, reached = np.eye(loadings.shape[-1]), 0.0
-    for _ in range(500):
-        turned = scaled @ rotation
-        gradient = scaled.mT @ (turned**3 - turned * (turned**2).mean(-2, keepdims=True))
-        left, gains, right = np.linalg.svd(gradient)
-        rotation = left @ right
-        if np.all(gains.sum(-1) <= reached * (1 + tolerance)):
+    """The orthogonal T that makes the squares of the normalised loadings most uneven (Kaiser, 1958).
+
+    Each pair of factors x, y is turned by its best angle, which for w = (x + iy)^2 is arg(var w) / 4, where
+    var w = mean(w^2) - mean(w)^2. The pairs of a round, as in a tournament, turn at once.
+    """
+    n, D = loadings.shape[-1], loadings.shape[-2]
+    both = np.concatenate(
+        [_normalised(loadings), np.broadcast_to(np.eye(n), (*loadings.shape[:-2], n, n))], -2
+    )
+    seats = np.arange(n + n % 2)
+    for _ in range(MOST_STEPS):
+        largest = 0.0
+        for turn in range(len(seats) - 1):
+            pairs = np.append(0, np.roll(seats[1:], turn)).reshape(2, -1)
+            pairs = np.array([pairs[0], pairs[1, ::-1]])
+            x, y = pairs[:, (pairs < n).all(0)]
+            planes = both[..., x] + 1j * both[..., y]
+            w = planes[..., :D, :] ** 2
+            spread = (w * w).mean(-2) - w.mean(-2) ** 2
+            planes *= np.exp(-0.25j * np.angle(spread))[..., None, :]
+            both[..., x], both[..., y] = planes.real, planes.imag
+            largest = max(largest, (np.abs(spread) - spread.real).max(initial=0))
+        if largest <= tolerance:
             break
-        reached = gains.sum(-1)
-    return rotation
+    return both[..., D:, :]
 
 
 def promax(loadings: Floats, tolerance: float = 1e-12) -> Floats:

@@ -6,8 +6,7 @@ import numpy as np
 
 from nlfa.plot._columns import picked_in_turns
 from nlfa.plot._levels import pictured_names
-from nlfa.report.words import BENT
-from nlfa.wording import factor_names, modelled
+from nlfa.wording import BENT, bent_columns, factor_names, modelled
 
 NAMED_LOADINGS = 4  # in each direction, for each factor
 MOST_LOADINGS = 6000  # cells; a larger table is slow to open and to sort
@@ -49,6 +48,6 @@ def loading_table(model: Any) -> dict[str, Any]:
     ]  # fmt: skip
     correlation = model.factor_correlation_.to_numpy()
     return {
-        "rows": rows, "salient": SALIENT, "bent": BENT, "n_bent": int(np.sum(curvatures > BENT)),
+        "rows": rows, "salient": SALIENT, "bent": BENT, "n_bent": bent_columns(model),
         "correlation": None if np.allclose(correlation, np.eye(len(correlation))) else correlation,
     }  # fmt: skip

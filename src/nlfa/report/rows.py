@@ -12,7 +12,7 @@ from nlfa.plot import _surprise
 from nlfa.plot._groups import Comparison, Groups, is_amount, level_name
 from nlfa.plot._style import BLUE, factor_name
 from nlfa.report.words import clipped
-from nlfa.wording import column_names, factor_names, joined, percent
+from nlfa.wording import column_names, covariate_names, factor_names, joined, percent
 
 CLEAR_DISTANCE = 3  # standard deviations; a nearer cell is no explanation of its row
 MOST_UNUSUAL = 100  # rows that are listed
@@ -52,6 +52,11 @@ def group_table(model: Any, groups: Groups, comparison: Comparison, title: Any) 
     independent = model.dynamics_ == "none"
     if len(tested) < 2:
         finding = f"Too few rows share a value of {title} for groups to be compared."
+    elif title in map(clipped, covariate_names(model)):
+        finding = (
+            f"The effect of {title} was taken out of the factors, so its groups should be alike on them. "
+            "To compare the groups, fit without that covariate."
+        )
     elif independent and not comparison.clear.any():
         finding = f"The groups of {title} do not differ clearly on any factor."
     else:
@@ -85,7 +90,7 @@ def unusual_table(
     model: Any, X: pd.DataFrame, scores: np.ndarray, worst: np.ndarray, labels: Sequence[Any]
 ) -> dict[str, Any]:
     names, limit, judged = column_names(model), _surprise.limit(scores), int(np.isfinite(scores).sum())
-    reasons = _surprise.reasons(model, X.iloc[worst]) if len(worst) else []
+    reasons = _surprise.reasons(model, X, worst) if len(worst) else []
     rows = [
         {
             "name": clipped(label), "surprise": score, "column": names[why.column], "why": why,

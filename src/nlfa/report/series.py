@@ -70,7 +70,7 @@ def forecast_page(model: Any, past: Any, ahead: Any, level: float, title: str, n
     names = [name for name, low in pd.DataFrame(ahead.low).items() if low.notna().any() and name not in known]
     with page_style():
         for name in names[:MOST_PICTURES]:
-            draw = partial(_time.draw_forecast, course, _time.numbers(past, name), ahead, name, level)
+            draw = partial(_time.draw_forecast, model, course, _time.numbers(past, name), ahead, name, level)
             pictures[name] = picture(draw, *SIZE)
     return rendered(
         "forecast.html", title, notes, steps=np.shape(ahead.mean)[0], series=series, n_columns=len(names),

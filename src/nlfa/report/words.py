@@ -7,7 +7,6 @@ import pandas as pd
 
 from nlfa.wording import counted, covariate_names, factor_names, joined, nonlinear_gain, percent
 
-BENT = 0.2  # a line that misses this share of a column's curve is a poor account of it
 LONGEST_NAME = 80  # characters of a level or a row's name, of which a page holds thousands
 
 
@@ -42,6 +41,7 @@ def findings(model: Any) -> list[str]:
     adjusted = [f"The effect of {joined(known)} was allowed for: the factors are what is left."] * bool(known)
     if count == 0:
         apart = f", apart from the effect of {joined(known)}" * bool(known)
+        apart += ", each along its own course in time" * (model.dynamics_ != "none")
         detail = f"As far as these rows show, the columns vary independently{apart}."
         return ["No hidden factors were found.", detail]
     shares, names = model.explained_variance_ratio_, factor_names(model)

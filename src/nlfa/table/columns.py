@@ -69,6 +69,7 @@ class Column:
     ranks: tuple[int, ...] = ()  # each level's place from the lowest, if they are ordered
     limits: tuple[tuple[float, int], ...] = ()  # that censor some numbers, from below (-1) or above (1)
     known: bool = False  # a covariate: an input of the model, in which each level has its own indicator
+    numbered: bool = False  # whether its levels are numbers that nobody called levels, and stay numbers
 
     @classmethod
     def of(cls, tallies: list[Tally], dtype: Any, category: bool = False) -> "Column":

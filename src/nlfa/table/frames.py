@@ -65,7 +65,9 @@ class CodedTable:
             return False
         unsure = np.array([dtype.kind != "f" for dtype in self.frame.dtypes])
         large = (np.abs(self.codes[:, unsure]) >= LARGEST_EXACT).any()
-        return not large and all(column.kind == NUMBER and not column.limits for column in self.columns)
+        return not large and all(
+            (column.kind == NUMBER and not column.limits) or column.numbered for column in self.columns
+        )
 
     def filled(self, codes: Floats, added: dict[str, Floats] | None = None) -> Any:
         """The caller's table with `codes` in its holes, and with the `added` columns after its own."""
@@ -107,11 +109,15 @@ def _all_numbers(columns: tuple[Column, ...]) -> bool:
 
 def decoded(columns: tuple[Column, ...], codes: Floats) -> Any:
     """An array if all columns are numbers, and else a pandas frame in which levels are categories."""
-    if all(column.kind == NUMBER for column in columns):
+    if numbered := [j for j, column in enumerate(columns) if column.numbered]:
+        codes = codes.copy()
+        for j in numbered:
+            codes[:, j] = np.append(columns[j].levels, np.nan)[np.nan_to_num(codes[:, j], nan=-1).astype(int)]
+    if all(column.kind == NUMBER or column.numbered for column in columns):
         return codes
     frame = pd.DataFrame(codes)
     for j, column in enumerate(columns):
-        if column.kind == LEVELS:
+        if column.kind == LEVELS and not column.numbered:
             frame[j] = pd.Categorical.from_codes(
                 np.nan_to_num(codes[:, j], nan=-1).astype(int), column.levels
             )

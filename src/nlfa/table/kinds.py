@@ -16,7 +16,7 @@ from nlfa.learning.kinds import (
     REAL,
 )
 from nlfa.learning.marginals import piled
-from nlfa.messages import KindError
+from nlfa.messages import ORDERING, KindError
 from nlfa.model.packed import Floats
 from nlfa.table.columns import LEVELS, NUMBER, Column
 from nlfa.table.words import censored_code
@@ -133,7 +133,7 @@ def _domain(j: int, column: Column, kind: str, values: Floats, counts: np.ndarra
         if column.kind == LEVELS and kind not in (GAUSSIAN, CATEGORY, ORDINAL):
             raise KindError(j, kind, "it holds words")
         if kind == ORDINAL and not column.ranks and len(column.levels) > 2:
-            raise KindError(j, kind, "the order of its words is unknown. Make it an ordered categorical")
+            raise KindError(j, kind, f"the order of its words is unknown. {ORDERING}")
         return Domain(kind if column.kind == LEVELS else UNUSED)
     if kind not in (REAL, ORDINAL, COUNT) or not len(values):
         return Domain(kind)

@@ -68,6 +68,10 @@ def opened(X: Any) -> LazyRows:
     dtype = np.dtype(np.float32 if matrix.dtype == np.float32 else np.float64)
     if sparse.issparse(matrix):
         return LazyRows(partial(_dense, sparse.csr_array(matrix)), matrix.shape, dtype, names)
+    if isinstance(matrix, np.ma.MaskedArray):
+        return LazyRows(
+            lambda rows: np.ma.filled(matrix[rows].astype(dtype), np.nan), matrix.shape, dtype, names
+        )
     return LazyRows(matrix.__getitem__, matrix.shape, dtype, names)
 
 

@@ -23,6 +23,7 @@ from nlfa.table.kinds import Domain, domains
 from nlfa.table.scaling import CONSTANT, EMPTY, GRID, Scaling
 from nlfa.table.words import censored_code
 
+MOSTLY, FEWEST_COUNTED = 0.9, 10  # of the cells that are not zero, and how many of those it takes to tell
 FAR_BEYOND = 0.25  # of a covariate's range; new rows of the same kind seldom pass its ends by so much
 
 
@@ -96,6 +97,11 @@ class Schema:
         return np.array([column.kind == NUMBER for column in self.columns])
 
     @cached_property
+    def is_count(self) -> np.ndarray:
+        """For each of the user's columns, whether it holds counts."""
+        return np.array([domain.kind == COUNT for domain in self.domains] or [False])
+
+    @cached_property
     def is_known(self) -> np.ndarray:
         """For each of the user's columns, whether it is a covariate."""
         return np.array([column.known for column in self.columns])
@@ -130,6 +136,17 @@ class Schema:
         cells, margin = codes[:, own], FAR_BEYOND * (high - low)
         return own[((cells < low - margin) | (cells > high + margin)).any(0)]
 
+    def uncounted(self, codes: Floats) -> Indices:
+        """The columns of counts that these rows hold on another scale. Some fractions may be fills."""
+        own = np.flatnonzero(self.is_count)
+        cells = codes[:, own]
+        tallies = np.array([(np.abs(cells) > 0).sum(0), (cells % 1 > 0).sum(0), (cells < 0).sum(0)])
+        given, fractions, negative = np.column_stack([tallies, tallies.sum(1)])
+        odd = (given >= FEWEST_COUNTED) & (
+            (fractions > MOSTLY * given) | (negative > (1 - MOSTLY) * given + 1)
+        )
+        return own if odd[-1] else own[odd[:-1]]
+
     def blame(self, by_value: Floats) -> Floats:
         """For each of the user's columns, from that of each number and indicator."""
         return np.where(self.is_known, 0, np.add.reduceat(by_value, self.firsts, axis=1))
@@ -137,6 +154,8 @@ class Schema:
     def values(self, codes: Floats) -> Floats:
         for j, code in self._unusable:
             codes = np.where((codes == code) & (np.arange(codes.shape[1]) == j), np.nan, codes)
+        if (negative := self.is_count & (codes < 0)).any():  # so far out that it is wild
+            codes = np.where(negative, codes - 2 * np.append(self.scaling.reach, 0)[self.firsts], codes)
         return codes if self.is_number.all() else _values(self.columns, codes)
 
     def standardise(self, codes: Floats) -> Floats:
@@ -215,11 +234,13 @@ class Schema:
 
     def warnings(self, names: list[str], empty: str = "empty") -> list[Warning]:
         """What was set aside. `empty` is the reason to give for empty columns."""
+        numbered = [name for name, column in zip(names, self.columns, strict=True) if column.numbered]
         names, source, used = self.value_names(names), self.scaling.source, self.scaling.used
         return about_columns(
             **{empty: [names[j] for j in np.flatnonzero(source == EMPTY)]},
             constant=[names[j] for j in np.flatnonzero(source == CONSTANT)],
             copy=[f"{names[j]} (of {names[used[source[j]]]})" for j in self.scaling.copies],
+            numbered=numbered,
         )
 
 
