@@ -109,6 +109,19 @@ GERMAN = ["Jan", "Feb", "Mrz", "Apr", "Mai", "Jun", "Jul", "Aug", "Sep", "Okt", 
         (monthly("2020", 48).as_unit("ms").asi8, [1704067200000, 1706745600000, 1709251200000]),
         ([f"{45320 + k / 24:.6f}" for k in range(100)], ["45324.166667", "45324.208333"]),
         ([45292 + k for k in range(96) if k % 7 < 5], [45390]),
+        (list(map(int, spelled(NIGHT, "%H%M"))), [600, 602]),
+        (spelled(monthly("2020", 48), "%y%m"), ["2401"]),
+        (spelled(monthly("2020", 48), "%m.%Y"), ["01.2024"]),
+        ([round(2010 + k / 12, 3) for k in range(60)], [2015.0, 2015.083]),
+        (
+            [
+                f"{day:%d/%m/%Y}" if day.day > 12 else str(day.date())
+                for day in pd.date_range("2024", "2024-02-17")
+            ],
+            ["18/02/2024"],
+        ),
+        (pd.period_range("2024", periods=30, freq="W").astype(str), ["2024-07-29/2024-08-04"]),
+        ([str(pd.Timedelta(hours=k)) for k in range(48)], ["2 days 00:00:00"]),
         (spelled(NIGHT, "%H:%M"), ["06:00", "06:02"]),
         (spelled(NIGHT[:60], "%-I:%M %p"), ["12:00 AM", "12:02 AM"]),
         (np.random.default_rng(0).permutation(spelled(NIGHT, "%H:%M:%S")), ["06:00:00"]),
@@ -206,3 +219,14 @@ def test_scattered_later_rows_are_read_as_the_fit_read_its_own():
         rows = np.random.default_rng(seed).permutation(240)[: 1 + seed]
         assert read(cells[rows], "t", fit=fit).values.equals(HOURS[rows] + pd.Timedelta(7, "D"))
     assert read(spelled(HOURS + pd.Timedelta(7, "D"), "%m/%d/%y %H:%M"), "t", fit=fit).order == "mdY"
+
+
+def test_numbers_with_gaps_stay_numbers():
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        first, step = (
+            rng.choice([0, 1, 100, 1001, 1950, 10101, 100000]),
+            rng.choice([1, 2, 5, 10, 100, 0.01, 0.1, 0.25]),
+        )
+        numbers = (first + step * np.flatnonzero(rng.random(rng.choice([30, 60, 400])) > 0.1)).round(2)
+        assert read(numbers, "t").order == "number", numbers

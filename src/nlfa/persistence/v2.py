@@ -40,7 +40,7 @@ def converted(model: Tree) -> Tree:
             name: _pool(dynamics[name], bounds) for name in ("gaps", "forecasts") if dynamics.get(name)
         }
     if clock := model.get("clock"):
-        clock |= {"order": "", "open_slots": np.empty(0, int)}
+        clock |= {"order": "number" * (clock["kind"] == "numbers"), "open_slots": np.empty(0, int)}
     if watch := model.get("watch"):
         watch |= {"chart_rates": np.array([0.15, 0.05]), "chart_clips": np.array([8.0, 3.0])}
         watch["window"]["dropped"] = 0

@@ -55,7 +55,7 @@ class Clock:
         if clock.unit != NUMBERS and spacings.any() and _monthly(spacings[spacings > 0] / DAY):
             clock = cls(MONTHS, int(cls(MONTHS).readings(stamps).min()))
             spacings = clock.spacings(stamps, labels)
-        clock = replace(clock, step=_usual(spacings[spacings > 0]))
+        clock = replace(clock, step=_usual(spacings[spacings > 0], stamps.dtype.kind == "f"))
         return clock._with_closures(dates) if clock.unit in (NAIVE, ZONED) else clock
 
     def _with_closures(self, dates: pd.DatetimeIndex) -> "Clock":
@@ -285,15 +285,19 @@ def _monthly(days: Floats) -> bool:
     return bool(whole.all() and np.ptp(days / months) > 0.1 / months.max() and (days % days.min()).any())
 
 
-def _usual(spacings: Floats) -> float:
-    """The shortest common spacing, or the mean spacing of a clock that jitters."""
+def _usual(spacings: Floats, decimal: bool) -> float:
+    """The shortest common spacing, or the mean spacing of a clock that jitters, or of rounded decimals."""
     if not len(spacings):
         return 1.0
     step = np.quantile(spacings[BURST * spacings >= np.median(spacings)], 0.1, method="higher")
     for _ in range(3):
         near = spacings[np.abs(spacings / step - 1) < 0.5]
         step = np.quantile(near, 0.5, method="lower")
-    if np.mean(np.isclose(near, step, rtol=1e-6, atol=0)) > 0.5:
+    misses = (near / step - 1).round(6)
+    rounded = (
+        np.count_nonzero(misses) > 0.1 * len(near) and np.ptp(np.sign(misses)) < 2 and np.ptp(misses) < 0.05
+    )
+    if np.mean(misses == 0) > 0.5 and not (decimal and rounded):
         return float(f"{step:.9g}")
     steps = np.round(spacings / step)
     short = (steps >= 1) & (steps < 10)

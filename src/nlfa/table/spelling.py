@@ -68,6 +68,7 @@ def _fields(shape: str, order: str) -> list[Field] | None:
     """Where each field stands in a cell whose digits are all 0. None if the order does not fit."""
     hour, zone = _HOUR.search(shape), _ZONE.search(shape) if re.search(":00|0T0", shape) else None
     tokens = list(_TOKEN.finditer(shape, 0, zone.start() if zone else len(shape)))
+    order = "Ymd" if order in ("dmY", "mdY") and re.match("0000[-/]", shape) else order  # among others
     fields, letters = [Field("z", *zone.span())] if zone else [], list(order)
     if "H" not in order and ("j" in order or ("d" in order and (hour or len(order) > 2))):
         early = CLOCK[: 1 + shape.split()[0].count(":")] if hour and not hour.start() else ""
@@ -86,7 +87,7 @@ def _fields(shape: str, order: str) -> list[Field] | None:
                 return None
             fields, letters = [*fields, Field("b", start, stop)], letters[1:]
         elif word in _MARKERS and "H" not in letters[:1] and "S" not in letters[:1]:
-            if letters[:1] != [_MARKERS[word]]:
+            if _MARKERS[word] not in letters[:1] + [field.letter for field in fields[-1:]]:
                 return None
         elif re.fullmatch(r"[ap]\.? ?m", word):
             fields.append(Field("p", start, start + 1))
@@ -94,6 +95,8 @@ def _fields(shape: str, order: str) -> list[Field] | None:
             fields.append(Field("o" if k else "a", start, stop))
         elif not _FILLER.fullmatch(token[0]):
             return None
+    if "j" in order and not re.match(r"0000(\D?000(?!0)|\t)", shape):
+        return None
     starts = {field.letter: field.start for field in fields}
     if (
         set(letters) - set(CLOCK)
@@ -102,7 +105,9 @@ def _fields(shape: str, order: str) -> list[Field] | None:
     ):
         return None
     timed = (
-        (hour and not hour.start()) or "p" in starts or re.fullmatch(r"0+:00.*|00?([.h\s]00?){1,2}", shape)
+        (hour and not hour.start())
+        or "p" in starts
+        or re.fullmatch(r"0+:00.*|00?([.h\s]00?){1,2}|0000(00)?", shape)
     )
     return fields if timed or order != CLOCK else None
 

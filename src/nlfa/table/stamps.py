@@ -7,6 +7,7 @@ and for spacings that are not one step. The cheapest wins if it reads every cell
 import datetime
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ NUMBER = "number"  # the format of stamps that are no dates, however they look
 # The orders of the fields, with their costs. A small y is a year of two digits within a longer number.
 ORDERS = {
     "Ymd": 0, "dmY": 0, "mdY": 0, "mdHMSY": 0, "Ym": 0, "mY": 0, CLOCK: 0, "md": 1.5, "dm": 1.5,
-    "Yq": 4, "qY": 4, "YW": 4, "WY": 4, "Yj": 4, "ymd": 4, "dmy": 4, "mdy": 4,
+    "Yq": 4, "qY": 4, "YW": 4, "WY": 4, "Yj": 4, "ym": 4, "ymd": 4, "dmy": 4, "mdy": 4,
 }  # fmt: skip
 # A number that is 20240131 or 202401 is a date at no cost. It takes uneven steps to make any other one.
 PLAIN_NUMBER, ODD_NUMBER, NUMBERED_YEARS = 4.0, 8.0, (1800, 2199)
@@ -37,7 +38,7 @@ FEWEST = 20  # stamps that can show their steps to be regular
 MOST_INVALID = 0.1  # of the cells; with more, a reading is not even a candidate
 YEARS = 100, 9000  # dates beyond are what programs write for "none"
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-_PACKED = r"\d{5,17}|\d{4}\.\d\d?"
+_PACKED = r"\d{1,17}|\d{1,4}\.\d{1,4}"
 _DIRECTIVES = str.maketrans("bBhIeGV", "mmmHdYW")
 
 
@@ -83,7 +84,7 @@ def read(
 
 def are_packed(text: pd.Index) -> bool:
     """Whether some numbers spell regular dates, as 2024013113 or 2024.12 do."""
-    if len(text) < FEWEST or not text.str.fullmatch(_PACKED).all():
+    if len(text) < FEWEST or not text.str.fullmatch(r"\d{6,17}|\d{4}\.\d\d?").all():
         return False
     found = (each for each in _readings(text, text, ("Ymd", "Ym")) if each.order in ORDERS)
     return any(_judged(each, None).cost < len(text) / 4 for each in found)
@@ -104,14 +105,14 @@ def _best(cells: pd.Index, name: str, labels: Any, form: str | None, fit: tuple[
     text = (cells.astype(np.int64) if whole else cells).astype(str).str.strip()
     found = list(_readings(cells, text, _orders(form)))
     if fit[0].unit != ROWS:  # later rows must be of the fit's sort
-        found = [r for r in found if (r.ways[0].dtype.kind == "M") == (fit[0].unit != NUMBERS)] or found
+        found = [r for r in found if (r.ways[0].dtype.kind in "MO") == (fit[0].unit != NUMBERS)] or found
     if form:
         found = [each for each in found if each.order in (_orders(form) or (NUMBER,))]
     found = [_judged(each, labels) for each in found]
     found.sort(key=lambda each: each.cost)
     for k, own in enumerate(found):
         beaten = len(text) >= FEWEST and found[0].cost < min(own.cost - FAMILIAR, len(text) / 2)
-        if own.order == fit[1] and own.valid.all() and not beaten:
+        if own.order == fit[1] and own.valid.all() and (own.order == NUMBER or not beaten):
             found.insert(0, found.pop(k))
     if not found or not found[0].valid.all():
         row = int(found[0].valid.argmin()) if found else _oddest(text)
@@ -147,33 +148,55 @@ def _format(order: str) -> str:
 
 
 def _readings(cells: pd.Index, text: pd.Index, orders: tuple[str, ...]) -> Iterator[_Reading]:
-    most = MOST_INVALID * len(text)
-    numeric = text.str.fullmatch(_NUMBER)
+    most, numeric, restore = MOST_INVALID * len(text), text.str.fullmatch(_NUMBER), str
+    with suppress(ValueError):
+        if (own := _as_pandas_writes(text)) is not None and (own.map(str) == text).all():
+            yield _Reading("", 0, [own], np.ones(len(text), bool), lambda stamps: stamps.map(str))
+            return
     if numbered := (~numeric).sum() <= most:
         yield from _as_numbers(cells[numeric], text[numeric], numeric)
-        if (~text.str.fullmatch(_PACKED)).sum() > most:
+        if (~text.str.fullmatch(_PACKED)).sum() > most or text.str.len().max() < 3:
             return
-    # As a number, October of 2024 loses the zero of 2024.10.
-    trimmed = numbered and all(text.str.contains(ending).any() for ending in (r"\.1$", r"\.0\d$"))
-    column = Shapes(text.str.replace(r"\.1$", ".10", regex=True) if trimmed else text)
-    dotted = bool(re.match(r"\d\d?\.", text[0]))
+        text, restore = _with_zeros(text)
+    column, dotted = Shapes(text), bool(re.match(r"\d\d?\.", text[0]))
+    if len(orders) == len(ORDERS) and all(re.match("0000[-/]", shape) for shape in column.shapes):
+        orders = tuple(order for order in orders if order[0] == "Y")
     for order in orders:
         spelling = Spelling(column, order, most)
         cost = ORDERS.get(order, 0) + ODD_DOTS * (dotted and order.startswith("md"))
         cost += len(text) * (dotted and order == CLOCK)  # 10.11.12 is a time only if it cannot be a date
         if numbered:
             years = 1970 + spelling.micros.astype("M8[us]").astype("M8[Y]").astype(int)
-            spelling.valid &= (years >= NUMBERED_YEARS[0]) & (years <= NUMBERED_YEARS[1]) & spelling.dated
-            spelling.valid &= len(orders) < len(ORDERS) or "y" in order.lower()
-            cost = 0 if order in ("Ymd", "Ym") else ODD_NUMBER
-        if (~spelling.valid).sum() <= most:
+            spelling.valid &= (years >= NUMBERED_YEARS[0]) & (years <= NUMBERED_YEARS[1])
+            spelling.valid &= spelling.dated | (spelling.numbers["H"] <= 24)
+            cost = 0 if order in ("Ymd", "Ym") and re.match(r"\d{4}", text[0]) else ODD_NUMBER
+        if (~spelling.valid).sum() <= most * (cost < ODD_NUMBER or not numbered or len(orders) < len(ORDERS)):
             ways: Any = spelling.readings()
             cost += GAP * np.ptp(ways[0].year) if order in ("md", "dm") else 0  # for each unwritten new year
-            yield _Reading(order, cost, ways, spelling.valid, partial(_spelled, spelling, trimmed))
+            yield _Reading(order, cost, ways, spelling.valid, partial(_spelled, spelling, restore))
 
 
-def _spelled(spelling: Spelling, trimmed: bool, stamps: pd.Index) -> list[str]:
-    return [cell.removesuffix("0" if trimmed else "") for cell in spelling.written(stamps)]
+def _as_pandas_writes(text: pd.Index) -> pd.Index | None:
+    """Durations such as "2 days 01:00:00", or weeks such as "2024-01-01/2024-01-07"."""
+    if re.fullmatch(r"[-\d]{10}/[-\d]{10}", text[0]):
+        ends = pd.to_datetime(text.str[-10:], format="%Y-%m-%d")
+        return ends.to_period(pd.offsets.Week(weekday=ends[0].day_of_week))
+    return pd.to_timedelta(text) if re.match(r"-?\d+ days", text[0]) else None
+
+
+def _with_zeros(text: pd.Index) -> tuple[pd.Index, Any]:
+    """Numbers lose zeros, as 0030 and 2024.10 do. Also returns what takes those off again."""
+    for short, full in (r"^\d{4}\.1$", r"\.0\d$"), (r"^\d\d?\.\d{3}$", r"\.\d{4}$"):
+        if (lacking := text.str.match(short)).any() and text.str.contains(full).any():
+            return text.where(~lacking, text + "0"), lambda cell: cell.removesuffix("0")
+    lengths = text.str.len()
+    if text.str.isdecimal().all() and lengths.min() < lengths.max() in (4, 6):
+        return text.str.zfill(lengths.max()), lambda cell: cell.lstrip("0") or "0"
+    return text, str
+
+
+def _spelled(spelling: Spelling, restore: Callable[[str], str], stamps: pd.Index) -> list[str]:
+    return list(map(restore, spelling.written(stamps)))
 
 
 def _as_numbers(cells: pd.Index, text: pd.Index, valid: np.ndarray) -> Iterator[_Reading]:
