@@ -129,3 +129,14 @@ def test_the_usual_spellings_of_stamps_are_read(step, form, tmp_path):
     table = read_table(saved(pd.DataFrame({"date": truth.strftime(form), "x": 1.5}), tmp_path / "stamps.csv"))
     assert list(read(stamps.keys(table, "date", None)["date"], "").values.tz_localize(None)) == list(truth)
     assert stamps.regular(table) == "date"
+
+
+@pytest.mark.parametrize("ending", ["xlsx", "parquet"])
+def test_dates_and_times_in_two_columns_keep_their_types(ending, tmp_path):
+    frame = pd.DataFrame({"Date": HOURS.date, "Time": HOURS.time, "level": wave(122)})
+    path, out = tmp_path / f"log.{ending}", tmp_path / f"next.{ending}"
+    frame[:-2].to_excel(path, index=False) if ending == "xlsx" else frame[:-2].to_parquet(path)
+    succeeds("forecast", path, "--steps", 2, "--out", out)
+    found = pd.read_excel(out, engine="openpyxl") if ending == "xlsx" else pd.read_parquet(out)
+    assert found["Date"].tolist() == list(HOURS.normalize() if ending == "xlsx" else HOURS.date)[-2:]
+    assert list(map(str, found["Time"])) == ["00:00:00", "01:00:00"]

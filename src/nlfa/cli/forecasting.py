@@ -46,7 +46,7 @@ def forecast(arguments: Namespace, console: Console) -> None:
     if arguments.out is None:
         console.stream(text_lines(batches))
         return
-    outputs.publish_table(arguments.out, batches, console)
+    outputs.publish_table(arguments.out, batches, console, stored=features.table.source.stored)
     steps = f"{counted(arguments.steps, 'step')} with {100 * arguments.level:g}% intervals"
     console.say(*lines, *time_lines(model), f"Wrote {steps} to {arguments.out}.")
 

@@ -76,11 +76,14 @@ def publishing(folder: Path, names: Sequence[str]) -> Iterator[dict[str, Path]]:
 
 
 def publish_table(
-    path: Path, batches: Iterator[Columns], console: Console, like: Table | None = None
+    path: Path, batches: Iterator[Columns], console: Console, like: Table | None = None, stored: Any = None
 ) -> None:
-    """Writes a table, in the manner of the file that `like` came from if it is a copy of that."""
+    """Writes a table, in the manner of the file that `like` came from if it is a copy of that.
+
+    `stored` gives the dates that some of its text stands for in a workbook.
+    """
     dialect = like.dialect if like and like.source.dialect else None
-    notes = (like.schema, like.source.stored, like.title) if like else ()
+    notes = (like.schema, like.source.stored, like.title) if like else (None, stored)
     with _making(path.parent), _blaming(path):
         console.warn(*write_table(path, batches, dialect, *notes))
 

@@ -1,6 +1,6 @@
 """The columns that `--time` and `--series` name: their cells for an estimator, and stamps for an output."""
 
-from contextlib import suppress
+import datetime
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nlfa.cli.console import CommandError
-from nlfa.io.cells import is_text
+from nlfa.io.cells import is_numeric, is_text
 from nlfa.io.names import name_key
 from nlfa.io.options import shown
 from nlfa.io.table import Batch, Table
@@ -101,11 +101,18 @@ def columns(table: Table, time: str, future: pd.Index, ending: str | None) -> di
             found[name] = pa.array(future).cast(kind) if ending == ".parquet" else pa.array(plain(future))
             continue
         found[name] = text = pa.array([cell.split(_JOINT)[j] for cell in future], pa.large_string())
-        if column.numeric and not table.source.typed:
+        own = table.source.stored.get(rows.labels(name)[0]) or typed(rows.original(name))[0].as_py()
+        if isinstance(own, datetime.date | datetime.time):  # a workbook's text stands for such values
+            both = (datetime.datetime if isinstance(own, datetime.date) else datetime.time).fromisoformat
+            values = {cell: both(cell) for cell in text.to_pylist()}
+            table.source.stored.update(values)
+            found[name] = (
+                pa.array(map(values.get, text.to_pylist())).cast(kind) if table.source.typed else text
+            )
+        elif column.numeric and not table.source.typed:
             found[name] = Numbers(text.cast(pa.float64()).to_numpy(), text, ".")
-        elif table.source.typed:
-            with suppress(pa.ArrowNotImplementedError, pa.ArrowInvalid):
-                found[name] = text.cast(kind)
+        elif is_numeric(kind):
+            found[name] = text.cast(kind)
     return found
 
 

@@ -18,7 +18,7 @@ from nlfa.table.frames import CodedTable
 from nlfa.table.schema import Schema
 from nlfa.table.stamps import Stamps
 
-STAMPED = pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex
+STAMPED = "datetime64", "datetime", "date", "period", "timedelta64"  # what an index may hold
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,7 @@ class Timing:
         """The stamps and the labels, as far as X has them."""
         frame = _frame(X)
         cells, labels, name = _column(frame, self.time), _column(frame, self.series), f"Column {self.time!r}"
-        if cells is None and frame is not None and isinstance(frame.index, STAMPED):
+        if cells is None and frame is not None and frame.index.inferred_type in STAMPED:
             cells, name = frame.index, "The index"
         if labels is not None and labels.hasnans:
             raise ValueError(
