@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import linear_sum_assignment
 
 from benchmarks import harness, problems
 from nlfa import NonlinearFactorAnalysis
@@ -73,18 +74,21 @@ def personality(data, seeds):
 
 
 def major(data, seeds):
-    """bfi under the default fit, alone and with gender, education and age: factors, and major ones."""
-    tables = {
-        "items": pd.read_csv(Path(data) / "tables" / "bfi.csv"),
-        "all columns": pd.read_csv(Path(data) / "as-found" / "bfi_full.csv", index_col=0),
-    }
+    """Questionnaires with only oblimin asked for: the factors, the major ones, and the percent of items that
+    load most on their own trait's factor."""
     rows = {}
-    for name, frame in tables.items():
-        for rotation in (None, "oblimin"):
-            for seed in seeds:
-                model = NonlinearFactorAnalysis(rotation=rotation, random_state=seed).fit(frame)
-                found = {"factors": model.n_components_, "major": model.major_factors_.sum()}
-                rows[f"{name}, {rotation}, seed {seed}"] = found
+    for name, trait in {"bfi": r"^[A-Z]", "spi": r"^[^_\d]+", "holzinger": None}.items():
+        frame = pd.read_csv(next(Path(data).glob(f"*/{name}.csv*"))).select_dtypes("number")
+        frame = frame.filter(regex=r"^x\d") if trait is None else frame
+        traits = np.arange(9) // 3 if trait is None else frame.columns.str.extract(f"({trait})")[0].to_numpy()
+        for seed in seeds:
+            model = NonlinearFactorAnalysis(rotation="oblimin", random_state=seed).fit(frame)
+            items = pd.crosstab(traits, model.loadings_.abs().to_numpy().argmax(1)).to_numpy()
+            rows[f"{name}, seed {seed}"] = {
+                "factors": model.n_components_,
+                "major": model.major_factors_.sum(),
+                "on their trait": 100 * items[linear_sum_assignment(-items)].sum() / len(traits),
+            }
     return rows
 
 

@@ -346,3 +346,29 @@ def test_nothing_is_known_before_a_fit():
     for call in (model.summary, lambda: model.name_factors([]), lambda: model.count_evidence(NUMBERS)):
         with pytest.raises(NotFittedError):
             call()
+
+
+def facets(seed):
+    """Two correlated traits of 20 items each. Three sets of four items share a little more."""
+    rng = np.random.default_rng(seed)
+    traits = rng.multivariate_normal([0, 0], [[1, 0.3], [0.3, 1]], 600).repeat(20, axis=1)
+    items = rng.normal(0.65 * traits, 0.65)
+    items[:, :12] += 0.45 * rng.normal(size=(600, 3)).repeat(4, axis=1)
+    return items
+
+
+@pytest.mark.parametrize("rotation", ["varimax", "oblimin", "promax"])
+def test_minor_factors_stay_out_of_a_rotation(rotation, tmp_path):
+    options = {"rotation": rotation, "kinds": "gaussian", "random_state": 0}
+    nlfa.NonlinearFactorAnalysis(**options).fit(facets(0)).save(tmp_path / "model.nlfa")
+    model = nlfa.load(tmp_path / "model.nlfa")
+    assert model.major_factors_.tolist() == [True, True] + [False] * (model.n_components_ - 2)
+    leading = model.loadings_.abs().to_numpy().argmax(1)
+    assert model.n_components_ > 3 and set(leading[:20]) | set(leading[20:]) == {0, 1}
+    assert len(set(leading[:20])) == 1 and "took no part in the rotation" in model.summary()
+    assert_allclose(model.factor_correlation_.iloc[:2, 2:], 0, atol=1e-9)
+    if rotation == "oblimin":
+        refits = [nlfa.NonlinearFactorAnalysis(**options).fit(facets(seed)).loadings_ for seed in range(1, 7)]
+        spread = np.std([np.abs(each.to_numpy()).max(1) for each in refits], axis=0, ddof=1).mean()
+        stated = model.loadings_std_error_.to_numpy()[range(40), leading].mean()
+        assert stated == pytest.approx(spread, rel=0.3)

@@ -54,7 +54,7 @@ def maximum_likelihood(correlations, loadings):
 @pytest.mark.parametrize("most_coupled", [1000, 0])
 def test_standard_errors_are_the_spread_of_maximum_likelihood(monkeypatch, most_coupled):
     monkeypatch.setattr(errors, "MOST_COUPLED", most_coupled)
-    rng, rule = np.random.default_rng(0), errors.oblique_rule(UNROTATED, "oblimin")
+    rng, rule = np.random.default_rng(0), errors.rotation_rule(UNROTATED, "oblimin")
     root = np.linalg.cholesky(UNROTATED @ UNROTATED.T * (1 - np.eye(12)) + np.eye(12))
     fits = [
         maximum_likelihood(np.corrcoef(root @ rng.normal(size=(12, 1000))), UNROTATED) for _ in range(300)

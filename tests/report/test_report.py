@@ -256,3 +256,18 @@ def test_rows_in_time_get_no_test_of_their_groups():
     model = nlfa.NonlinearFactorAnalysis(1, time=True, random_state=0).fit(table)
     text = Page(render(model, table, title="t", color=np.arange(150) // 30)).section("groups").text
     assert "would be too sure" in text and "±" not in text and "Clear difference" not in text
+
+
+def test_the_page_leads_with_the_major_factors_and_says_when_the_fit_is_poor():
+    rng = np.random.default_rng(0)
+    cells = rng.normal(rng.normal(size=(400, 2)).repeat(15, axis=1), 0.6)
+    cells[:, :3] += 0.6 * rng.normal(size=(400, 1))
+    X = pd.DataFrame(cells).add_prefix("x")
+    good, poor = (
+        render(nlfa.NonlinearFactorAnalysis(count, kinds="gaussian", random_state=0).fit(X), X, title="t")
+        for count in (3, 1)
+    )
+    assert re.findall('<section id="(\\w+)"', good)[:3] == ["factors", "map", "loadings"]
+    shown, folded = good.split('id="factors"')[1].split("</section>")[0].split("<details>")
+    assert "factor 2" in shown and "factor 3" not in shown and "factor 3" in folded
+    assert "The fit is poor" in poor.split('id="factors"')[0] and "The fit is poor" not in good

@@ -171,7 +171,8 @@ class ReportingEstimator(TableEstimator):
         """For each factor, whether it is major.
 
         It is if it is not weak, and explains as much as one whole column, or a tenth of what all explain.
-        Under a rotation, as many of the strongest pass that bar as do without it.
+        Beyond 25 columns that first bar grows as the root of their number. Under a rotation, as many of the
+        strongest pass it as do without one.
 
         Examples
         --------

@@ -8,7 +8,12 @@ from nlfa.inference.cells import given_factors
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
 from nlfa.psychometrics.loadings import Standardised
-from nlfa.psychometrics.rotations import OBLIQUE, oblique, varimax
+from nlfa.psychometrics.rotations import OBLIQUE, oblique, principal, varimax
+
+# A factor is major if it explains as much as one whole column (Kaiser's bar). What a few alike columns share
+# grows about as the root of the table's width, so beyond so many columns the bar does too.
+MAJOR_WIDTH = 25
+MAJOR_SHARE = 0.1  # or this share of all that the factors explain, since few columns cannot reach that bar
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Axes:
     strengths: Floats  # (factors,): shares of the squared derivatives, summing to one
     rotation: str | None = None  # the rule that chose them
     oblique: Floats | None = None  # (factors, factors): their correlations, unless they are uncorrelated
+    left_out: int = 0  # the last so many are minor, and took no part in the rotation
 
     @property
     def correlation(self) -> Floats:
@@ -76,33 +82,44 @@ def _measured(
     return Axes(origin, turn, back.T @ loadings, strengths / strengths.sum(), rotation, correlation)
 
 
-def find_axes(net: Network, factors: Floats, rotation: str | None) -> Axes:
+def are_major(net: Network, shares: Floats) -> np.ndarray:
+    """For the strengths of unrotated axes."""
+    columns = shares * Standardised.of(net).communalities.sum()
+    return (columns >= np.sqrt(max(net.D / MAJOR_WIDTH, 1))) | (shares >= MAJOR_SHARE)
+
+
+def find_axes(net: Network, factors: Floats, rotation: str | None, every: bool = True) -> Axes:
     """Unit-variance axes, strongest first, each signed so that its largest loading is positive.
 
     An oblique factor is signed by the sum of its loadings instead. It then points as most of its items do,
-    even where the strongest of them is worded in reverse.
+    even where the strongest of them is worded in reverse. Unless `every` factor is to be rotated, the minor
+    ones stay as they are and come last, since they would split the major ones.
     """
     found = loadings, power = effects(net, factors)
     origin, covariance = net.prior_moments()
-    back = np.linalg.cholesky(covariance)
-    if net.n_factors == 0:
+    back, n, left_out = np.linalg.cholesky(covariance), net.n_factors, 0
+    if n == 0:
         return Axes(origin, back, loadings, np.empty(0), rotation)
     if not net.prior.fixes_axes:
         back = back @ np.linalg.eigh(back.T @ power @ back)[1]
+    if rotation and not every:
+        left_out = n - max(int(are_major(net, _measured(net, origin, back, found, None).strengths).sum()), 1)
     if rotation in OBLIQUE:
         standardised = Standardised.of(net).loadings
-        back = back @ oblique(standardised @ back, rotation)
-        back = back[:, np.argsort(-_measured(net, origin, back, found, rotation).strengths, kind="stable")]
-        back *= np.where((standardised @ back).sum(0) < 0, -1, 1)
-        return _measured(net, origin, back, found, rotation)
-    if rotation == "varimax":
-        back = back @ varimax(loadings.T @ back)
-    back = back[:, np.argsort(-np.diag(back.T @ power @ back), kind="stable")]
+        back = back @ oblique(standardised @ back, rotation, left_out)
+    elif rotation:
+        back = back @ principal(Standardised.of(net).loadings @ back)[0] if left_out else back
+        back[:, : n - left_out] @= varimax(loadings.T @ back[:, : n - left_out])
+    strengths = _measured(net, origin, back, found, rotation).strengths
+    back = back[:, np.lexsort([-strengths, np.arange(n) >= n - left_out])]
     turned = back.T @ loadings
-    back *= np.where(turned[np.arange(len(turned)), np.abs(turned).argmax(1)] < 0, -1, 1)
-    return _measured(net, origin, back, found, rotation)
+    leading = (standardised @ back).sum(0) if rotation in OBLIQUE else turned[range(n), abs(turned).argmax(1)]
+    return replace(
+        _measured(net, origin, back * np.where(leading < 0, -1, 1), found, rotation), left_out=left_out
+    )
 
 
 def remeasured(axes: Axes, net: Network, factors: Floats) -> Axes:
     """The same axes, so that factors keep their meaning, with the effects that they have in `net`."""
-    return _measured(net, axes.origin, axes.back, effects(net, factors), axes.rotation)
+    measured = _measured(net, axes.origin, axes.back, effects(net, factors), axes.rotation)
+    return replace(measured, left_out=axes.left_out)

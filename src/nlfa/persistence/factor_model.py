@@ -49,6 +49,7 @@ def write_factor_model(result: FitResult) -> Tree:
         "reporting": {
             "optional": True,
             "rotation": axes.rotation,
+            "unrotated": axes.left_out or None,
             "factor_correlation": axes.oblique,
             "effective_rows": result.effective_rows,
             "residuals": residuals
@@ -104,9 +105,10 @@ def _read_axes(section: Section, n: int, n_columns: int) -> Axes:
 def _read_reporting(section: Section, axes: Axes) -> tuple[Axes, float, Residuals | None]:
     (n, n_columns), rotation = axes.loadings.shape, section.value("rotation")
     rows, residuals = section.number("effective_rows"), None
-    if rotation not in (None, *ROTATIONS) or not rows > 0:
+    left_out = section.value("unrotated", int | None) or 0
+    if rotation not in (None, *ROTATIONS) or not rows > 0 or not 0 <= left_out <= n:
         raise ValueError("the rotation or the number of rows is impossible")
-    axes = replace(axes, rotation=rotation)
+    axes = replace(axes, rotation=rotation, left_out=left_out)
     if "factor_correlation" in section:
         axes = replace(axes, oblique=section.array("factor_correlation", n, n))
         np.linalg.cholesky(axes.correlation)  # raises a ValueError unless it is positive definite

@@ -121,13 +121,10 @@ def principal_rule(sampling: Sampling, powers: Floats, gains: Floats) -> Rule:
     return lambda draws: draws @ np.linalg.eigh(rest + squares(draws))[1]
 
 
-def varimax_rule(draws: Floats) -> Floats:
-    return draws @ rotations.varimax(draws, ROUGH**2)
-
-
-def oblique_rule(loadings: Floats, rotation: str) -> Rule:
-    """Each draw's rotation starts from that of `loadings`, and leaves the same directions alone."""
-    axes, count = rotations.principal(loadings)
+def rotation_rule(loadings: Floats, rotation: str, left_out: int = 0) -> Rule:
+    """Each draw's rotation starts from that of `loadings`, and leaves as many directions alone."""
+    axes, count = rotations.principal(loadings, left_out)
+    count = count if rotation in rotations.OBLIQUE else len(axes) - left_out
     if count > 1 and rotation == "oblimin":
         start = rotations.oblimin(loadings @ axes[:, :count])
     elif count > 1:
@@ -135,11 +132,16 @@ def oblique_rule(loadings: Floats, rotation: str) -> Rule:
 
     def rule(draws: Floats) -> Floats:
         draws = draws @ axes
+        if left_out:  # each draw has its own leading axes, which are turned to be most like these
+            turn = rotations.principal(draws)[0]
+            left, _, right = np.linalg.svd(turn[:, :count, :count])
+            turn[:, :, :count] @= (left @ right).mT
+            draws = draws @ turn
         own = draws[:, :, :count]
         if count > 1 and rotation == "oblimin":
             own @= rotations.oblimin_from(own, np.tile(start, (len(own), 1, 1)), ROUGH)[0]
         elif count > 1:
-            own @= rotations.promax(own, ROUGH**2)
+            own @= (rotations.promax if rotation == "promax" else rotations.varimax)(own, ROUGH**2)
         return draws
 
     return rule

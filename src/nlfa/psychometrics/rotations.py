@@ -110,15 +110,16 @@ def oblimin(loadings: Floats) -> Floats:
     return turns[values.argmin()]
 
 
-def principal(loadings: Floats) -> tuple[Floats, int]:
-    """The orthogonal T to principal axes, longest first, and how many of them are long enough to rotate."""
-    squares, turn = np.linalg.eigh(loadings.T @ loadings)
-    return turn[:, ::-1].copy(), int((squares > SHORTEST**2).sum())
+def principal(loadings: Floats, left_out: int = 0) -> tuple[Floats, int]:
+    """The orthogonal T to principal axes, longest first, and how many of them are to be rotated."""
+    squares, turn = np.linalg.eigh(loadings.mT @ loadings)
+    long = int((squares > SHORTEST**2).sum(-1).min())
+    return turn[..., ::-1].copy(), min(long, loadings.shape[-1] - left_out)
 
 
-def oblique(loadings: Floats, rotation: str) -> Floats:
-    """T for one of `OBLIQUE`, from standardised loadings."""
-    turn, count = principal(loadings)
+def oblique(loadings: Floats, rotation: str, left_out: int = 0) -> Floats:
+    """T for one of `OBLIQUE`, from standardised loadings. The weakest principal axes are `left_out`."""
+    turn, count = principal(loadings, left_out)
     if count > 1:
         turn[:, :count] @= (oblimin if rotation == "oblimin" else promax)(loadings @ turn[:, :count])
     return turn

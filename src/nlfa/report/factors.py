@@ -27,7 +27,7 @@ def factor_rows(model: Any) -> list[dict[str, Any]]:
         named = [([names[j] for j in side[:NAMED_LOADINGS]], len(side[NAMED_LOADINGS:])) for side in sides]
         rows.append({
             "name": name, "share": share, "size": "weak" if weak else "major" if major else "minor",
-            "reliability": reliability, "sides": named,
+            "reliability": reliability, "sides": named, "folded": not major and model.major_factors_.any(),
         })  # fmt: skip
     return rows
 

@@ -67,6 +67,7 @@ def render(
         n_given=len(X), n_mapped=min(len(X), MOST_POINTS), n_marks=MOST_MARKS, n_pictured=MOST_COLUMNS,
         n_compared=len(sample), cycles=wording.cycles_found(model), findings=words.findings(model),
         count=wording.count_verdict(model, evidence), nonlinearity=wording.nonlinearity(model),
+        misfit=words.misfit(model, n_rows or len(X)),
         technical=words.technical(model), standing_out=words.unusual(unusual["count"]),
         factors=factors.factor_rows(model), covariates=wording.covariate_names(model), evidence=evidence,
         best={} if evidence is None else wording.best_counts(evidence), has_levels=any(usual_levels(model)),

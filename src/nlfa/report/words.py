@@ -7,6 +7,7 @@ import pandas as pd
 
 from nlfa.wording import counted, covariate_names, factor_names, joined, nonlinear_gain, percent
 
+GOOD_FIT = 0.05  # the customary bar for the root mean square of the residual correlations
 LONGEST_NAME = 80  # characters of a level or a row's name, of which a page holds thousands
 
 
@@ -56,6 +57,16 @@ def findings(model: Any) -> list[str]:
     if weak:
         sentences.append(f"Read little into the {counted(weak, 'factor')} marked as weak.")
     return sentences
+
+
+def misfit(model: Any, n_rows: int) -> str:
+    """Nothing if the fit is good. Chance alone gives a correlation a variance of up to 1 / rows."""
+    if not model.residual_rms_**2 > GOOD_FIT**2 + 1 / n_rows:
+        return ""
+    return (
+        f"The fit is poor: the correlations between columns that it leaves unexplained are typically "
+        f"{model.residual_rms_:.2f}, where below {GOOD_FIT} is called good."
+    )
 
 
 def technical(model: Any) -> str:

@@ -5,17 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from nlfa.learning.axes import effects, find_axes, record_gains
+from nlfa.learning.axes import are_major, effects, find_axes, record_gains
 from nlfa.model.packed import Floats, Indices
 from nlfa.psychometrics import errors
 from nlfa.psychometrics.loadings import Standardised, curvatures
 from nlfa.psychometrics.residuals import MOST_COLUMNS
-from nlfa.psychometrics.rotations import OBLIQUE
 from nlfa.table.model import typical_factors
 from nlfa.table.training import FitResult
-
-MAJOR_COLUMNS = 1.0  # a factor is major if it explains as much as so many whole columns (Kaiser's bar),
-MAJOR_SHARE = 0.1  # or this share of all that the factors explain, since few columns cannot reach that bar
 
 
 @dataclass(frozen=True)
@@ -76,10 +72,12 @@ class Description:
         """
         net, axes = self.result.model.net, self.result.model.axes
         shares = axes.strengths
+        if axes.left_out:
+            return np.arange(len(shares)) < len(shares) - axes.left_out
         if axes.rotation:
             shares = find_axes(net, typical_factors(net), None).strengths
             shares = shares[np.argsort(np.argsort(-axes.strengths, kind="stable"))]
-        return (shares * self._standardised.communalities.sum() >= MAJOR_COLUMNS) | (shares >= MAJOR_SHARE)
+        return are_major(net, shares)
 
     @cached_property
     def errors(self) -> Floats:
@@ -97,10 +95,8 @@ class Description:
         sampling = errors.Sampling(
             loadings, standardised.kept, shown, n, None if net.prior.isotropic else whitened
         )
-        if axes.rotation in OBLIQUE:
-            rule = errors.oblique_rule(loadings, axes.rotation)
-        elif axes.rotation:
-            rule = errors.varimax_rule
+        if axes.rotation:
+            rule = errors.rotation_rule(loadings, axes.rotation, axes.left_out)
         elif net.prior.fixes_axes:
             rule = errors.sources_rule(whitened, self.reliabilities, n)
         else:

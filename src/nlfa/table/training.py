@@ -85,7 +85,7 @@ def train(
     options = replace(recipe.options, kinds=sample.schema.model_kinds)
     found = fitting.fit(context, sample.z, options, np.random.default_rng(recipe.seed), share)
     run = found.best
-    axes = find_axes(run.net, run.point.latents.means, recipe.rotation)
+    axes = find_axes(run.net, run.point.latents.means, recipe.rotation, bool(options.n_factors))
     correlation = NoiseCorrelation.of(context.engine, run.net, run.data, run.point.latents)
     covariates = Covariates.of(sample.schema, run.point.latents.known)
     stopped = f"it reached max_iter={context.max_iter} while the cost was still falling"
@@ -124,7 +124,8 @@ def _streamed(
         if statistics:
             result = _adapted(result, statistics, result.shown * n)
     model, shown = result.model, (result.memory.seen - start) / n
-    model = replace(model, axes=find_axes(model.net, typical_factors(model.net), recipe.rotation))
+    axes = find_axes(model.net, typical_factors(model.net), recipe.rotation, bool(recipe.options.n_factors))
+    model = replace(model, axes=axes)
     memory = replace(result.memory, seen=shown * n)
     return replace(
         result, model=model, n_rows=n, shown=shown, memory=memory, wild=np.unique(np.vstack(wild), axis=0)
