@@ -1,8 +1,8 @@
-"""Wide tables, beside another release: CPU seconds on one thread, and errors.
+"""Wide tables, perhaps beside another checkout: CPU seconds on one thread, and errors.
 
 Run it with nothing else running:
 
-python -m benchmarks.width OTHER_CHECKOUT
+python -m benchmarks.width [OTHER_CHECKOUT]
 """
 
 import argparse
@@ -93,12 +93,14 @@ def _measured(checkout, job, seed):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("other", help="a checkout of the release to compare with")
+    parser.add_argument("other", nargs="?", help="a checkout to compare with")
     parser.add_argument("--seed", type=int, default=101)
     arguments, rows = parser.parse_args(), {}
     for job in JOBS:
-        other, own = (_measured(folder, job, arguments.seed) for folder in (arguments.other, "."))
-        rows[job] = {"times quicker": other[0] / own[0]}
-        for name, *values in zip(("seconds", "error", "factors"), other, own, strict=True):
-            rows[job] |= dict(zip((f"other's {name}", name), values, strict=True))
+        rows[job] = dict(
+            zip(("seconds", "error", "factors"), _measured(".", job, arguments.seed), strict=True)
+        )
+        if arguments.other:
+            seconds, error, _ = _measured(arguments.other, job, arguments.seed)
+            rows[job] |= {"times quicker": seconds / rows[job]["seconds"], "other's error": error}
     harness.show(__doc__.splitlines()[0], rows)

@@ -39,7 +39,8 @@ def test_intervals_follow_holes_that_training_never_had(office_imputer):
 def test_fixing_a_column_gives_the_others_their_conditional_distribution(office_imputer):
     asked = np.array([[1.0, *[np.nan] * 4]])
     draws = office_imputer.draw(asked, 1000)[:, 0]
-    assert_allclose(stats.iqr(draws[:, 1:3], axis=0, scale="normal"), [1, np.exp(0.3)], rtol=0.2)
+    low, high = stats.norm.cdf(np.quantile(draws[:, 1:3], [0.05, 0.95], axis=0), scale=[1, np.exp(0.3)])
+    assert_allclose(high - low, 0.88, atol=0.1)  # of the true conditional distribution
     assert np.corrcoef(draws[:, 1], draws[:, 2])[0, 1] > 0.9
     model = NonlinearFactorAnalysis(3, random_state=0).fit(office(800, 0))
     mean, std = model.impute(asked, return_std=True)
@@ -144,11 +145,10 @@ def test_what_time_cannot_use_is_refused_by_name(estimator, option):
 def test_a_monitor_in_time_uses_the_kinds():
     rows = plant(1600, 1).drop(columns="heat")
     monitor = Monitor(time=True, random_state=0).fit(rows[:800])
-    plain = Monitor(time=True, kinds="gaussian", random_state=0).fit(rows[:800])
-    later = rows[800:].copy()
-    dusty = later["dust"].to_numpy() > later["dust"].quantile(0.9)
-    blame = [np.asarray(each.contributions(later))[dusty, 2].mean() for each in (monitor, plain)]
-    assert blame[0] < 3 < blame[1]  # a skewed column's long tail is normal
+    later, dust = rows[800:].copy(), rows["dust"][:800]
+    clogged = later.index[later["dust"].between(*dust.quantile([0.4, 0.6]))][::10]
+    faulty = later.assign(dust=later["dust"].mask(later.index.isin(clogged), dust.min()))
+    assert (monitor.predict(faulty)[clogged - 800] < 0).mean() > 0.8  # far out in its log alone
     when = later["level"].iloc[5:].idxmin()
     later.loc[when, "mode"] = "boost"
     assert monitor.predict(later)[when - 800] == -1 and monitor.expected(later).loc[when, "mode"] == "idle"

@@ -146,7 +146,7 @@ def test_unusual_rows_are_found_and_explained():
     scores = model.surprise(table)
     assert np.isnan(scores[EMPTY_ROW])
     assert set(_surprise.most_unusual(scores)[:3]) == {WILD_ROW, BROKEN_ROW, 99}
-    wild, broken, moved = _surprise.reasons(model, table.loc[[WILD_ROW, BROKEN_ROW, 99]])
+    wild, broken, moved = _surprise.reasons(model, table, np.array([WILD_ROW, BROKEN_ROW, 99]))
     assert table.columns[[wild.column, broken.column, moved.column]].tolist() == ["f", "g", "constant"]
     assert broken.observed - broken.expected == pytest.approx(2, abs=0.4) and moved.expected == 5
 

@@ -10,6 +10,7 @@ from nlfa.model.packed import Floats
 
 FEWEST_SHIFTS, MOST_SHIFTS = 512, 4096
 VAGUE = 0.1  # of a cycle's variance; with more doubt about its waves, the rows do not show their place
+TURNS = 2  # a cycle that so many turns leave vague is too faint to matter
 
 
 def aligned(model: DynamicModel, series: Series) -> tuple[Floats, bool]:
@@ -45,5 +46,5 @@ def aligned(model: DynamicModel, series: Series) -> tuple[Floats, bool]:
         gains[0] += np.log(len(shifts))
         times[stretch] += shifts[gains.argmax()]
         misses = softmax(gains) @ np.abs(rotations - rotations[gains.argmax()]) ** 2
-        clear &= bool(misses @ powers < VAGUE * powers.sum())
+        clear &= bool(misses @ powers < VAGUE * powers.sum() or counted[stretch].sum() > TURNS * longest)
     return times, clear
