@@ -98,9 +98,14 @@ def _residuals(model: Any, description: Description, digits: int) -> str:
 
 
 def _notes(model: Any, description: Description) -> list[str]:
-    notes = []
-    if description.result.model.axes.left_out:
+    notes, axes, major = [], description.result.model.axes, int(model.major_factors_.sum())
+    if axes.left_out:
         notes.append("The minor factors took no part in the rotation, since they could split a major one.")
+    elif axes.rotation and 0 < major < model.n_components_:
+        notes.append(
+            "The minor factors took part in the rotation, and may have split a major one. For a table of "
+            f"the major factors alone, fit again with the number of factors set to {major}."
+        )
     if model.n_components_ and description.result.model.net.likelihoods:
         notes.append(
             "A loading is that of the continuous response behind a rating, as with polychoric correlations; "
