@@ -8,6 +8,8 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 
+PARTS = "tables", "mixed", "logs", "research", "series"  # of the data folder
+
 
 def standardised(values):
     return (values - np.nanmean(values, 0)) / np.nanstd(values, 0)
@@ -96,9 +98,7 @@ def neighbour_errors(points, labels):
 
 def table(folder, name):
     """A public table from the data folder, without its class labels, and those labels (or None)."""
-    (path,) = (
-        path for part in ("tables", "mixed", "logs") for path in Path(folder, part).glob(f"{name}.csv*")
-    )
+    (path,) = (path for part in PARTS for path in Path(folder, part).glob(f"{name}.csv*"))
     frame = pd.read_csv(path)
     labels = frame.pop("label").to_numpy() if "label" in frame else None
     return frame, labels

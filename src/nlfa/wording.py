@@ -10,6 +10,7 @@ from nlfa.messages import listed
 HIGH_TRUST, LOW_TRUST = 0.5, 0.9
 CLOSE_CALL = 1.05  # times the eigenvalue of chance; another sample of rows could well fall below that
 BENT = 0.2  # a line that misses this share of a column's curve is a poor account of it
+STABLE = 0.85  # the customary least correlation at which two factors count as alike
 CLEAR_GAIN = 0.02  # nats per cell; a smaller gain is like shrinking every column's noise by under 2%
 
 
@@ -92,6 +93,18 @@ def count_verdict(model: Any, evidence: Any) -> str:
         also = "also " * (kept in (found, major))
         sentences.append(f"Parallel analysis, the usual second opinion, {also}suggests {amount}{close}.")
     return " ".join(sentences)
+
+
+def instability(model: Any, names: Sequence[str], major_only: bool = False) -> str:
+    """Says which factors a refit would not find again; nothing if it would find all."""
+    unstable = (model.stability_.to_numpy() < STABLE) & (model.major_factors_ | (not major_only))
+    if not (own := [name for name, is_own in zip(names, unstable, strict=True) if is_own]):
+        return ""
+    them = "it" if len(own) == 1 else "them"
+    return (
+        f"Do not interpret {joined(own)} alone: a refit would not find {them} again (stability below "
+        f"{STABLE}). Fills and scores of rows do not depend on that."
+    )
 
 
 def nonlinear_gain(model: Any) -> float:

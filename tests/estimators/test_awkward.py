@@ -173,8 +173,9 @@ def test_what_only_resembles_a_copy_is_kept(make):
     assert len(Scaling.of(make(np.random.default_rng(0)).astype(float)).copies) == 0
 
 
-def test_a_noise_free_column_earns_a_note_and_no_factor():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_noise_free_column_earns_a_note_and_no_factor(seed):
+    rng = np.random.default_rng(seed)
     table = rng.normal(size=(300, 2)) @ rng.normal(size=(2, 8))
     table[:, 3:] += 0.2 * rng.normal(size=(300, 5))
     with pytest.warns(UserWarning, match="noise-free.*column 2"):

@@ -51,7 +51,7 @@ def model(client):
 def test_the_fit_matches_one_in_memory(model):
     local = fit(ROWS)
     assert model.n_components_ == 2 and error(model) == pytest.approx(error(local), rel=0.02)
-    np.testing.assert_allclose(model.history_["cost"][:-1], local.history_["cost"][:-1], rtol=1e-3)
+    np.testing.assert_allclose(model.history_["cost"][:-1], local.history_["cost"][:-1], rtol=0, atol=2e-4)
 
 
 def test_the_workers_teach_an_imputer_and_a_monitor_as_memory_does(client, monkeypatch, small_ensemble):

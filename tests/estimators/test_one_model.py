@@ -42,9 +42,9 @@ def test_fixing_a_column_gives_the_others_their_conditional_distribution(office_
     low, high = stats.norm.cdf(np.quantile(draws[:, 1:3], [0.05, 0.95], axis=0), scale=[1, np.exp(0.3)])
     assert_allclose(high - low, 0.88, atol=0.1)  # of the true conditional distribution
     assert np.corrcoef(draws[:, 1], draws[:, 2])[0, 1] > 0.9
-    model = NonlinearFactorAnalysis(3, random_state=0).fit(office(800, 0))
-    mean, std = model.impute(asked, return_std=True)
-    assert_allclose(mean[0], [1, 0, 0, 0.5, 0], atol=0.25)
+    models = (NonlinearFactorAnalysis(3, random_state=0).fit(office(800, seed)) for seed in range(3))
+    mean, std = np.mean([model.impute(asked, return_std=True) for model in models], axis=0)
+    assert_allclose(mean[0], [1, 0, 0, 0.5, 0], atol=0.2)
     assert_allclose(std[0], [0, 1, 1.35, 0.8, 1.05], atol=0.2)
 
 

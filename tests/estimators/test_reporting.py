@@ -9,6 +9,7 @@ import pytest
 from fixtures import make
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
+from scipy.special import ndtri
 from sklearn.exceptions import NotFittedError
 
 import nlfa
@@ -124,10 +125,9 @@ def test_a_wide_table_has_residuals_among_some_columns(monkeypatch):
 
 def test_curvature_tells_a_bend_from_a_line():
     rng = np.random.default_rng(0)
-    s = rng.normal(size=600)
+    s = rng.permutation(ndtri((np.arange(600) + 0.5) / 600))  # no chance tail, which a fit may follow or not
     model = fit(np.column_stack([s, -s, s, s**2, s + s**2 / 2]) + rng.normal(0, 0.15, (600, 5)), 1)
-    bend = np.var(s**2 / 2)  # of these rows, whose tails are longer than a normal variable's
-    assert_allclose(model.curvature_, [0, 0, 0, 1, bend / (bend + np.var(s))], atol=0.08)
+    assert_allclose(model.curvature_, [0, 0, 0, 1, 1 / 3], atol=0.05)
     assert model.communalities_.min() > 0.9 and abs(model.loadings_.iloc[3, 0]) < 0.25
     assert model.loadings_.index.tolist() == [0, 1, 2, 3, 4] and "Curvature is above" in model.summary()
 
@@ -143,7 +143,7 @@ def test_independent_sources_fix_their_axes():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1.73, 1.73, (1000, 2)).repeat(5, axis=1) + rng.normal(0, 0.4, (1000, 10))
     model = fit(X, 2, kinds="gaussian", prior="independent")
-    assert 0.04 < model.loadings_std_error_.max().max() < 0.08  # fits to twelve such tables spread by 0.06
+    assert 0.02 < model.loadings_std_error_.max().max() < 0.04  # fits to twelve such tables spread by 0.02
 
 
 def test_columns_of_every_kind_and_those_set_aside():

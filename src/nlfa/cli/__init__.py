@@ -1,5 +1,7 @@
 """The `nlfa` command. Each command's module is imported once it is chosen, so `--help` is quick."""
 
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -11,10 +13,14 @@ from nlfa.cli.arguments import parser
 from nlfa.cli.console import Console
 
 FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141  # the last two are what shells report for these signals
+OBJECTS_PER_COLLECTION = 30_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit code. Whatever goes wrong becomes one line on standard error."""
+    if argv is None:  # the process is ours, and its objects are mostly the libraries', which never die
+        gc.set_threshold(OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)
     console = Console()
     try:
         arguments = parser().parse_args(argv)

@@ -18,6 +18,7 @@ from nlfa.wording import (
     counted,
     covariate_names,
     cycles_found,
+    instability,
     joined,
     modelled,
     nonlinearity,
@@ -82,13 +83,15 @@ def factor_lines(model: Any) -> list[str]:
     lines.append(
         f"{found} {counted(len(shares), 'factor')}, explaining {percent(shares.sum())} of the {rest}variance."
     )
-    rows, reliabilities = [], model.reliability_.to_numpy()
+    rows, measures = [], pd.concat([model.reliability_, model.stability_], axis=1).to_numpy()
     sizes = np.where(model.weak_factors_, "weak", np.where(model.major_factors_, "major", "minor"))
     for k, effects in enumerate(np.nan_to_num(model.loadings_.to_numpy().T)):
         leading = [j for j in np.argsort(-np.abs(effects))[:_LEADING] if effects[j]]
         moved = ", ".join("+-"[int(effects[j] < 0)] + names[j] for j in leading)
-        rows.append((factors[k], f"{percent(shares[k])} ({sizes[k]})", f"{reliabilities[k]:.2f}", moved))
-    lines += aligned(("factor", "explains", "reliability", "moves most"), rows)
+        trusted = ("-" if math.isnan(value) else f"{value:.2f}" for value in measures[k])
+        rows.append((factors[k], f"{percent(shares[k])} ({sizes[k]})", *trusted, moved))
+    lines += aligned(("factor", "explains", "reliability", "stability", "moves most"), rows)
+    lines += filter(None, [instability(model, factors)])
     if model.weak_factors_.any():
         lines.append("A weak factor explains very little, or is poorly known for a typical row.")
     correlations = np.triu(model.factor_correlation_.to_numpy(), 1)
@@ -136,6 +139,7 @@ def factor_facts(model: Any) -> dict[str, Any]:
         "major_factors": [name for name, major in zip(factors, model.major_factors_, strict=True) if major],
         "rotation": model.rotation,
         "reliability": model.reliability_.to_dict(),
+        "stability": model.stability_.dropna().to_dict(),
         "factor_correlation": model.factor_correlation_.to_dict(),
         "residual_rms": None if math.isnan(model.residual_rms_) else model.residual_rms_,
         "noise_std": by_column(model.noise_std_),

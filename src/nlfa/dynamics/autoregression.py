@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.signal import fftconvolve
+import scipy
 
 from nlfa.dynamics.series import LEAD, Series, lagged
 from nlfa.model.packed import Floats
@@ -110,5 +110,5 @@ def remembered(series: Series, values: Floats, taps: Floats, backwards: bool = F
     way = -1 if backwards else 1
     for stretch in series.stretches:
         own = values[stretch][::way]
-        result[stretch] = fftconvolve(own, taps[: len(own)], axes=0)[: len(own)][::way]
+        result[stretch] = scipy.signal.fftconvolve(own, taps[: len(own)], axes=0)[: len(own)][::way]
     return result

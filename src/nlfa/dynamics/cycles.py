@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 from scipy import fft, ndimage
-from scipy.signal.windows import tukey
 from scipy.special import gammaincc
 
 from nlfa.dynamics.series import Series, interpolated
@@ -81,7 +81,7 @@ class _Spectrum:
         self.resolution, self.count = 1 / span, components.shape[1]
         self._size = fft.next_fast_len(FINENESS * span, real=True)
         self._power = np.zeros(self._size // 2 + 1)
-        for component in components.T * tukey(len(rows), TAPER):
+        for component in components.T * scipy.signal.windows.tukey(len(rows), TAPER):
             power = np.abs(fft.rfft(np.bincount(places % self._size, component, self._size))) ** 2
             typical = ndimage.median_filter(power[::FINENESS], NEARBY, mode="mirror") / np.log(2)
             typical = np.maximum(typical, 1e-9 * power.mean() + 1e-300)

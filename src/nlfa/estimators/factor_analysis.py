@@ -151,7 +151,7 @@ class NonlinearFactorAnalysis(
         True where a factor explains under 1% of the variance, or a row tells under half of its variance.
     loadings_, loadings_std_error_, factor_correlation_, residual_correlation_ : DataFrame
         The tables for a paper. `summary` prints them.
-    communalities_, curvature_, reliability_ : Series
+    communalities_, curvature_, reliability_, stability_ : Series
     residual_rms_ : float
     major_factors_ : ndarray of bool of shape (n_components_,)
     noise_std_, signal_share_, mean_, scale_ : ndarray of shape (n_features_in_,)

@@ -135,6 +135,22 @@ class ReportingEstimator(TableEstimator):
         return pd.Series(self._described("reliabilities"), self._factor_labels(), name="reliability")
 
     @property
+    def stability_(self) -> pd.Series:
+        """Each factor's correlation with the closest factor of a refit, with another seed and 2% fewer rows.
+
+        It is measured by short refits during `fit`. Below 0.85, do not interpret the factor on its own.
+        A model whose file holds none has NaN.
+
+        Examples
+        --------
+        >>> import nlfa, sklearn.datasets
+        >>> X = sklearn.datasets.load_iris().data
+        >>> bool(nlfa.NonlinearFactorAnalysis(2, random_state=0).fit(X).stability_["factor_1"] > 0.9)
+        True
+        """
+        return pd.Series(self._described("stabilities"), self._factor_labels(), name="stability")
+
+    @property
     def residual_correlation_(self) -> pd.DataFrame:
         """The training rows' correlations less the model's, columns x columns, on the loadings' scale.
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nlfa.table.description import Description
-from nlfa.wording import BENT, bent_columns, counted
+from nlfa.wording import BENT, bent_columns, counted, instability
 
 WIDTH = 100  # of a paragraph
 LARGEST_RESIDUALS = 3
@@ -75,6 +75,7 @@ def _factors(model: Any, description: Description, number: Any) -> str:
         "share of variance": model.explained_variance_ratio_,
         "cumulative share": model.explained_variance_ratio_.cumsum(),
         "reliability": description.reliabilities,
+        "stability": description.stabilities,
     }
     table = pd.DataFrame(rows, model.get_feature_names_out()).map(number)
     return table.assign(size=np.where(model.major_factors_, "major", "minor")).T.to_string()
@@ -99,6 +100,8 @@ def _residuals(model: Any, description: Description, digits: int) -> str:
 
 def _notes(model: Any, description: Description) -> list[str]:
     notes, axes, major = [], description.result.model.axes, int(model.major_factors_.sum())
+    if unstable := instability(model, model.get_feature_names_out()):
+        notes.append(unstable)
     if axes.left_out:
         notes.append("The minor factors took no part in the rotation, since they could split a major one.")
     elif axes.rotation and 0 < major < model.n_components_:

@@ -13,6 +13,7 @@ WEIGHTS = WEIGHTS / WEIGHTS.sum()
 TINY_VARIANCE = 1e-18  # keeps a unit's slope defined when its input is certain
 _NEAR, _FAR = float(NODES[3]), float(NODES[4])
 _W_FAR, _W_NEAR, _W_CENTRE = (float(w) for w in WEIGHTS[:3])
+_INVERSE_FACTORIALS = np.array([1 / math.factorial(n) for n in range(13)])
 _LOG2, _ROOT2 = math.log(2), math.sqrt(2)
 
 # What the forward pass keeps of a unit whose input is N(y, v): its mean, its slope g, the variance that
@@ -55,10 +56,11 @@ def exp(x: Vec) -> Vec:
     """For x <= 0; anything below -700 counts as -700."""
     x = max(x, -700.0)
     k = (x * (1 / _LOG2) + 1.5 * 2.0**52) - 1.5 * 2.0**52  # rounds to a whole number
-    r, series = x - k * _LOG2, splat(1.0)
-    for n in range(12, 0, -1):
-        series = 1.0 + series * r * (1 / n)
-    return series * power_of_two(k)
+    r, even, odd = x - k * _LOG2, splat(0.0), splat(0.0)
+    for n in range(12, 0, -2):  # two short chains keep the processor busier than one long one
+        even = even * (r * r) + _INVERSE_FACTORIALS[n]
+        odd = odd * (r * r) + _INVERSE_FACTORIALS[n - 1]
+    return (1.0 + r * (odd + r * even)) * power_of_two(k)
 
 
 @inner

@@ -258,12 +258,13 @@ def invert(
 
 @entry
 def predict(
-    first: int, last: int, scratch: Array, roots: Array, second: SecondLayer,
+    first: int, last: int, scratch: Array, roots: Array, hidden: HiddenTiles, second: SecondLayer,
     A_mean: Array, A_seconds: Array, means: Array, variances: Array,
 ) -> None:  # fmt: skip
     """The mean of each noise-free cell and, unless `variances` has no rows, its variance E[f^2] - mean^2.
 
     `A_seconds` has a row for each column: its weights' packed second moments, doubled off the diagonal.
+    `hidden` is what `forward` has kept of these rows, or has no tiles.
     """
     B, VB, A = shared(second.B), shared(second.B_covariance), shared(A_mean).T
     H1, D, direct = A.cols, A.rows, A.cols - B.rows
@@ -275,8 +276,11 @@ def predict(
     packed, free = take(free, A_seconds.shape[1], 1)
     for t in range(first, last):
         root, mean, variance = tile(roots, t), tile(means, t), tile(variances, t)
-        latent_moments(ss, root, free)
-        hidden_root(Z, unit, root, ss, B, VB, free)
+        if len(hidden.roots):
+            unit, Z = tile(hidden.units, t), tile(hidden.roots, t)
+        else:
+            latent_moments(ss, root, free)
+            hidden_root(Z, unit, root, ss, B, VB, free)
         multiply(mean, A, Z, SET)
         if variance.rows == 0:
             continue

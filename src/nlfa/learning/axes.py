@@ -58,10 +58,21 @@ def record_gains(net: Network, factors: Floats) -> Floats | float:
     return (outputs * records).mean(0) / np.maximum(outputs.var(0), 1e-12)
 
 
-def effects(net: Network, factors: Floats) -> tuple[Floats, Floats]:
-    """The mean of J' and of J'J over `factors`, for the Jacobian J of the outputs."""
+def axis_gains(net: Network, factors: Floats) -> Floats | float:
+    """The scale of each column on which the principal axes are found.
+
+    A linear model's are those of its standardised loadings. A network's warps stretch tails that few rows
+    reach, so its axes are firmer by the columns as they were recorded.
+    """
+    if net.Q or not net.likelihoods:
+        return record_gains(net, factors)
+    return 1 / Standardised.of(net).spreads
+
+
+def effects(net: Network, factors: Floats, gains: Floats | float) -> tuple[Floats, Floats]:
+    """The mean of J' and of J'J over `factors`, for the Jacobian J of the outputs times their `gains`."""
     slopes, inputs = net.slopes(factors), net.input_weights
-    A = net.output_weights * record_gains(net, factors)
+    A = net.output_weights * gains
     return (inputs.T * slopes.mean(0)) @ A, inputs.T @ (
         (slopes.T @ slopes / len(factors)) * (A @ A.T)
     ) @ inputs
@@ -95,13 +106,13 @@ def find_axes(net: Network, factors: Floats, rotation: str | None, every: bool =
     even where the strongest of them is worded in reverse. Unless `every` factor is to be rotated, the minor
     ones stay as they are and come last, since they would split the major ones.
     """
-    found = loadings, power = effects(net, factors)
+    found = loadings, _ = effects(net, factors, record_gains(net, factors))
     origin, covariance = net.prior_moments()
     back, n, left_out = np.linalg.cholesky(covariance), net.n_factors, 0
     if n == 0:
         return Axes(origin, back, loadings, np.empty(0), rotation)
     if not net.prior.fixes_axes:
-        back = back @ np.linalg.eigh(back.T @ power @ back)[1]
+        back = back @ np.linalg.eigh(back.T @ effects(net, factors, axis_gains(net, factors))[1] @ back)[1]
     if rotation and not every:
         left_out = n - max(int(are_major(net, _measured(net, origin, back, found, None).strengths).sum()), 1)
     if rotation in OBLIQUE:
@@ -121,5 +132,7 @@ def find_axes(net: Network, factors: Floats, rotation: str | None, every: bool =
 
 def remeasured(axes: Axes, net: Network, factors: Floats) -> Axes:
     """The same axes, so that factors keep their meaning, with the effects that they have in `net`."""
-    measured = _measured(net, axes.origin, axes.back, effects(net, factors), axes.rotation)
+    measured = _measured(
+        net, axes.origin, axes.back, effects(net, factors, record_gains(net, factors)), axes.rotation
+    )
     return replace(measured, left_out=axes.left_out)

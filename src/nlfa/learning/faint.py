@@ -32,7 +32,10 @@ def with_faint_factors(run: Optimiser, prior: str, rng: np.random.Generator) -> 
         return run
     # Only a standard normal prior takes further factors, so clusters or sources are found afresh afterwards.
     rival = _grown(run.branch(run.point.restarted(prior=StandardNormal())).advance(1), rng)
-    return moves.cheapest(run, choices.with_prior(rival, prior, rng)) if rival.net.Q > run.net.Q else run
+    if rival.net.Q <= run.net.Q:
+        return run
+    rival = choices.with_prior(rival, prior, rng)
+    return moves.cheapest(run, rival) if prior == "auto" else rival
 
 
 def _grown(run: Optimiser, rng: np.random.Generator) -> Optimiser:

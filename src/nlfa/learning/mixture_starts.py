@@ -16,7 +16,7 @@ from nlfa.model.packed import Floats
 from nlfa.model.priors import IndependentPrior, MixturePrior
 from nlfa.model.priors.mixture import MEAN_WEIGHT, TYPICAL_VARIANCE
 
-MOST_CLUSTERS = 12
+MOST_CLUSTERS = 20
 ROWS_PER_CLUSTER = 25  # fewer rows than this cannot pay for a cluster's mean and covariance
 FEW_CLUSTERS, LEAST_GAP_GAIN = (
     (2, 3, 4, 6),
@@ -73,7 +73,7 @@ def far_apart(point: VariationalState, rng: np.random.Generator) -> VariationalS
         left, within = volume(shares.T @ means / np.sqrt(sizes)[:, None])
         gain = total - left + sizes @ np.log(sizes / n) / n
         if gain > best:
-            best, start = gain + LEAST_GAP_GAIN / 2, (shares, within)
+            best, start = gain, (shares, within)
     if start is None:
         return None
     back = block_diag(1.0, np.linalg.cholesky(start[1] / TYPICAL_VARIANCE))

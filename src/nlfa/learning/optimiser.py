@@ -11,6 +11,7 @@ from nlfa.learning import structure
 from nlfa.learning.check import sampled_error
 from nlfa.learning.curvature import Curvature, unit_precision
 from nlfa.learning.structure import VariationalState
+from nlfa.learning.tether import Tether, pull
 from nlfa.model import cost, packed, student
 from nlfa.model.cells import Cells
 from nlfa.model.cost import SufficientStatistics
@@ -41,6 +42,7 @@ class Schedule:
     scales: int = 0
     handover: int = 0  # sweeps over which s1 is faded out; with 0 it is left to fade by itself
     units: int = 0  # no unit is pruned before this
+    likelihoods: int = 0  # nor does a warp or a cut learn
 
     @property
     def length(self) -> int:
@@ -89,6 +91,8 @@ class Evaluation(NamedTuple):
     cells: Cells
     sums: SufficientStatistics
     cost: float  # nats per row
+    tension: float  # the tether's
+    slope: Floats | None  # its gradient
 
 
 class Optimiser:
@@ -103,16 +107,17 @@ class Optimiser:
         start: VariationalState,
         schedule: Schedule | None = None,
         history: Sequence[Sweep] = (),
+        tether: Tether | None = None,
     ) -> None:
-        self.context = context
+        self.context, self.tether = context, tether
         self.data = data.under(start.net)
         self.schedule = schedule or Schedule()
         self.point = self._next = start
         self.history = list(history)
         self.offered = start.net.n_factors
-        self.cost = np.inf
+        self.cost, self._tension = np.inf, 0.0
         self.sweeps = 0
-        self.stalled = False
+        self.ended = False
         self._error: float | None = None
         self._rate = FIRST_RATE
         self._curvature: Curvature | None = None
@@ -138,16 +143,29 @@ class Optimiser:
         """An estimate of the cost of new rows."""
         return self.checked_cost - cost.occam_cost(self.net) / self.data.n
 
-    def branch(self, start: VariationalState, schedule: Schedule | None = None) -> "Optimiser":
-        """A new run that carries on from this one's history."""
-        return Optimiser(self.context, self.data, start, schedule, self.history)
+    def branch(
+        self, start: VariationalState, schedule: Schedule | None = None, tether: Tether | None = None
+    ) -> "Optimiser":
+        """A new run that carries on from this one's history, and with its tether unless one is given."""
+        return Optimiser(self.context, self.data, start, schedule, self.history, tether or self.tether)
+
+    def released(self, sweeps: int) -> "Optimiser":
+        """A converged run ends with so many sweeps without its tether."""
+        if not self.tether or not self.converged or len(self.history) + sweeps > self.context.max_iter:
+            return self
+        run = Optimiser(self.context, self.data, self.point, None, self.history).advance(sweeps)
+        run.ended = True
+        return run
 
     def pace(self) -> float:
         """The recent fall of the cost, in nats per observed cell per sweep."""
         window = WINDOW if self.net.Q else LINEAR_WINDOW
-        if self.stalled:
+        if self.ended:
             return 0.0
-        if self.sweeps <= self.schedule.length + window:
+        if (
+            self.sweeps <= self.schedule.length + window
+            or self.history[-1 - window].n_components != self.net.n_factors
+        ):
             return np.inf
         fall = max(record.cost for record in self.history[-1 - window :]) - self.cost
         return fall / (window * self.data.row_counts.mean())
@@ -168,25 +186,31 @@ class Optimiser:
 
     def sweep(self) -> None:
         found = self._evaluate(self._next)
+        strength = self.tether.strength(self.cost) if self.tether else 0.0
         slack = np.inf if self.sweeps <= self.schedule.length or not self._comparable else SLACK
-        if np.isfinite(found.cost) and found.cost <= self.cost + slack:
+        if (
+            np.isfinite(found.cost)
+            and found.cost + strength * (found.tension - self._tension) <= self.cost + slack
+        ):
             self._rate = min(1.03 * self._rate, TOP_RATE)
         elif self.sweeps == 0:
             raise FloatingPointError("the cost is not finite at the start of learning")
         else:
             self._rate /= 2 if self._streak <= 2 else 1
             self._streak = 0
-            self.stalled = self._rate < LEAST_RATE
+            self.ended = self._rate < LEAST_RATE
             found = self._evaluate(self.point.restarted())
             if not np.isfinite(found.cost):  # the run ends where it is, and its rivals carry on
-                self.stalled = True
+                self.ended = True
                 return
-        self.point, self.data, self.sums, self.cost = found
+        self.point, self.data, self.sums, self.cost, self._tension, slope = found
         self._error = None
         self.history.append(self._record())
         self.context.on_sweep(self.history[-1])
         self.sweeps += 1
-        stepped = self._step() if self.net.Q else self._linear_step()
+        stepped = (
+            self._step(None if slope is None else strength * slope) if self.net.Q else self._linear_step()
+        )
         self._next = self._tidy(stepped)
         if self._next.net.B is not stepped.net.B:
             self._curvature = None
@@ -209,9 +233,11 @@ class Optimiser:
         if self.sweeps < plan.scales:
             net = net.changed(A_scales=old.A_scales, B_scales=old.B_scales, B_biases=old.B_biases)
         if not net.conjugate:  # the sites were for the last sweep's outputs, and so was their cost
-            cells = engine.refreshed(net, cells, point.latents)
+            cells = engine.refreshed(net, cells, point.latents, kept=True)
             value += cells.site_cost(net)
-        return Evaluation(replace(point, net=net), cells, sums, value / cells.n)
+        tether = self.tether if net.Q > 1 else None  # one factor's distribution leaves it no freedom
+        tension, slope = tether.tension(point.latents, net.Q) if tether else (0.0, None)
+        return Evaluation(replace(point, net=net), cells, sums, value / cells.n, tension, slope)
 
     def _momentum(self) -> float:
         self._streak += 1
@@ -227,12 +253,14 @@ class Optimiser:
         latents = self.context.engine.backward(net, self.data, self.point.latents, rate, rate, 0.0)[0]
         return VariationalState(net, latents, self.point.speed)
 
-    def _step(self) -> VariationalState:
+    def _step(self, tethered: Floats | None) -> VariationalState:
         net, rate, momentum = self.net, self._rate, self._momentum()
         stride = rate if self.sweeps > self.schedule.factors else 0.0
         latents, gradients = self.context.engine.backward(
             net, self.data, self.point.latents, min(rate, 0.5), stride, momentum
         )
+        if tethered is not None:
+            pull(latents, tethered, stride, momentum)
         if self._curvature is None or self._age >= CURVATURE_EVERY or self._streak == 1:
             self._curvature = Curvature.of(net, self.point.latents, unit_precision(net, self.sums))
             self._age = 0
@@ -242,6 +270,14 @@ class Optimiser:
         speed = momentum * self.point.speed + step
         net = step_B_precision(net, gradients.precision, min(rate, 0.5))
         return VariationalState(net.changed(B=net.B + momentum * speed + step), latents, speed)
+
+    def solved(self, point: VariationalState) -> VariationalState:
+        """A linear model's rows after a loss of latents. Precise columns would else take that for noise."""
+        if point.net.Q:
+            return point
+        self.context.engine.forward(point.net, self.data, point.latents)
+        latents = self.context.engine.backward(point.net, self.data, point.latents, 1.0, 1.0, 0.0)[0]
+        return replace(point, latents=latents)
 
     def moments(self) -> Floats:
         return self.sums.latents(self.net.prior.groups)
@@ -270,13 +306,15 @@ class Optimiser:
         if net.dof:
             dof = student.best_dof(point.latents.misfits, self.data.row_counts)[0]
             point = replace(point, net=net.changed(dof=dof))
-        if self.sweeps % (LIKELIHOODS_EVERY * every) == 0 and any(each.learns for each in net.likelihoods):
+        due = self.sweeps > plan.likelihoods and self.sweeps % (LIKELIHOODS_EVERY * every) == 0
+        if due and any(each.learns for each in net.likelihoods):
             point = replace(point, net=point.net.changed(likelihoods=self.learned(net.likelihoods)))
         if net.phase == 3 and self.sweeps >= plan.units:
             point = structure.without_spare_units(point, net.Q)
         if net.prior.isotropic:
             point = structure.whitened(point, self.moments())
-            return structure.without_dead_latents(point, max(self.context.fewest_factors, net.Q > 0))
+            alive = structure.without_dead_latents(point, max(self.context.fewest_factors, net.Q > 0))
+            return point if alive is point else self.solved(alive)
         prior, turn = net.prior.tidied()
         point = replace(point, net=point.net.changed(prior=prior))
         return point if turn is None else structure.turned(point, np.linalg.inv(turn))

@@ -222,13 +222,15 @@ class Engine:
         return from_tiles(means, latents.n)[:, :, 0], np.maximum(from_tiles(variances, latents.n)[:, :, 0], 0)
 
     def _predicted(
-        self, net: Network, latents: Latents, variance: bool, columns: np.ndarray | slice = slice(None)
-    ) -> tuple[Floats, Floats]:
+        self, net: Network, latents: Latents, variance: bool,
+        columns: np.ndarray | slice = slice(None), kept: bool = False,
+    ) -> tuple[Floats, Floats]:  # fmt: skip
         A, tiles, AA = np.ascontiguousarray(net.A[:, columns]), len(latents.roots), NOTHING
         means, variances = (np.empty((tiles, A.shape[1] * wanted, 1, LANES)) for wanted in (True, variance))
         if variance:
             AA = np.multiply(net.AA[:, columns].T, packed.multiplicity(len(A)), order="C")
-        arguments = latents.roots, net.second_layer, A, AA, means, variances
+        hidden = self._hidden(net, latents) if kept else HiddenTiles(*np.empty((2, 0, 0, 0, LANES)))
+        arguments = latents.roots, hidden, net.second_layer, A, AA, means, variances
         self._shards(lambda *shard: passes.predict(*shard, *arguments), net, tiles)
         return means, variances
 
@@ -243,16 +245,19 @@ class Engine:
         hidden = self.predict(net.changed(A=np.eye(len(net.A))), latents)[0]
         return Regression(self.outputs(net, latents), hidden, net.A_covariance)
 
-    def refreshed(self, net: Network, cells: Cells, latents: Latents) -> Cells:
-        """The cells with sites that match the present predictions."""
+    def refreshed(self, net: Network, cells: Cells, latents: Latents, kept: bool = False) -> Cells:
+        """The cells with sites that match the present predictions.
+
+        With `kept`, it takes the hidden layer of this thread's last `forward`, on the same rows and B.
+        """
         if net.conjugate:
             return cells
         if cells.site_columns.all():
-            means, variances = self._predicted(net, latents, True)
+            means, variances = self._predicted(net, latents, True, kept=kept)
         else:
             means, variances = np.zeros((2, len(latents.roots), net.D, 1, LANES))
             own = cells.site_columns
-            means[:, own], variances[:, own] = self._predicted(net, latents, True, own)
+            means[:, own], variances[:, own] = self._predicted(net, latents, True, own, kept)
         return cells.refreshed(net, means, variances, latents.weights, self.map)
 
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.signal import lfilter
+import scipy
 
 from nlfa.dynamics.kalman import Errors
 from nlfa.inference.interface import LeaveOneOut
@@ -76,7 +76,7 @@ class Charts:
         )
         news = np.clip(r, -level_clip, level_clip), np.where(seen, np.minimum(r**2, variance_clip**2), 1)
         m, v = (
-            lfilter([rate], [1, rate - 1], values, axis=0, zi=(1 - rate) * before[None])[0]
+            scipy.signal.lfilter([rate], [1, rate - 1], values, axis=0, zi=(1 - rate) * before[None])[0]
             for rate, values, before in zip(self.rates, news, sums, strict=True)
         )
         row = errors.distances / np.maximum(seen.sum(1), 1)

@@ -52,6 +52,7 @@ def write_factor_model(result: FitResult) -> Tree:
             "unrotated": axes.left_out or None,
             "factor_correlation": axes.oblique,
             "effective_rows": result.effective_rows,
+            "stability": result.stabilities,
             "residuals": residuals
             and {
                 "columns": residuals.columns,
@@ -68,8 +69,10 @@ def read_factor_model(root: Section, schema: Schema, wild: Indices, rotation: st
     memory, history = read_memory(root.section("stream"), inverter.net), fit.section("history")
     axes = _read_axes(root.section("axes"), inverter.net.n_factors, inverter.net.D)
     axes, rows, residuals = replace(axes, rotation=rotation), memory.seen, None
+    stabilities = None
     if "reporting" in root:
-        axes, rows, residuals = _read_reporting(root.section("reporting"), axes)
+        axes, rows, residuals = _read_reporting(reporting := root.section("reporting"), axes)
+        stabilities = reporting.array("stability", len(axes.turn)) if "stability" in reporting else None
     correlation = None
     if "noise_correlation" in root:
         section = root.section("noise_correlation")
@@ -94,6 +97,7 @@ def read_factor_model(root: Section, schema: Schema, wild: Indices, rotation: st
         wild=wild,
         effective_rows=rows,
         residuals=residuals,
+        stabilities=stabilities,
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from nlfa.plot._columns import picked_in_turns
 from nlfa.plot._levels import pictured_names
-from nlfa.wording import BENT, bent_columns, factor_names, modelled
+from nlfa.wording import BENT, STABLE, bent_columns, factor_names, modelled
 
 NAMED_LOADINGS = 4  # in each direction, for each factor
 MOST_LOADINGS = 6000  # cells; a larger table is slow to open and to sort
@@ -18,16 +18,17 @@ def factor_rows(model: Any) -> list[dict[str, Any]]:
     names, rows = pictured_names(model), []
     own = zip(
         factor_names(model), np.nan_to_num(model.loadings_.to_numpy().T), model.explained_variance_ratio_,
-        model.major_factors_, model.weak_factors_, model.reliability_, strict=True,
+        model.major_factors_, model.weak_factors_, model.reliability_, model.stability_, strict=True,
     )  # fmt: skip
-    for name, effects, share, major, weak, reliability in own:
+    for name, effects, share, major, weak, reliability, stability in own:
         order = np.argsort(-np.abs(effects), kind="stable")
         main = order[np.abs(effects[order]) > 0.5 * np.abs(effects).max()]
         sides = main[effects[main] > 0], main[effects[main] < 0]
         named = [([names[j] for j in side[:NAMED_LOADINGS]], len(side[NAMED_LOADINGS:])) for side in sides]
         rows.append({
             "name": name, "share": share, "size": "weak" if weak else "major" if major else "minor",
-            "reliability": reliability, "sides": named, "folded": not major and model.major_factors_.any(),
+            "reliability": reliability, "stability": stability, "unstable": stability < STABLE,
+            "sides": named, "folded": not major and model.major_factors_.any(),
         })  # fmt: skip
     return rows
 

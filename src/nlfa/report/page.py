@@ -68,6 +68,7 @@ def render(
         n_compared=len(sample), cycles=wording.cycles_found(model), findings=words.findings(model),
         count=wording.count_verdict(model, evidence), nonlinearity=wording.nonlinearity(model),
         misfit=words.misfit(model, n_rows or len(X)),
+        instability=wording.instability(model, wording.factor_names(model), major_only=True),
         technical=words.technical(model), standing_out=words.unusual(unusual["count"]),
         factors=factors.factor_rows(model), covariates=wording.covariate_names(model), evidence=evidence,
         best={} if evidence is None else wording.best_counts(evidence), has_levels=any(usual_levels(model)),

@@ -55,7 +55,7 @@ def evidence(
     costs, squares = [], []
     for count in counts:
         on_count(count)
-        own = replace(recipe, options=replace(options, n_factors=count), rotation=None)
+        own = replace(recipe, options=replace(options, n_factors=count), rotation=None, refits=False)
         settings = replace(context, fewest_factors=count)
         result = train(settings, Whole(table.columns, holed), own, lambda _: None)[0]
         costs.append(float(result.in_units(result.history["cost"][-1])))

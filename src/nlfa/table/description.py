@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nlfa.learning.axes import are_major, effects, find_axes, record_gains
+from nlfa.learning.axes import are_major, axis_gains, effects, find_axes
 from nlfa.model.packed import Floats, Indices
 from nlfa.psychometrics import errors
 from nlfa.psychometrics.loadings import Standardised, curvatures
@@ -63,6 +63,11 @@ class Description:
         """1 - E[Var(factor | row)], the squared correlation of a factor with its score."""
         return np.clip(1 - self.result.model.doubts(), 0, 1)
 
+    @property
+    def stabilities(self) -> Floats:
+        found = self.result.stabilities
+        return np.full(self.result.model.net.n_factors, np.nan) if found is None else found
+
     @cached_property
     def large(self) -> np.ndarray:
         """For each factor, whether it explains enough to be major.
@@ -100,8 +105,9 @@ class Description:
         elif net.prior.fixes_axes:
             rule = errors.sources_rule(whitened, self.reliabilities, n)
         else:
-            powers = axes.strengths * np.trace(back.T @ effects(net, factors)[1] @ back)
-            gains = record_gains(net, factors) * standardised.spreads
+            gains = axis_gains(net, factors)
+            powers = np.diag(axes.back.T @ effects(net, factors, gains)[1] @ axes.back)
+            gains = gains * standardised.spreads
             rule = errors.principal_rule(sampling, powers, gains[:, None])
         return self._by_column(errors.standard_errors(sampling, rule, self._pattern))
 

@@ -15,6 +15,7 @@ from nlfa.learning.kinds import CATEGORY
 from nlfa.learning.optimiser import FitSettings, Sweep
 from nlfa.learning.search.driver import Options, SearchResult
 from nlfa.learning.search.settings import SETTINGS
+from nlfa.learning.stability import stabilities
 from nlfa.learning.streaming import BatchStatistics, RunningStatistics
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
@@ -34,6 +35,7 @@ class Recipe:
     kinds: list[str]
     rotation: str | None
     seed: int
+    refits: bool = True  # whether the factors' stability is measured
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class FitResult:
     wild: Indices  # (cells, 2)
     effective_rows: float  # so many independent rows of equal weight would tell as much
     residuals: Residuals | None  # None in a file that was saved without them
+    stabilities: Floats | None = None  # likewise; each factor's correlation with a refit's
 
     def in_units(self, cost: Floats | float) -> Floats:
         """Nats per row of the user's table."""
@@ -85,7 +88,8 @@ def train(
     options = replace(recipe.options, kinds=sample.schema.model_kinds)
     found = fitting.fit(context, sample.z, options, np.random.default_rng(recipe.seed), share)
     run = found.best
-    axes = find_axes(run.net, run.point.latents.means, recipe.rotation, bool(options.n_factors))
+    axes_of = partial(find_axes, rotation=recipe.rotation, every=bool(options.n_factors))
+    axes = axes_of(run.net, run.point.latents.means)
     correlation = NoiseCorrelation.of(context.engine, run.net, run.data, run.point.latents)
     covariates = Covariates.of(sample.schema, run.point.latents.known)
     stopped = f"it reached max_iter={context.max_iter} while the cost was still falling"
@@ -102,6 +106,9 @@ def train(
         effective_rows=run.data.n,
         residuals=Residuals.of(context.engine, run.net, run.data, run.point.latents),
     )
+    if recipe.refits:
+        rng = np.random.default_rng([recipe.seed, 2])
+        result = replace(result, stabilities=stabilities(run, found.advantage, axes_of, rng))
     if share >= 1 and result.memory.seen == len(sample.z):
         return result, sample
     return _streamed(context, table, result, recipe, on_rows), sample

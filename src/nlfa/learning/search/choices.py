@@ -19,7 +19,7 @@ from nlfa.model.packed import Floats
 def _tried(run: Optimiser, start: VariationalState) -> Optimiser:
     if moves.sweeps_left(run) <= 0:
         return run
-    return moves.cheapest(run, moves.race_against(run.branch(start), run.cost))
+    return moves.cheapest(run, moves.race_against(run.branch(start, SETTINGS.trial), run.cost))
 
 
 def _with_likelihoods(run: Optimiser, changes: list[Likelihood]) -> VariationalState:
@@ -114,7 +114,7 @@ def with_suspects(run: Optimiser, values: Floats, candidates: Candidates) -> Opt
     for changes in ([], offered)[: 1 + bool(offered)]:
         start = _with_likelihoods(run, changes)
         cells = context.engine.refreshed(start.net, Cells.of(start.net, values), start.latents)
-        rival = Optimiser(context, cells, start, history=run.history[: context.max_iter - 1])
+        rival = Optimiser(context, cells, start, None, run.history[: context.max_iter - 1], run.tether)
         rivals.append(rival.advance(SETTINGS.stretch))
     return moves.cheapest(*rivals)
 
@@ -134,7 +134,7 @@ def with_prior(run: Optimiser, prior: str, rng: np.random.Generator) -> Optimise
     if prior == "independent":
         tol = SETTINGS.source_tolerance * run.context.tol
         return run.branch(mixture_starts.separated(run.point, rng)).advance(moves.sweeps_left(run), tol)
-    rival = run.branch(mixture_starts.clustered(run.point, rng))
+    rival = run.branch(mixture_starts.clustered(run.point, rng), SETTINGS.trial)
     if prior == "mixture":
         return rival.advance(moves.sweeps_left(run))
     if not 0 < run.net.Q <= SETTINGS.few_factors:

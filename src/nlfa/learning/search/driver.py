@@ -1,4 +1,4 @@
-"""Grows the model from several starts, and lets starts and structures compete by cost."""
+"""Lets linear models and networks, with the likelihoods, noise and prior that suit each, compete by cost."""
 
 from dataclasses import dataclass, replace
 
@@ -8,8 +8,8 @@ from scipy.linalg import block_diag
 from nlfa.learning import mixture_starts, structure
 from nlfa.learning.kinds import Candidates, ColumnKind
 from nlfa.learning.optimiser import FitSettings, Optimiser
-from nlfa.learning.search import choices, moves, sketch, starts
-from nlfa.learning.search.moves import cheapest, preferred
+from nlfa.learning.search import choices, growing, moves, sketch, starts
+from nlfa.learning.search.moves import cheapest
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.search.starts import filled as filled
 from nlfa.learning.suspects import suspects
@@ -56,32 +56,39 @@ def search(
     trusted = np.where(suspects(values, candidates), np.nan, values)
 
     def first_linear(likelihoods: tuple[Likelihood, ...]) -> Optimiser:
-        run = starts.first_linear(context, Cells(trusted, likelihoods, candidates.U), options.n_factors, dof)
-        return run if options.n_factors else moves.with_more_latents(run)
+        return starts.first_linear(context, Cells(trusted, likelihoods, candidates.U), options.n_factors, dof)
 
     linears = context.engine.map(first_linear, candidates.starts())
-    best = linear = cheapest(*linears)
-    if not options.linear and values.shape[1] > 1 and moves.sweeps_left(linear) > SETTINGS.growth.length:
-        margin = SETTINGS.start_margin * linear.data.row_counts.mean()
-        close = [linear] if options.brief else [run for run in linears if run.cost < linear.cost + margin]
-        best = (_sketched_network if sketch.pays(linear) else _best_network)(close, options, rng)
-    moves.roughly_settled(linear, 2 * SETTINGS.linear_sweeps)
-    finalists = [_finished(best, candidates, options, rng)] if best.net.Q else []
-    if moves.within_reach(linear, best):
-        moves.roughly_settled(linear)
-        linear = linear if options.n_factors else moves.with_fewer_factors(linear, rng)
-        linear = _finished(linear, candidates, options, rng)
-        finalists.append(linear)
-    elif options.prior == "auto" and linear.net.K:  # clusters may do what the network's bends did
-        rival = moves.race_against(linear.branch(mixture_starts.clustered(linear.point, rng)), best.cost)
-        if rival.cost < best.cost:
-            finalists.append(_finished(rival, candidates, replace(options, prior="gaussian"), rng))
-    best = preferred(*finalists)
+    linears = linears[: linears.index(cheapest(*linears)) + 1]  # further warps have not paid
+    wide = linears[-1] if options.n_factors else moves.with_more_latents(linears[-1])
+    bends = not options.linear and values.shape[1] > 1 and moves.sweeps_left(wide) > SETTINGS.growth.length
+    fixed, sketched = options.n_factors, bends and sketch.pays(wide)
+    if sketched:
+        linear, best = wide, growing.sketched_network(wide, linears[:-1], fixed, options.brief, rng)
+        best = (
+            moves.with_more_room(best, 0, rng) if best.net.Q else best
+        )  # for bends too faint for the sketch
+    else:
+        best = linear = _trimmed(wide, options, rng)
+        best = growing.best_network(linears, wide, linear, fixed, options.brief, rng) if bends else best
+    racing = moves.within_reach(linear, best)
+    best = _finished(best, candidates, options, rng) if best.net.Q else best
+    if racing:
+        linear = _finished(_trimmed(wide, options, rng) if sketched else linear, candidates, options, rng)
+        best = moves.simplest(linear, best) if best.net.Q else linear
+    if options.prior == "auto" and wide.net.K and not (racing and linear.net.prior.isotropic):
+        # Clusters may do what the network's bends did, and can use latents that a Gaussian could not.
+        rival = wide.branch(mixture_starts.clustered(wide.point, rng), SETTINGS.trial)
+        target = best.checked_cost + 2 * moves.tie(rival, best)
+        if (not racing or wide.net.K > linear.net.K) and moves.race_against(rival, target).cost < target:
+            linear = _finished(rival, candidates, replace(options, prior="gaussian"), rng)
+            best = moves.simplest(linear, best)
     if options.prior in ("auto", "mixture") and linears[0].net.K and moves.sweeps_left(linears[0]) > 0:
         best = _with_gaps(best, linears[0], options, rng)
     if not np.array_equal(trusted, values, equal_nan=True):
         runs = {run: choices.with_suspects(run, values, candidates) for run in dict.fromkeys((best, linear))}
         best, linear = runs[best].advance(moves.sweeps_left(best)), runs[linear]
+    best = best.released(SETTINGS.release)
     if candidates.reals and not options.n_factors:  # a factor must not win by the shape of one column
         cells = Cells(values, candidates.warped(0), candidates.U)
         best = cheapest(starts.without_factors(context, cells, dof, best.checked_cost), best)
@@ -93,12 +100,15 @@ def _with_gaps(best: Optimiser, straight: Optimiser, options: Options, rng: np.r
 
     Warps and bends can squeeze a gap out of sight, and a row in it would then be the most normal of all.
     """
-    rival, point, rng = None, straight.point, rng.spawn(1)[0]
+    rival, least, point, rng = None, np.inf, straight.point, rng.spawn(1)[0]
     margin = SETTINGS.gap_margin * min(best.data.row_counts.mean(), SETTINGS.gap_columns)
     while start := mixture_starts.far_apart(point, rng):
         smaller = straight.branch(start).advance(min(SETTINGS.gap_sweeps, moves.sweeps_left(straight)))
-        rival, net = min(rival or smaller, smaller, key=lambda run: run.cost), smaller.net
-        if options.n_factors or net.K < 2 or smaller.cost > rival.cost + margin:
+        least = min(least, smaller.cost)
+        if smaller.cost > least + margin:
+            break
+        rival, net = smaller, smaller.net  # the fewest factors take a near tie
+        if options.n_factors or net.K < 2 or least > best.cost + SETTINGS.hopeless * moves.cells(best):
             break
         root = np.linalg.cholesky(net.prior_moments()[1])
         moved = root.T @ net.output_weights * np.sqrt(net.noise.precision)
@@ -110,29 +120,9 @@ def _with_gaps(best: Optimiser, straight: Optimiser, options: Options, rng: np.r
     return best
 
 
-def _best_network(linears: list[Optimiser], options: Options, rng: np.random.Generator) -> Optimiser:
-    """Grows networks from the principal components, and then rivals that unroll the table."""
-    n_factors, grown = options.n_factors, []
-    for linear in linears:
-        Q = n_factors or int(np.clip(linear.net.K, 1, SETTINGS.first_factors))
-        grown.append(starts.principal_start(linear, Q, rng))
-    grown = linears[0].context.engine.map(moves.roughly_settled, grown)
-    first = cheapest(*grown)
-    linear = linears[grown.index(first)]
-    if options.brief:
-        return first if n_factors else moves.with_fewer_factors(first, rng)
-    first = moves.improved(first, n_factors, linear.net.K, rng)
-    rivals = starts.geodesic_starts(linear, first, n_factors, rng)
-    return preferred(first, *(moves.improved(run, n_factors, 0, rng) for run in rivals))
-
-
-def _sketched_network(linears: list[Optimiser], options: Options, rng: np.random.Generator) -> Optimiser:
-    """Finds the network on a sketch, and tries it with the likelihoods of each linear run."""
-    linear = cheapest(*linears)
-    narrow = sketch.Sketch.of(moves.with_more_latents(linear) if options.n_factors else linear, rng)
-    found = narrow.finished(_best_network([narrow.start(rng)], options, rng))
-    best = cheapest(*(moves.roughly_settled(sketch.widened(each, found)) for each in linears))
-    return moves.with_more_room(best, 0, rng)  # for bends that were too faint for the linear model
+def _trimmed(linear: Optimiser, options: Options, rng: np.random.Generator) -> Optimiser:
+    moves.roughly_settled(linear, 2 * SETTINGS.linear_sweeps)
+    return linear if options.n_factors else moves.with_fewer_factors(linear, rng)
 
 
 def _finished(

@@ -3,10 +3,11 @@
 import numpy as np
 
 from nlfa.learning import embeddings, structure
-from nlfa.learning.axes import find_axes
+from nlfa.learning.axes import effects
 from nlfa.learning.optimiser import Optimiser
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.structure import VariationalState
+from nlfa.model import student
 from nlfa.model.cells import Cells
 from nlfa.model.network import WIDE
 
@@ -26,7 +27,11 @@ def preferred(*runs: Optimiser) -> Optimiser:
     if not richer:
         return best
     rival = min(richer, key=lambda run: run.predictive_cost)
-    margin = SETTINGS.predictive_margin * best.data.row_counts.mean()
+    margin = (
+        SETTINGS.clear_gain * cells(best)
+        if best.net.Q
+        else SETTINGS.linear_gain * best.data.row_counts.mean()
+    )
     return rival if rival.predictive_cost < best.predictive_cost - margin else best
 
 
@@ -38,9 +43,44 @@ def roughly_settled(run: Optimiser, sweeps: int | None = None) -> Optimiser:
     return run.advance(sweeps or sweeps_left(run), SETTINGS.rough * run.context.tol)
 
 
+def cells(run: Optimiser) -> float:
+    """Of a row. What a model may still gain, or gain by luck, does not grow once the table is wide."""
+    return min(run.data.row_counts.mean(), WIDE)
+
+
+def reach(run: Optimiser) -> float:
+    return SETTINGS.linear_margin * cells(run)
+
+
 def within_reach(linear: Optimiser, best: Optimiser) -> bool:
-    cells = min(best.data.row_counts.mean(), WIDE)  # what it may still gain does not grow with the width
-    return linear.cost < best.checked_cost + SETTINGS.linear_margin * cells
+    """Whether the linear model may still catch up, with the help of heavy-tailed rows."""
+    tails = student.best_dof(linear.point.latents.misfits, linear.data.row_counts)[1] / linear.data.n
+    return linear.cost - tails * (not linear.net.dof) < best.checked_cost + reach(best) + 2 * tie(
+        linear, best
+    )
+
+
+def predicts_better(network: Optimiser, simpler: Optimiser) -> bool:
+    """Whether it is expected to gain new rows more than refits differ by."""
+    return network.predictive_cost < simpler.predictive_cost - SETTINGS.clear_gain * cells(simpler)
+
+
+def tie(linear: Optimiser, best: Optimiser) -> float:
+    """The nats a row by which a linear run may lose to a network, and yet be taken.
+
+    A second layer with more weights than there are rows can put each row anywhere, so that its factors are
+    chance's. And the costs of two models with clusters differ widely by chance.
+    """
+    if best.net.B.size > best.data.n:
+        return SETTINGS.linear_margin * best.data.row_counts.mean()
+    clustered = not (linear.net.prior.isotropic or best.net.prior.isotropic)
+    return SETTINGS.clusters_tie * clustered
+
+
+def simplest(linear: Optimiser, best: Optimiser) -> Optimiser:
+    """The linear run wins a near tie with a network, which must cost less and predict clearly better."""
+    cheaper = best.checked_cost < linear.cost - tie(linear, best)
+    return best if cheaper and (not best.net.Q or predicts_better(best, linear)) else linear
 
 
 def race_against(run: Optimiser, target: float, persist: bool = False) -> Optimiser:
@@ -63,7 +103,7 @@ def race_against(run: Optimiser, target: float, persist: bool = False) -> Optimi
 
 def _challenged(run: Optimiser, start: VariationalState) -> Optimiser:
     """A run from `start` if that proves cheaper, and otherwise `run`."""
-    rival = run.branch(start, SETTINGS.new_parts if run.net.Q else None)
+    rival = run.branch(start, SETTINGS.new_parts if run.net.Q else SETTINGS.trial)
     # A close loss to a holder with more factors may only mean that the rival was stopped too soon.
     smaller = start.net.n_factors < run.net.n_factors
     race_against(rival, max(run.checked_cost, run.cost) if smaller else run.cost, persist=smaller)
@@ -98,7 +138,7 @@ def with_more_latents(run: Optimiser) -> Optimiser:
         if sizes[0] <= edge:
             break
         start = structure.with_more_latents(run.point, scores[:, sizes > edge], sizes[sizes > edge])
-        rival = race_against(run.branch(start), run.cost)
+        rival = race_against(run.branch(start, SETTINGS.trial), run.cost)
         if rival.cost >= run.cost or rival.net.K <= run.net.K:
             return cheapest(run, rival)
         run = rival
@@ -106,28 +146,31 @@ def with_more_latents(run: Optimiser) -> Optimiser:
 
 
 def _faint_factors(run: Optimiser) -> int:
-    """How many of a network's factors are faint, but at least one."""
-    strengths = find_axes(run.net, run.point.latents.means, None).strengths
+    """How many factors are faint, but at least one."""
+    if not run.net.Q:
+        return max(run.net.K // SETTINGS.first_cut, 1)
+    strengths = np.linalg.eigvalsh(effects(run.net, run.point.latents.means, 1.0)[1])
     return max(int(np.count_nonzero(strengths < SETTINGS.faint * strengths.mean())), 1)
 
 
 def _without_weakest(run: Optimiser, count: int, units: int, rng: np.random.Generator) -> VariationalState:
     start = structure.whitened(run.point, run.moments())
     start = structure.with_latents(start, np.sort(np.argsort(structure.signal(start))[count:]))
-    return _with_units(run, start, units, rng).restarted()
+    return run.solved(_with_units(run, start, units, rng)).restarted()
 
 
 def with_fewer_factors(run: Optimiser, rng: np.random.Generator) -> Optimiser:
     """Drops the weakest factors, several at once, while that pays. New units may take over their work."""
-    nonlinear = run.net.Q > 0  # a network keeps at least one factor
-    count = _faint_factors(run) if nonlinear else 1
+    nonlinear, too_few = run.net.Q > 0, -1  # a network keeps at least one factor
+    count = _faint_factors(run)
     while (count := min(count, run.net.n_factors - nonlinear)) > 0:
         units = nonlinear * min(SETTINGS.spare_units * count, SETTINGS.most_spare_units)
         rival = _challenged(run, _without_weakest(run, count, units, rng))
         if rival is run:
-            count //= 2
+            too_few, count = run.net.n_factors - count, count // 2
         else:
             count = min(_faint_factors(rival), count) if nonlinear else count + 1
+            count = max(min(count, (rival.net.n_factors - too_few) // 2), 1)
         run = rival
     return run
 

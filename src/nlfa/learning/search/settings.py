@@ -16,6 +16,7 @@ class SearchSettings(NamedTuple):
     # First models.
     first_factors: int = 12  # far too many would prop each other up, so more are added later
     spare_latents: int = 2  # over the estimated rank, since pruning is cheaper than adding
+    spare_factors: int = 1  # a network may find one that a straight line misses
     linear_sweeps: int = 10  # enough to build on; the linear model gets more if it stays in the race
     most_s1: int = 8  # s1 is soon faded out, so it need carry only the strongest latents
     base_units: int = 20  # a start has these and some for each factor; too few is worse than too many
@@ -38,30 +39,38 @@ class SearchSettings(NamedTuple):
     most_unrolled: int = 3  # paths between neighbours are too rough a guide in more dimensions
     neighbours: tuple[int, ...] = (6, 14)  # few cannot cut across a fold; more are steadier under noise
     unrolling: Schedule = Schedule(factors=15, noise=15, scales=20, handover=10, units=30)  # trusts the guess
+    unrolling_units: int = 10  # beyond those of any start
     unrolling_gain: float = 3.0  # a curled sheet needs sharp bends
     unrolling_noise: float = 0.15  # makes the network follow the guess closely
     heat_sweeps: int = 40  # enough to rank the starts
-    finalists: int = 2  # the best start after the heats is not always the best at the end
+    thinnest: float = 0.07  # of a sheet's length; a narrower direction is taken for noise
     unrolled_margin: float = 0.05  # a start that is this far behind may still win with more units
 
     # Races and moves.
     rough: float = 4  # times `tol`, for runs that may yet be replaced
     stretch: int = 6  # sweeps over which a challenger's pace is taken; single ones are too erratic
     patience: int = 25  # a challenger is dropped if this many sweeps at its pace would not close the gap
-    linear_margin: float = 0.15  # within this, the linear model may still catch up
+    linear_margin: float = 0.05  # within this, the linear model may still catch up
+    clear_gain: float = 0.01  # that a network, or its factor, must promise new rows; refits differ by half
+    linear_gain: float = 0.002  # the same for a linear model's factor, whose refits differ far less
+    faint_bends: float = 0.03  # a network that is promised less does not pay for its units
+    clusters_tie: float = 0.3  # nats a row; two refits with clusters often differ by half of it
+    hopeless: float = 0.15  # fewer factors never make up for so much
+    first_cut: int = 4  # one in so many of a linear model's latents is tried for removal at first
     first_sweeps: int = 3  # enough to show the cost of a model without factors, before its warps learn
     residual_sweeps: int = 24  # before these, a linear model's residuals still hold its own factors
     faint: float = 0.05  # of the mean strength; fainter factors often stand in for bends that units lack
-    predictive_margin: float = 0.002  # a factor that is expected to gain new rows this much is kept
     spare_units: int = 4  # offered in exchange for each dropped factor, to take over its work
     most_spare_units: int = 12  # more would only be pruned again
     fresh_units: int = 8  # the fewest that a trial adds, so that its gain can be told from drift
     units_per_fresh_unit: int = 3  # larger networks grow in proportion, which keeps the trials few
     worthwhile: float = 0.01  # a trial that gains less is the last
+    release: int = 8  # sweeps that win back what the tether cost; more would let the bends drift
+    trial: Schedule = Schedule(likelihoods=10)  # warps are dear to learn, and seldom decide a race
     new_parts: Schedule = Schedule(scales=6, units=10)  # new units are not judged before they have adapted
 
     # Likelihoods, noise and priors.
-    start_margin: float = 0.3  # a linear model's lead that a network seldom overturns by other likelihoods
+    start_margin: float = 0.3  # a lead that warps alone never make up for
     gap_margin: float = 0.02  # by which clusters may lose, since they alone know that a gap is empty
     gap_columns: int = 20  # what a gap is worth does not grow with a wider table
     gap_sweeps: int = 12  # enough to rank such models with one factor more or fewer

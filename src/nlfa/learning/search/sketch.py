@@ -17,6 +17,7 @@ from nlfa.learning.optimiser import Optimiser
 from nlfa.learning.search import moves, starts
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.structure import VariationalState
+from nlfa.learning.tether import Tether
 from nlfa.model.cells import Cells
 from nlfa.model.packed import Floats
 
@@ -62,4 +63,5 @@ class Sketch:
 
 def widened(linear: Optimiser, found: VariationalState) -> Optimiser:
     """A network of the sketch, carried on with the real columns of the `linear` run."""
-    return linear.branch(phases.transferred(found, linear.point), SETTINGS.widening)
+    tether = Tether.of(linear.cost, found.latents.inputs)
+    return linear.branch(phases.transferred(found, linear.point), SETTINGS.widening, tether)

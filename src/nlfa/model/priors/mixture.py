@@ -13,7 +13,7 @@ from nlfa.model import packed
 from nlfa.model.packed import Floats, Indices
 from nlfa.model.priors.base import FactorPrior
 
-# The Normal-Wishart prior of a component, for factors of unit variance: it expects about this
+# The Normal-Wishart prior of a component, for factors of unit variance: it expects at first about this
 # variance, with the weight of a few rows, and a mean anywhere in the cloud.
 TYPICAL_VARIANCE = 0.1
 MEAN_WEIGHT = 0.1
@@ -138,5 +138,17 @@ class MixturePrior(FactorPrior):
         return replace(self, moments=packed.transformed(self.moments.T, matrix).T.copy())
 
     def tidied(self) -> tuple[Self, Floats | None]:
+        """Also learns what the components' covariances have in common, by empirical Bayes.
+
+        The best prior expects their mean precision. The map makes that round, and keeps the volume.
+        """
         rows = self.moments[:, 0]
-        return replace(self, moments=self.moments[rows >= min(0.5, rows.max())]), None
+        prior = replace(self, moments=self.moments[rows >= min(0.5, rows.max())])
+        if len(prior.moments) < 2:
+            return prior, None
+        _, _, scatter, dof = prior._posterior
+        sizes, axes = np.linalg.eigh(np.mean(dof[:, None, None] * np.linalg.inv(scatter), axis=0))
+        size = float(np.exp(np.log(sizes).mean()))
+        return replace(prior, typical_variance=1 / size), block_diag(
+            1.0, axes * np.sqrt(sizes / size) @ axes.T
+        )

@@ -1,0 +1,89 @@
+"""Measures how well a refit would find each factor again, by two short refits.
+
+A refit has other rows, and other luck. The first refit carries on from the model without a few rows, and with
+fresh clusters if it is linear. It shows how far the axes turn, and a linear model's search holds no other
+luck. For a network, the second grows new units from the principal components of some rows, and shows how far
+the factors' space bends. So few rows would turn the axes too far, so there a factor may be any weighted sum
+of the refit's:
+
+    stability = (largest correlation with a factor of the first) * (multiple correlation with the second's)
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from nlfa.learning import embeddings, phases, structure
+from nlfa.learning.axes import Axes
+from nlfa.learning.optimiser import Optimiser, Schedule
+from nlfa.learning.search import choices, moves, starts
+from nlfa.learning.search.settings import SETTINGS
+from nlfa.learning.structure import VariationalState
+from nlfa.learning.tether import Tether
+from nlfa.model.cells import Cells
+from nlfa.model.network import Network
+from nlfa.model.packed import Floats, Indices
+from nlfa.model.priors import StandardNormal
+
+KEPT_SHARE = 0.98  # of the rows, in the first refit
+CARRIED_SWEEPS = 3  # each solves the first layer exactly, and that is what turns the axes
+REGROWN_ROWS = 500  # at most; more cost more and read much the same
+REGROWN_SWEEPS = 30  # later ones sharpen the bends, and hardly move the rows
+REGROWTH = Schedule(factors=2, noise=8, scales=10, units=10)
+
+
+def stabilities(
+    run: Optimiser, advantage: float, axes_of: Callable[[Network, Floats], Axes], rng: np.random.Generator
+) -> Floats:
+    """For each factor by these axes. `advantage` is the run's, in nats a row over the linear model."""
+    net, means = run.net, run.point.latents.means
+    if not net.n_factors:
+        return np.empty(0)
+    factors = axes_of(net, means).outward(means)
+    rows = rng.permutation(run.data.n)[: max(int(KEPT_SHARE * run.data.n), 2)]
+    carried = _carried_on(run, rows, rng)
+    again = axes_of(carried.net, carried.point.latents.means).outward(carried.point.latents.means)
+    result = np.abs(_unit(factors[rows]).T @ _unit(again)).max(1)
+    if net.Q:
+        rows = rows[:REGROWN_ROWS]
+        regrown = _regrown(_restarted(run, rows, gaussian=True), run.cost + advantage, net.prior.tag, rng)
+        span = np.linalg.qr(_unit(regrown.point.latents.means[:, : net.Q]))[0]
+        result *= np.linalg.norm(span.T @ _unit(factors[rows]), axis=0)
+    return np.minimum(result, 1)
+
+
+def _unit(factors: Floats) -> Floats:
+    centred = factors - factors.mean(0)
+    return centred / (np.linalg.norm(centred, axis=0) + 1e-300)
+
+
+def _restarted(run: Optimiser, rows: Indices, gaussian: bool) -> Optimiser:
+    """A run of its own on these rows, from where `run` stands, and under a Gaussian prior on request."""
+    tol, net = SETTINGS.rough * run.context.tol, run.net
+    context = replace(run.context, tol=tol, fewest_factors=net.n_factors, on_sweep=lambda _: None)
+    start = VariationalState.at_rest(net, run.point.latents.rows(rows))
+    if gaussian and not net.prior.isotropic:
+        start = structure.whitened(start.restarted(prior=StandardNormal()), run.moments())
+    cells = context.engine.refreshed(start.net, Cells.of(net, run.data.recorded[rows]), start.latents)
+    return Optimiser(context, cells, start)
+
+
+def _carried_on(run: Optimiser, rows: Indices, rng: np.random.Generator) -> Optimiser:
+    if run.net.Q or run.net.prior.isotropic:
+        return _restarted(run, rows, gaussian=False).advance(CARRIED_SWEEPS)
+    return choices.with_prior(_restarted(run, rows, gaussian=True), run.net.prior.tag, rng)
+
+
+def _regrown(run: Optimiser, linear_cost: float, prior: str, rng: np.random.Generator) -> Optimiser:
+    """A new network with as many factors, under the same likelihoods."""
+    net, latents = run.net, run.point.latents
+    run = run.branch(run.point, tether=Tether.of(linear_cost, latents.means))
+    clean = embeddings.unexplained(net.outputs(latents.means, latents.known), latents.known)
+    start = phases.grown(
+        run.point, embeddings.principal_components(clean, net.Q), net.H + SETTINGS.fresh_units, 0, rng
+    )
+    best = run.branch(start, REGROWTH, starts.tether(run)).advance(REGROWN_SWEEPS)
+    if SETTINGS.most_unrolled >= net.Q:
+        best = moves.cheapest(best, *starts.geodesic_starts(run, best, net.Q, rng))
+    return choices.with_prior(best, prior, rng)
