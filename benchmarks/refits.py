@@ -8,7 +8,7 @@ from benchmarks import harness, problems
 from nlfa import NonlinearFactorAnalysis
 
 TUNED = "penguins concrete wine_red vehicle oil_train yeast nmes gss ames bfi stem_cells"
-UNSEEN = "sonar satellite ability holzinger mite office etth1 beijing jena skab"
+UNSEEN = "satellite ability mite etth1 etth2 beijing jena exchange ili turbine genesis"
 TIMED = "concrete vehicle wine_red credit nmes ames bfi spi"
 LARGE = 0.05  # of the variance
 

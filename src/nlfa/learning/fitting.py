@@ -57,7 +57,8 @@ def fit(
     linear = best if found.best is found.linear else _widened(context, found.linear, data).advance(1)
     fixed = options.n_factors or not linear.net.prior.isotropic  # clusters and sources take no more latents
     linear = (linear if fixed else moves.with_more_latents(linear)).advance(context.max_iter)
-    return SearchResult.of(min(linear, best, key=lambda run: run.cost), linear)
+    best = min(linear, best, key=lambda run: run.cost)
+    return replace(found, best=best, linear=linear, advantage=linear.cost - best.cost)
 
 
 def _room(net: Network) -> int:

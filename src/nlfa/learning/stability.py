@@ -7,6 +7,8 @@ the factors' space bends. So few rows would turn the axes too far, so there a fa
 of the refit's:
 
     stability = (largest correlation with a factor of the first) * (multiple correlation with the second's)
+
+Where a linear model and a network were nearly tied, the loser's factors count too, by the chance of an upset.
 """
 
 from collections.abc import Callable
@@ -14,10 +16,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from nlfa.inference.rows import Inverter
 from nlfa.learning import embeddings, phases, structure
 from nlfa.learning.axes import Axes
 from nlfa.learning.optimiser import Optimiser, Schedule
 from nlfa.learning.search import choices, moves, starts
+from nlfa.learning.search.driver import SearchResult
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.structure import VariationalState
 from nlfa.learning.tether import Tether
@@ -25,31 +29,43 @@ from nlfa.model.cells import Cells
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats, Indices
 from nlfa.model.priors import StandardNormal
+from nlfa.model.rows import Latents
 
 KEPT_SHARE = 0.98  # of the rows, in the first refit
 CARRIED_SWEEPS = 3  # each solves the first layer exactly, and that is what turns the axes
 REGROWN_ROWS = 500  # at most; more cost more and read much the same
 REGROWN_SWEEPS = 30  # later ones sharpen the bends, and hardly move the rows
+SLIGHT = 0.02  # a chance that would not show in a stability
 REGROWTH = Schedule(factors=2, noise=8, scales=10, units=10)
 
 
 def stabilities(
-    run: Optimiser, advantage: float, axes_of: Callable[[Network, Floats], Axes], rng: np.random.Generator
+    found: SearchResult, axes_of: Callable[[Network, Floats], Axes], rng: np.random.Generator
 ) -> Floats:
-    """For each factor by these axes. `advantage` is the run's, in nats a row over the linear model."""
+    """For each factor of the best run, by these axes."""
+    run = found.best
     net, means = run.net, run.point.latents.means
     if not net.n_factors:
         return np.empty(0)
     factors = axes_of(net, means).outward(means)
     rows = rng.permutation(run.data.n)[: max(int(KEPT_SHARE * run.data.n), 2)]
     carried = _carried_on(run, rows, rng)
-    again = axes_of(carried.net, carried.point.latents.means).outward(carried.point.latents.means)
-    result = np.abs(_unit(factors[rows]).T @ _unit(again)).max(1)
+
+    def matches(rows: Indices, net: Network, latents: Latents) -> Floats:
+        again = axes_of(net, latents.means).outward(latents.means)
+        return np.abs(_unit(factors[rows]).T @ _unit(again)).max(1, initial=0)
+
+    result, rows = matches(rows, carried.net, carried.point.latents), rows[:REGROWN_ROWS]
     if net.Q:
-        rows = rows[:REGROWN_ROWS]
-        regrown = _regrown(_restarted(run, rows, gaussian=True), run.cost + advantage, net.prior.tag, rng)
+        regrown = _regrown(
+            _restarted(run, rows, gaussian=True), run.cost + found.advantage, net.prior.tag, rng
+        )
         span = np.linalg.qr(_unit(regrown.point.latents.means[:, : net.Q]))[0]
         result *= np.linalg.norm(span.T @ _unit(factors[rows]), axis=0)
+    if found.runner_up and found.upset > SLIGHT:
+        inverter = Inverter.with_rows(found.runner_up.point)
+        latents = inverter.infer_roughly(run.context.engine, run.data.recorded[rows], 1e-2)[1]
+        result += found.upset * (matches(rows, inverter.net, latents) - result)
     return np.minimum(result, 1)
 
 

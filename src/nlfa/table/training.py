@@ -108,7 +108,7 @@ def train(
     )
     if recipe.refits:
         rng = np.random.default_rng([recipe.seed, 2])
-        result = replace(result, stabilities=stabilities(run, found.advantage, axes_of, rng))
+        result = replace(result, stabilities=stabilities(found, axes_of, rng))
     if share >= 1 and result.memory.seen == len(sample.z):
         return result, sample
     return _streamed(context, table, result, recipe, on_rows), sample

@@ -37,10 +37,8 @@ class SearchResult:
     best: Optimiser
     linear: Optimiser
     advantage: float  # nats per row over the linear run, on the rows that both were fitted to
-
-    @classmethod
-    def of(cls, best: Optimiser, linear: Optimiser) -> "SearchResult":
-        return cls(best, linear, linear.cost - best.cost)
+    runner_up: Optimiser | None = None  # of the other kind, linear or not
+    upset: float = 0.0  # the chance that a refit would choose it
 
 
 def search(
@@ -72,17 +70,21 @@ def search(
         best = linear = _trimmed(wide, options, rng)
         best = growing.best_network(linears, wide, linear, fixed, options.brief, rng) if bends else best
     racing = moves.within_reach(linear, best)
-    best = _finished(best, candidates, options, rng) if best.net.Q else best
+    network = best = _finished(best, candidates, options, rng) if best.net.Q else best
     if racing:
         linear = _finished(_trimmed(wide, options, rng) if sketched else linear, candidates, options, rng)
         best = moves.simplest(linear, best) if best.net.Q else linear
     if options.prior == "auto" and wide.net.K and not (racing and linear.net.prior.isotropic):
         # Clusters may do what the network's bends did, and can use latents that a Gaussian could not.
         rival = wide.branch(mixture_starts.clustered(wide.point, rng), SETTINGS.trial)
-        target = best.checked_cost + 2 * moves.tie(rival, best)
+        target = best.checked_cost + 3 * moves.tie(rival, best)  # it gains more once it is finished
         if (not racing or wide.net.K > linear.net.K) and moves.race_against(rival, target).cost < target:
             linear = _finished(rival, candidates, replace(options, prior="gaussian"), rng)
             best = moves.simplest(linear, best)
+    runner_up, upset = (
+        linear if best.net.Q else network,
+        moves.upset(linear, network) if network.net.Q else 0.0,
+    )
     if options.prior in ("auto", "mixture") and linears[0].net.K and moves.sweeps_left(linears[0]) > 0:
         best = _with_gaps(best, linears[0], options, rng)
     if not np.array_equal(trusted, values, equal_nan=True):
@@ -92,7 +94,8 @@ def search(
     if candidates.reals and not options.n_factors:  # a factor must not win by the shape of one column
         cells = Cells(values, candidates.warped(0), candidates.U)
         best = cheapest(starts.without_factors(context, cells, dof, best.checked_cost), best)
-    return SearchResult.of(best, linear if best.net.Q else best)
+    linear = linear if best.net.Q else best
+    return SearchResult(best, linear, linear.cost - best.cost, runner_up, upset)
 
 
 def _with_gaps(best: Optimiser, straight: Optimiser, options: Options, rng: np.random.Generator) -> Optimiser:

@@ -41,7 +41,7 @@ def _from_components(
         if other.cost - firsts[-1].cost < peer.cost - first.cost:  # bends may stand in for the warps
             rival = moves.race_against(starts.principal_start(other, Q, rng), first.cost)
             wide, first = (other, rival) if cheapest(first, rival) is rival else (wide, first)
-    if not moves.predicts_better(first, peer):
+    if moves.clear_gain(first, peer) <= 0:
         return wide, linear
     return wide, moves.improved(first, n_factors, linear.net.K, rng)
 

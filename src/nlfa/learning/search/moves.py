@@ -1,6 +1,7 @@
 """Tries a settled run with more units, more factors or fewer factors, and keeps what is cheaper."""
 
 import numpy as np
+from scipy.special import ndtr
 
 from nlfa.learning import embeddings, structure
 from nlfa.learning.axes import effects
@@ -55,14 +56,13 @@ def reach(run: Optimiser) -> float:
 def within_reach(linear: Optimiser, best: Optimiser) -> bool:
     """Whether the linear model may still catch up, with the help of heavy-tailed rows."""
     tails = student.best_dof(linear.point.latents.misfits, linear.data.row_counts)[1] / linear.data.n
-    return linear.cost - tails * (not linear.net.dof) < best.checked_cost + reach(best) + 2 * tie(
-        linear, best
-    )
+    slack = reach(best) + 2 * tie(linear, best)
+    return linear.cost - tails * (not linear.net.dof) < best.checked_cost + slack
 
 
-def predicts_better(network: Optimiser, simpler: Optimiser) -> bool:
-    """Whether it is expected to gain new rows more than refits differ by."""
-    return network.predictive_cost < simpler.predictive_cost - SETTINGS.clear_gain * cells(simpler)
+def clear_gain(network: Optimiser, simpler: Optimiser) -> float:
+    """What it is expected to gain new rows, beyond what refits differ by."""
+    return simpler.predictive_cost - network.predictive_cost - SETTINGS.clear_gain * cells(simpler)
 
 
 def tie(linear: Optimiser, best: Optimiser) -> float:
@@ -73,14 +73,27 @@ def tie(linear: Optimiser, best: Optimiser) -> float:
     """
     if best.net.B.size > best.data.n:
         return SETTINGS.linear_margin * best.data.row_counts.mean()
-    clustered = not (linear.net.prior.isotropic or best.net.prior.isotropic)
-    return SETTINGS.clusters_tie * clustered
+    return SETTINGS.clusters_tie * _clustered(linear, best)
+
+
+def _clustered(*runs: Optimiser) -> bool:
+    return not any(run.net.prior.isotropic for run in runs)
+
+
+def _lead(linear: Optimiser, best: Optimiser) -> float:
+    lead = linear.cost - best.checked_cost - tie(linear, best)
+    return min(lead, clear_gain(best, linear)) if best.net.Q else lead
 
 
 def simplest(linear: Optimiser, best: Optimiser) -> Optimiser:
     """The linear run wins a near tie with a network, which must cost less and predict clearly better."""
-    cheaper = best.checked_cost < linear.cost - tie(linear, best)
-    return best if cheaper and (not best.net.Q or predicts_better(best, linear)) else linear
+    return best if _lead(linear, best) > 0 else linear
+
+
+def upset(linear: Optimiser, network: Optimiser) -> float:
+    """The chance that a refit would choose the other of these two."""
+    luck = SETTINGS.clear_gain * cells(linear) / 2 + SETTINGS.clusters_tie * _clustered(linear, network) / 1.5
+    return float(ndtr(-abs(_lead(linear, network)) / luck))
 
 
 def race_against(run: Optimiser, target: float, persist: bool = False) -> Optimiser:

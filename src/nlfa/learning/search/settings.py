@@ -54,7 +54,7 @@ class SearchSettings(NamedTuple):
     clear_gain: float = 0.01  # that a network, or its factor, must promise new rows; refits differ by half
     linear_gain: float = 0.002  # the same for a linear model's factor, whose refits differ far less
     faint_bends: float = 0.03  # a network that is promised less does not pay for its units
-    clusters_tie: float = 0.3  # nats a row; two refits with clusters often differ by half of it
+    clusters_tie: float = 0.3  # nats a row; refits with clusters differ by two thirds of it
     hopeless: float = 0.15  # fewer factors never make up for so much
     first_cut: int = 4  # one in so many of a linear model's latents is tried for removal at first
     first_sweeps: int = 3  # enough to show the cost of a model without factors, before its warps learn
