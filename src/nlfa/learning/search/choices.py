@@ -133,7 +133,8 @@ def with_prior(run: Optimiser, prior: str, rng: np.random.Generator) -> Optimise
         return run
     if prior == "independent":
         tol = SETTINGS.source_tolerance * run.context.tol
-        return run.branch(mixture_starts.separated(run.point, rng)).advance(moves.sweeps_left(run), tol)
+        start = mixture_starts.separated(run.point, rng)  # sources settle the bends without a tether
+        return Optimiser(run.context, run.data, start, None, run.history).advance(moves.sweeps_left(run), tol)
     rival = run.branch(mixture_starts.clustered(run.point, rng), SETTINGS.trial)
     if prior == "mixture":
         return rival.advance(moves.sweeps_left(run))

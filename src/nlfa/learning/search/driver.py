@@ -86,7 +86,8 @@ def search(
         moves.upset(linear, network) if network.net.Q else 0.0,
     )
     if options.prior in ("auto", "mixture") and linears[0].net.K and moves.sweeps_left(linears[0]) > 0:
-        best = _with_gaps(best, linears[0], options, rng)
+        gapped = _with_gaps(best, linears[0], options, rng)
+        best, upset = gapped, upset * (gapped is best)
     if not np.array_equal(trusted, values, equal_nan=True):
         runs = {run: choices.with_suspects(run, values, candidates) for run in dict.fromkeys((best, linear))}
         best, linear = runs[best].advance(moves.sweeps_left(best)), runs[linear]
