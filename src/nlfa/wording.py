@@ -11,6 +11,7 @@ HIGH_TRUST, LOW_TRUST = 0.5, 0.9
 CLOSE_CALL = 1.05  # times the eigenvalue of chance; another sample of rows could well fall below that
 BENT = 0.2  # a line that misses this share of a column's curve is a poor account of it
 STABLE = 0.85  # the customary least correlation at which two factors count as alike
+SETTLED = "covariate", "derived", "group-level"  # the kinds that have no loadings
 CLEAR_GAIN = 0.02  # nats per cell; a smaller gain is like shrinking every column's noise by under 2%
 
 
@@ -46,8 +47,8 @@ def covariate_names(model: Any, in_file: bool = False) -> list[str]:
 
 
 def modelled(model: Any) -> Any:
-    """For each column, whether the factors may move it: it varies, and is no covariate."""
-    return (model.scale_ > 0) & [kind != "covariate" for kind in model.kinds_.values()]
+    """For each column, whether the factors may move it: it varies, and nothing else settles it."""
+    return (model.scale_ > 0) & [kind not in SETTLED for kind in model.kinds_.values()]
 
 
 def joined(items: Sequence[str], most: int = 8) -> str:

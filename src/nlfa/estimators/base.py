@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nlfa import messages
 from nlfa.dynamics.model import DynamicModel
-from nlfa.estimators import covariates, dask, inputs
+from nlfa.estimators import arranging, covariates, dask, inputs, keys, rules
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.saving import SavedEstimator
 from nlfa.estimators.threads import working
@@ -32,9 +32,9 @@ from nlfa.prediction.answers import Fills, Predictor
 from nlfa.table import censoring, frames, matrices
 from nlfa.table.columns import OTHER, Column
 from nlfa.table.frames import CodedTable
-from nlfa.table.kinds import AUTO
+from nlfa.table.kinds import AUTO, SHARED
 from nlfa.table.matrices import LazyRows
-from nlfa.table.scaling import EMPTY
+from nlfa.table.scaling import CONSTANT, EMPTY
 from nlfa.table.sources import Parts, Whole, blocks
 
 MOST_COPIED_CELLS = 1 << 24
@@ -45,10 +45,16 @@ class TableEstimator(SavedEstimator):
 
     # Whether dates and free text pass through, and yes/no and categories of numbers count as levels.
     _fills_any_column: ClassVar[bool] = False
+    _judges: ClassVar[bool] = (
+        False  # whether new rows are suspect, and so must not move their groups' offsets
+    )
 
     notes_: list[str]
     kinds: Any
     covariates: Any
+    groups: str | None
+    rules: Any
+    random_state: Any
     time: bool | str | None
     time_format: str | None
     series: str | None
@@ -59,7 +65,7 @@ class TableEstimator(SavedEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = not self.time
+        tags.input_tags.sparse = not (self.time or self.groups)
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -111,10 +117,10 @@ class TableEstimator(SavedEstimator):
     def _open(self, X: Any, least_rows: int) -> Parts:
         """A table to fit. Its columns' names are recorded, and their kinds found."""
         self._timing_ = Timing.of(self.time, self.series, self.time_format, X)
+        self._structure_ = arranging.named(self.groups, getattr(self, "weights", None), self._timing_, X)
         table = self._checked(self._without_keys(X), reset=True)
         kinds = self._asked_kinds()
-        reserved = self._timing_.keys if self._timing_ else []
-        known = covariates.places(self.covariates, self._key_labels(), reserved)
+        known = covariates.places(self.covariates, self._key_labels(), self._reserved())
         categories = [kind == CATEGORY for kind in kinds]
         if isinstance(table, pd.DataFrame):  # as a covariate, batch number 3 does not lie between 2 and 4
             for j in known:
@@ -122,7 +128,37 @@ class TableEstimator(SavedEstimator):
         parts = self._coded_parts(X, table, known, categories, [])
         _require_rows(parts.n_rows, len(parts.columns), least_rows)
         numbered = covariates.numbered(parts, [j for j in known if kinds[j] == AUTO], bool(self._timing_))
-        return self._coded_parts(X, table, known, categories, numbered) if numbered else parts
+        parts = self._coded_parts(X, table, known, categories, numbered) if numbered else parts
+        return self._structured(parts, kinds, X)
+
+    def _structured(self, parts: Any, kinds: list[str], X: Any) -> Parts:
+        """With the columns' rules, and as the model takes the table."""
+        timeline = self._timing_.timeline(X, self.time_format) if self._timing_ else None
+        own, structure = rules.ruled(parts, self.rules, kinds, self._key_labels(), timeline), self._structure_
+        if dask.is_lazy(X):
+            parts.columns = own
+            return parts
+        if structure.weights and self._fills_any_column:  # as usual, fills are made given the weights
+            structure = replace(structure, usual_weight=float(keys.weights(X, structure.weights).mean()))
+        with working(1):
+            structure = arranging.learned(
+                structure, own, parts.codes, kinds, X, self._timing_, timeline, self._judges
+            )
+            self._structure_, columns = structure, structure.columns(own)
+            if not structure.matters(own):
+                return Whole(own, parts.codes)
+            rows = arranging.arranged(
+                structure, columns[: len(own)], parts.codes, X, self._timing_, timeline, False
+            )
+            self._structure_ = structure.after(rows) if self._judges else structure
+            if structure.groups and structure.groups.drawn_in_training:
+                # A row that is judged meets the doubt of its group's offsets as noise, so that counts twice.
+                rows = rows.redrawn(inputs.generator(self.random_state), 2**0.5 if self._judges else 1.0)
+            return Whole(columns, rows.codes)
+
+    def _reserved(self) -> list[str]:
+        """The names of the columns that are no features."""
+        return list(dict.fromkeys([*(self._timing_.keys if self._timing_ else []), *self._structure_.keys]))
 
     def _coded_parts(
         self, X: Any, table: Any, known: list[int], categories: list[bool], numbered: list[int]
@@ -133,9 +169,9 @@ class TableEstimator(SavedEstimator):
         else:
             tallies = frames.tallies(table, self._fills_any_column, categories)
             columns = frames.columns_of(table, [tallies], categories)
-        if self._timing_:  # stamps and labels that are still there pass through
+        if reserved := self._reserved():  # those that are still there pass through
             named = zip(self._keys(), columns, strict=True)
-            columns = tuple(Column(OTHER) if key in self._timing_.keys else column for key, column in named)
+            columns = tuple(Column(OTHER) if key in reserved else column for key, column in named)
         columns = tuple(replace(each, numbered=j in numbered) for j, each in enumerate(columns))
         columns = covariates.marked(columns, known, self._names())
         for name, column in zip(self._names(), columns, strict=True):
@@ -150,7 +186,15 @@ class TableEstimator(SavedEstimator):
     def kinds_(self) -> dict[Any, str]:
         """Each column's kind, by its name or, without names, by its position."""
         check_is_fitted(self)
-        return {key: domain.kind for key, domain in zip(self._keys(), self._schema_.domains, strict=True)}
+        own = zip(self._keys(), self._schema_.columns, self._schema_.domains, strict=False)
+        return {key: SHARED if column.shared else domain.kind for key, column, domain in own}
+
+    @property
+    def rules_(self) -> dict[Any, str]:
+        """For each column that obeys a rule, a phrase that says which."""
+        check_is_fitted(self)
+        found, own = rules.told(self._schema_.columns, self._key_labels()), self._keys()
+        return {own[j]: phrase for j, phrase in found.items()}
 
     @property
     def periods_(self) -> Floats:
@@ -205,9 +249,8 @@ class TableEstimator(SavedEstimator):
 
     def _given(self, values: Any, n_rows: int) -> Floats:
         """The codes of rows that hold nothing but these values of the covariates."""
-        codes = covariates.given_codes(
-            values, n_rows, self._schema_.columns, self._key_labels(), self._names()
-        )
+        columns = self._schema_.columns
+        codes = covariates.given_codes(values, n_rows, columns, self._key_labels(), self._names())
         self._warn_of_extrapolation(codes)
         return codes
 
@@ -217,7 +260,10 @@ class TableEstimator(SavedEstimator):
             dask.warn(about_columns(extrapolated=[self._names()[j] for j in beyond]))
 
     def _asked_kinds(self) -> list[str]:
-        return inputs.column_kinds(self.kinds, self._keys(), self._labels_)
+        """With one for each hidden column."""
+        return (
+            inputs.column_kinds(self.kinds, self._keys(), self._labels_) + [AUTO] * self._structure_.n_hidden
+        )
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """X as an array or a pandas frame, once its columns are recorded or found to be those of the fit."""
@@ -251,7 +297,9 @@ class TableEstimator(SavedEstimator):
     def _names(self) -> list[str]:
         """How messages name the columns."""
         if hasattr(self, "feature_names_in_"):
-            return [f"'{name}'" for name in self.feature_names_in_]
+            return [f"'{name}'" for name in self.feature_names_in_] + [
+                "a hidden input"
+            ] * self._structure_.n_hidden
         return [f"column {j}" for j in self._labels_ or range(self.n_features_in_)]
 
     def _coded(self, columns: tuple[Column, ...], table: Any, partition: int | None) -> CodedTable:
@@ -275,10 +323,22 @@ class TableEstimator(SavedEstimator):
         table = self._checked(cells := self._without_keys(X), reset=False)
         _require_rows(len(table), table.shape[1], least=1)
         timeline = self._timing_.timeline(X, self.time_format) if self._timing_ else None
-        return replace(self._further(table, None), original=cells, timeline=timeline)
+        coded = replace(self._further(table, None), original=cells, timeline=timeline)
+        if not self._structure_.matters(coded.columns):
+            return coded
+        with working(1):
+            own = self._structure_, coded.columns, coded.codes, X, self._timing_, timeline, self._judges
+            rows = arranging.arranged(*own)
+            if self._judges and rows.sums:
+                dask.warn(about_columns(new_groups=[repr(rows.sums.labels[k]) for k in rows.new_groups]))
+            return replace(
+                coded, columns=self._structure_.columns(coded.columns), codes=rows.codes, arranged=rows
+            )
 
     def _further(self, table: Any, partition: int | None) -> CodedTable:
-        coded = self._coded(censoring.with_limits(self._schema_.columns, table), table, partition)
+        coded = self._coded(
+            censoring.with_limits(self._schema_.columns[self._schema_.own], table), table, partition
+        )
         self._warn_of_extrapolation(coded.codes)
         _, first = next(blocks(coded.codes), (0, None)) if self._schema_.is_count.any() else (0, None)
         if first is not None and (odd := [self._names()[j] for j in self._schema_.uncounted(first)]):
@@ -291,14 +351,15 @@ class TableEstimator(SavedEstimator):
     def _suited(self, table: CodedTable) -> Self:
         """Or a copy that knows the limits, such as `<5`, which these rows have and the fit's did not."""
         same = table.columns == self._schema_.columns
-        return self if same else self._changed(censoring.suiting(self._schema_, table.columns))
+        if same:
+            return self
+        result = self._changed(censoring.suiting(self._schema_, table.columns))
+        result._structure_ = self._structure_
+        return result
 
     def _without_keys(self, X: Any) -> Any:
-        """The stamps and the series' labels are no features, unless any column may pass through."""
-        return self._timing_.without_keys(X) if self._timing_ and not self._fills_any_column else X
-
-    def _with_keys(self, result: Any, X: Any) -> Any:
-        return self._timing_.with_keys(result, X) if self._timing_ else result
+        """They are no features, unless any column may pass through."""
+        return X if self._fills_any_column else keys.without(X, self._reserved())
 
     def _apply(
         self, method: Callable[..., Any], X: Any, *arguments: Any, names: Any = None
@@ -308,6 +369,8 @@ class TableEstimator(SavedEstimator):
         `names` are those of a lazy frame's columns, if they are not X's.
         """
         check_is_fitted(self)
+        if self._structure_.groups and (dask.is_lazy(X) or matrices.is_matrix(X)):
+            raise ValueError("With groups, X must be a data frame in memory.")
         if self._timing_ or not dask.is_lazy(X):
             return tuple(method(self._suited(table := self._read(X)), table, *arguments))
         self._checked(X, reset=False)
@@ -383,9 +446,11 @@ class TableEstimator(SavedEstimator):
         """`count` copies of the codes, with `answer(fills, rows)` in the holes of each chunk."""
         self._warn_of_wild_cells(table)
         tables, holes = np.repeat(np.asarray(table.codes[:])[None], count, 0), table.holes
+        doubts = table.arranged.doubts if table.arranged else None
 
         def fill(engine: Engine, rows: Indices) -> None:
-            found = answer(predictor.fills(engine, table.codes[rows], table.timeline), rows)
+            fills = predictor.fills(engine, table.codes[rows], table.timeline)
+            found = answer(fills if doubts is None else fills.widened(doubts[rows]), rows)
             tables[:, rows] = np.where(holes[rows], found, tables[:, rows])
 
         self._each(fill, predictor.chunks(np.asarray(holes.any(1) | every_row)))
@@ -410,7 +475,7 @@ class TableEstimator(SavedEstimator):
     def _moved(self, codes: Floats) -> list[str]:
         """The columns that were set aside as constant or empty, and no longer are."""
         scaling, names = self._schema_.scaling, self._schema_.value_names(self._names())
-        aside = np.flatnonzero(scaling.source < 0)
+        aside = np.flatnonzero(np.isin(scaling.source, [CONSTANT, EMPTY]))
         moved = np.zeros(len(aside), bool)
         for _, block in blocks(codes):
             cells = self._schema_.values(block)[:, aside]

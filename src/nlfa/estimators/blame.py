@@ -80,6 +80,8 @@ class BlamingEstimator(TableEstimator):
     def _cells(self, table: CodedTable, method: Callable[..., tuple], decoded: bool) -> tuple[Any]:
         inputs.require_memory(8.0 * len(table.codes) * len(table.columns), "An answer for every cell")
         result = method(self, table)[0]
+        if table.arranged:
+            result = table.arranged.expected(result) if decoded else result[:, self._schema_.own]
         result = frames.decoded(table.columns, result) if decoded else result
         return (
             table.like(result) if isinstance(result, pd.DataFrame) or self._output() != "default" else result,

@@ -20,7 +20,7 @@ from nlfa.table.training import affordable
 
 
 def places(covariates: Any, labels: list[str], reserved: list[str]) -> list[int]:
-    """The position of each covariate among the columns' `labels`. Those of time and series are `reserved`."""
+    """The position of each covariate among the columns' `labels`. Those that are no features are `reserved`."""
     if covariates is None:
         return []
     several = isinstance(covariates, Iterable) and not isinstance(covariates, str | bytes | Mapping)
@@ -29,7 +29,9 @@ def places(covariates: Any, labels: list[str], reserved: list[str]) -> list[int]
     require("covariates", covariates, valid, "None, or a list of the names of columns of X")
     asked = list(dict.fromkeys(map(str, asked)))
     if taken := [repr(key) for key in asked if key in reserved]:
-        raise ValueError(f"{listed(taken)} cannot be a covariate, since it is the column of time or series.")
+        raise ValueError(
+            f"{listed(taken)} cannot be a covariate, since it gives time, series, groups or weights."
+        )
     if unknown := [repr(key) for key in asked if key not in labels]:
         raise ValueError(f"covariates names columns that X lacks: {listed(unknown)}.")
     if asked and set(labels) <= {*asked, *reserved}:
@@ -72,16 +74,16 @@ def numbered(table: Parts, candidates: list[int], in_time: bool) -> list[int]:
 def marked_among(remove: Any, labels: list[str], known: np.ndarray) -> np.ndarray:
     """For each column, whether it is one of the `known` ones that `remove` names."""
     asked = [] if remove is None else list(map(str, remove if np.ndim(remove) else [remove]))
-    if unknown := [repr(key) for key in asked if key not in np.array(labels)[known]]:
+    if unknown := [repr(key) for key in asked if key not in np.array(labels)[known[: len(labels)]]]:
         raise ValueError(f"remove names columns that are no covariates: {listed(unknown)}.")
-    return np.isin(labels, asked)
+    return np.pad(np.isin(labels, asked), (0, len(known) - len(labels)))
 
 
 def given_codes(
     given: Any, n_rows: int, columns: tuple[Column, ...], labels: list[str], names: list[str]
 ) -> Floats:
     """(n_rows, columns): the codes of the covariates' `given` values, and NaN everywhere else."""
-    known = {labels[j]: j for j, column in enumerate(columns) if column.known}
+    known = {labels[j]: j for j, column in enumerate(columns) if column.known and not column.hidden}
     if not known:
         raise ValueError("The model was fitted without covariates, so it takes no values for them.")
     frame = _frame(given, list(known))

@@ -20,7 +20,7 @@ from nlfa.dynamics.ensemble import SeriesEnsemble
 from nlfa.dynamics.fitting import SeriesFit
 from nlfa.dynamics.model import DynamicModel
 from nlfa.dynamics.preparing import UNORDERED, TrainingSeries, rests_on_network
-from nlfa.estimators import dask, inputs, streams
+from nlfa.estimators import dask, inputs, keys, streams
 from nlfa.estimators.blame import BlamingEstimator
 from nlfa.estimators.covariates import marked_among
 from nlfa.estimators.progress import Progress
@@ -57,8 +57,10 @@ from nlfa.psychometrics.rotations import ROTATIONS
 from nlfa.table import frames
 from nlfa.table.frames import CodedTable
 from nlfa.table.kinds import AUTO
+from nlfa.table.scaling import DERIVED, EMPTY
 from nlfa.table.sources import Parts, Sample
-from nlfa.table.training import FitResult, Recipe, continued, settling_rows, train
+from nlfa.table.structure import sampled
+from nlfa.table.training import FitResult, Recipe, continued, settling_rows, train, train_weighted
 
 NOISE_FREE = 0.01  # of a column's standard deviation
 LEAST_SURPRISE = -1e-9  # a log chance; keeps a row that lies exactly on the model finite
@@ -102,11 +104,20 @@ class NonlinearFactorAnalysis(
     n_components : "auto" or int, default="auto"
         The number of factors. With "auto" the cost decides.
     kinds : str or dict, default="auto"
-        How each column is recorded: "gaussian", "real", "ordinal", "count" or "category". "auto" infers it,
-        also for the columns that a dict leaves out. "gaussian" for all is the paper's plain model.
+        How each column is recorded: "gaussian", "real", "ordinal", "count", "category" or "angle". "auto"
+        infers it, also for the columns that a dict leaves out. "gaussian" for all is the paper's plain
+        model, in which no rule is looked for.
     covariates : list of str or None, default=None
         Columns of X, numeric or categorical, that are known causes. The factors are what they leave.
         They may have holes. Without names, give their positions.
+    groups : str or None, default=None
+        The name of a column that tells which rows belong together, such as a school or a patient. Each group
+        has its own offsets, shrunk towards the whole. `series` implies it.
+    weights : str or None, default=None
+        A column of survey weights, of any scale. Estimates then describe the population. Not with `time`.
+    rules : "auto", "none" or dict, default="auto"
+        "auto" finds derived columns, skipped questions, angles, running totals and held values. A dict also
+        gives a column "total", "held", "none", a list of its parts, or the `{gate: answers}` that skip it.
     noise : {"auto", "gaussian", "student"}, default="auto"
         With "student" each row has a noise level of its own, so noisy rows count for less.
         With "auto" the cost decides, except in the plain model. "student" does not work with `time`.
@@ -141,6 +152,8 @@ class NonlinearFactorAnalysis(
         Factors and hidden units. There are no hidden units if the linear model won.
     kinds_ : dict
         Each column's kind, by its name or, without names, by its position.
+    rules_ : dict
+        For each column that obeys a rule, a phrase that says which.
     components_ : ndarray of shape (n_components_, n_features_in_)
         The average change of each column for one standard deviation of each factor. Factors have unit
         variance, the strongest comes first, and each one's largest standardised loading is positive;
@@ -201,6 +214,9 @@ class NonlinearFactorAnalysis(
         *,
         kinds: Any = "auto",
         covariates: Any = None,
+        groups: str | None = None,
+        weights: str | None = None,
+        rules: Any = "auto",
         noise: str = "auto",
         prior: str = "auto",
         rotation: str | None = None,
@@ -216,6 +232,9 @@ class NonlinearFactorAnalysis(
         self.n_components = n_components
         self.kinds = kinds
         self.covariates = covariates
+        self.groups = groups
+        self.weights = weights
+        self.rules = rules
         self.noise = noise
         self.prior = prior
         self.rotation = rotation
@@ -424,7 +443,7 @@ class NonlinearFactorAnalysis(
         True
         """
         results = tuple(
-            self._with_keys(each, X)
+            keys.restored(each, X, self._reserved())
             for each in self._apply_like(NonlinearFactorAnalysis._imputed, X, return_std)
         )
         return results if return_std else results[0]
@@ -479,12 +498,14 @@ class NonlinearFactorAnalysis(
             raise ValueError(
                 f"past holds {len(table.timeline.runs):,} series. Give the rows of one at a time."
             )
-        if covariates is None and self._schema_.is_known.any():
+        own = np.array([column.known and not (column.hidden or column.shared) for column in table.columns])
+        if covariates is None and own.any():
             raise ValueError("The model has covariates. Give their future values, or NaN, as `covariates`.")
         assert table.timeline
         covariates = self._timing_.future_rows(covariates, table.timeline, int(steps), self.time_format)
-        shape = int(steps), self.n_features_in_
+        shape = int(steps), len(table.columns)
         future = np.full(shape, np.nan) if covariates is None else self._given(covariates, int(steps))
+        future = np.where(self._schema_.is_known & ~own, table.codes[table.timeline.order[-1]], future)
         self._warn_of_wild_cells(table)
         predictor: Any = self._suited(table)._in_time_.forecasts  # type: ignore[union-attr]
         rows = Rows(predictor.schema.standardise(np.asarray(table.codes, float)), table.timeline)
@@ -492,8 +513,9 @@ class NonlinearFactorAnalysis(
             fills = replace(predictor.beyond(table.codes), model=predictor.model.after(rows)).fills(
                 engine, future
             )
-        found = np.where(self._schema_.is_known, future, [fills.best(), *fills.interval(float(level))])
-        return Forecast(*(self._timing_.ahead(table, codes) for codes in found))
+        found = np.where(self._schema_.is_known, future, fills.interval(float(level)))
+        low, mean, high = table.arranged.ahead(found) if table.arranged else found
+        return Forecast(*(self._timing_.ahead(table, codes) for codes in (mean, low, high)))
 
     def score_samples(self, X: Any) -> Floats:
         """The approximate log density of each row's observed cells. Higher is more normal.
@@ -593,12 +615,12 @@ class NonlinearFactorAnalysis(
         check_is_fitted(self)
         inputs.require_count("n_samples", n_samples, 0)
         inputs.require_memory(8 * n_samples * self.n_features_in_, f"{n_samples:,} rows")
-        given = np.full((n_samples, self.n_features_in_), np.nan)
+        given = np.full((n_samples, len(self._schema_.columns)), np.nan)
         given = given if covariates is None else self._given(covariates, n_samples)
         answers, rng = self._models()[0], inputs.generator(random_state)
         for rows in answers.chunks(n_samples) if n_samples else ():
             given[rows] = answers.sample(given[rows], rng)
-        return self._decoded(given)
+        return self._decoded(sampled(self._schema_.columns, given))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The factors' names: `factor_1` and so on, or those that `name_factors` gave.
@@ -621,8 +643,8 @@ class NonlinearFactorAnalysis(
         ['factor_1', 'factor_2']
         """
         check_is_fitted(self)
-        if input_features is not None and self._timing_:
-            input_features = [name for name in input_features if name not in self._timing_.keys]
+        if input_features is not None:
+            input_features = [name for name in input_features if name not in self._reserved()]
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # only checks them
         return np.array(self._factor_labels(), dtype=object)
 
@@ -640,7 +662,7 @@ class NonlinearFactorAnalysis(
     def _learn(self, engine: Engine, progress: Progress, table: Any, X: Any) -> list[Warning]:
         timeline = self._timing_ and self._timing_.timeline(X, self.time_format)  # before the search
         with self._names_carried_over():
-            sample = self._train(engine, progress, table, brief=bool(timeline))
+            sample = self._train(engine, progress, table, X, brief=bool(timeline))
         self._in_time_, self._tail_, rows = None, None, Rows(sample.z)
         if self._timing_ and timeline:
             log, rng = (
@@ -648,7 +670,7 @@ class NonlinearFactorAnalysis(
                 inputs.generator(self.random_state),
             )
             if rests_on_network(engine, log, self._result_.model.inverter):
-                self._train(engine, progress, table, brief=False)
+                self._train(engine, progress, table, X, brief=False)
             network = self._result_.model.inverter if self.n_components_ else None
             self._in_time_ = fitting.fit(engine, log, lambda _: network, True, rng, progress)
             if log.ordered:
@@ -663,7 +685,7 @@ class NonlinearFactorAnalysis(
         self.notes_ = list(map(str, found))
         return [warning for warning in found if str(warning) not in known]
 
-    def _train(self, engine: Engine, progress: Progress, table: Parts, brief: bool) -> Sample:
+    def _train(self, engine: Engine, progress: Progress, table: Parts, X: Any, brief: bool) -> Sample:
         count = inputs.factor_count(self.n_components, table.columns)
         inputs.require_count("max_iter", self.max_iter, 1)
         inputs.require(
@@ -687,14 +709,20 @@ class NonlinearFactorAnalysis(
         context = FitSettings(
             engine, self.tol * (SETTINGS.rough if brief else 1), self.max_iter, count or 0, show
         )
-        result, sample = train(context, table, recipe, partial(progress, "Refining on all rows"))
+        if self.weights is None:
+            result, sample = train(context, table, recipe, partial(progress, "Refining on all rows"))
+        else:
+            result, sample = train_weighted(context, table, recipe, keys.weights(X, self.weights))
+        if groups := self._structure_.groups:  # each has spent a row on its offsets
+            spent = min(len(groups.known.rows) / table.n_rows, 1 - 1 / table.n_rows)
+            result = replace(result, effective_rows=result.effective_rows * (1 - spent))
         self._adopt(result)
         return sample
 
     def _adopt(self, result: FitResult) -> None:
         """Sets the fitted attributes."""
         model, net, scaling = result.model, result.model.net, result.model.schema.scaling
-        firsts = model.schema.firsts
+        firsts = model.schema.firsts[model.schema.own]
         source, unknown = scaling.source[firsts], np.full(net.U, np.nan)
         noise, signal = model.variances()
         self._result_ = result
@@ -702,11 +730,12 @@ class NonlinearFactorAnalysis(
         self.n_components_ = net.n_factors
         self.n_hidden_ = len(net.B)
         self.mean_ = scaling.centre[firsts]
-        self.scale_ = scaling.restore_std(np.ones(net.D + net.U))[firsts]
+        self.scale_ = np.where(source == EMPTY, np.nan, model.schema.scales[model.schema.own])
         self.noise_std_ = scaling.restore_std(np.append(np.sqrt(noise), unknown))[firsts]
         self.signal_share_ = np.where(source >= 0, np.append(signal, unknown)[np.maximum(source, 0)], np.nan)
         loadings = np.hstack([model.axes.loadings, np.tile(unknown, (net.n_factors, 1))])
         self.components_ = scaling.scale[firsts] * loadings[:, np.maximum(source, 0)]
+        self.components_[:, source == DERIVED] = np.nan
         self.explained_variance_ratio_ = model.axes.strengths * signal.mean()
         self.weak_factors_ = (self.explained_variance_ratio_ < WEAK_SHARE) | (model.doubts() > WEAK_DOUBT)
         self.history_ = {**result.history, "cost": result.in_units(result.history["cost"])}
@@ -761,17 +790,26 @@ class NonlinearFactorAnalysis(
         answers, model = self._models()[0], self._result_.model
 
         def clean(engine: Engine, codes: Floats, timeline: Any) -> tuple[Floats]:
-            return (model.denoised(codes, answers.factors(engine, codes, timeline, False)[0], removed),)
+            factors = answers.factors(engine, codes, timeline, False, within=True)[0]
+            return (model.denoised(codes, factors, removed),)
 
         self._warn_of_wild_cells(table)
         return self._answers(clean, table, answers.chunks)
 
     def _imputed(self, table: CodedTable, return_std: bool) -> tuple[Any, ...]:
         def answer(fills: Fills, _: Any) -> list[Floats]:
-            return [fills.best(), fills.std[:, self._schema_.firsts]][: 1 + return_std]
+            return [fills.best(), fills.spreads] if return_std else [fills.best()]
 
-        filled, *stds = self._completed(table, self._models()[1], answer, 1 + return_std)
-        return table.filled(filled), *(table.like(np.where(table.holes, std, 0)) for std in stds)
+        found, own = self._completed(table, self._models()[1], answer, 1 + return_std), table.recorded
+        if not return_std:
+            return (own.filled(table.restored(found)[0]),)
+        best, std = found[0], np.where(table.holes, found[1], 0)
+        if table.arranged:
+            low, best, high = table.restored(np.array([best - std, best, best + std]), 1.0)
+            std = (high - low) / 2
+        return own.filled(best), own.like(
+            np.where(own.holes & ~np.isnan(best), std, np.where(own.holes, np.nan, 0))
+        )
 
     def _scores(self, table: CodedTable) -> tuple[Floats, ...]:
         answers = self._models()[0]

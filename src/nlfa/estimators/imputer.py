@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
+from scipy.special import ndtri
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -36,6 +37,7 @@ from nlfa.prediction.chains import Chains
 from nlfa.prediction.networks import Networks
 from nlfa.table.columns import OTHER, Column
 from nlfa.table.frames import CodedTable
+from nlfa.table.rules.courses import Total
 from nlfa.table.schema import Schema
 from nlfa.table.sources import RARE_CELLS, Sample, blocks, columns_at, random_rows
 
@@ -62,11 +64,19 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
     n_components : "auto" or int, default="auto"
         The most factors that a member of the ensemble may have.
     kinds : str or dict, default="auto"
-        How each column is recorded: "gaussian", "real", "ordinal", "count" or "category". "auto" infers it,
-        also for the columns that a dict leaves out.
+        How each column is recorded: "gaussian", "real", "ordinal", "count", "category" or "angle". "auto"
+        infers it, also for the columns that a dict leaves out.
     covariates : list of str or None, default=None
         Columns of X, numeric or categorical, that are known causes. They inform fills, and are not filled.
         They may have holes. Without names, give their positions.
+    groups : str or None, default=None
+        The name of a column that tells which rows belong together, such as a school or a patient. Each group
+        has its own offsets, shrunk towards the whole. `series` implies it.
+    weights : str or None, default=None
+        A column of survey weights. Fills are made given them, as a weighted analysis needs. Not with `time`.
+    rules : "auto", "none" or dict, default="auto"
+        "auto" finds derived columns, skipped questions, angles, running totals and held values. A dict also
+        gives a column "total", "held", "none", a list of its parts, or the `{gate: answers}` that skip it.
     noise : {"auto", "gaussian", "student"}, default="auto"
         The members' noise. With "auto" they differ, and held-out cells decide which of them count.
         "student" does not work with `time`.
@@ -93,6 +103,8 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         the column's units, or the share of wrong levels. NaN where it could not be measured.
     kinds_ : dict
         Each column's kind, by its name or, without names, by its position.
+    rules_ : dict
+        For each column that obeys a rule, a phrase that says which.
     categories_ : dict
         For each column that is filled with levels, their list, the commonest first.
     periods_ : ndarray of shape (cycles,)
@@ -136,6 +148,9 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         n_components: int | str = "auto",
         kinds: Any = "auto",
         covariates: Any = None,
+        groups: str | None = None,
+        weights: str | None = None,
+        rules: Any = "auto",
         noise: str = "auto",
         prior: str = "auto",
         time: bool | str | None = None,
@@ -153,6 +168,9 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         self.n_components = n_components
         self.kinds = kinds
         self.covariates = covariates
+        self.groups = groups
+        self.weights = weights
+        self.rules = rules
         self.noise = noise
         self.prior = prior
         self.time = time
@@ -406,13 +424,14 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         self._adopt(stream)
         passed = np.array([column.kind == OTHER for column in columns])
         self._schema_ = sample.schema
-        self._flagged_ = np.flatnonzero((complete == 0) & ~passed & self.add_indicator)
-        self.categories_ = {labels[j]: list(columns[j].levels) for j in sample.schema.categories}
+        if self._structure_.matters(columns) and self.add_indicator:  # the model's holes are not the user's
+            complete = ~self._read(X).recorded.holes.any(0)
+        self._flagged_ = np.flatnonzero((complete == 0) & ~passed[: len(complete)] & self.add_indicator)
+        self.categories_ = {labels[j]: list(columns[j].levels) for j in self._levelled()}
 
         warnings = sample.schema.warnings(names, "zero_filled" if self.keep_empty_features else "empty")
-        keys = self._timing_.keys if self._timing_ else []
         warnings += about_columns(
-            unfilled=[names[j] for j in np.flatnonzero(passed) if labels[j] not in keys]
+            unfilled=[names[j] for j in np.flatnonzero(passed) if labels[j] not in self._reserved()]
         )
         warnings += [FitWarning(UNORDERED)] if log and not log.ordered else []
         return warnings + self._about_wild_cells(self.wild_cells_, len(self.wild_cells_), in_fit=True)
@@ -431,7 +450,15 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         return []
 
     def _adopt(self, stream: ImputerStream) -> None:
-        self._stream_, (self.error_, self.baseline_error_) = stream, stream.errors
+        self._stream_, (self.error_, self.baseline_error_) = stream, stream.errors[:, : self.n_features_in_]
+
+    def _levelled(self) -> list[int]:
+        """The columns that are filled with levels."""
+        return [
+            j
+            for j, each in enumerate(self._schema_.columns)
+            if each.levels and (each.shared or not each.known)
+        ]
 
     def _holds_own_rows(self) -> bool:
         return self._stream_.holds_rows
@@ -447,27 +474,47 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         model = self._stream_.imputer.model
         return model.members[model.weights.argmax()].net if isinstance(model, Networks) else None
 
-    def _with_zeros(self, codes: Floats) -> Floats:
-        if self.keep_empty_features:
+    def _restored(self, table: CodedTable, tables: Floats, reach: float | None = None) -> Floats:
+        """As `CodedTable.restored`, with the user's zeros, and with their bounds on what that works out."""
+        if self.keep_empty_features and not reach:
             zeros = self._stream_.imputer.numbers(np.zeros((1, len(self._schema_.owners))))
-            np.copyto(codes, zeros, where=np.isnan(codes))
-        return codes
+            np.copyto(tables, zeros, where=np.isnan(tables) & [not each.skips for each in table.columns])
+        if not table.arranged:
+            return tables
+        labels, numbers = self._keys(), self._schema_.is_number[self._schema_.own]
+        low, high = (_per_column(name, getattr(self, name), labels) for name in ("min_value", "max_value"))
+        tables = table.restored(tables, reach)
+        return np.where(numbers & (tables < low), low, np.where(numbers & (tables > high), high, tables))
 
     def _filled(self, table: CodedTable) -> tuple[Any]:
         """The filled table, and after it the columns that `add_indicator` adds."""
-        codes = self._completed(table, self._stream_.imputer, lambda fills, _: fills.best(), 1)[0]
+        codes = self._completed(table, self._stream_.imputer, lambda fills, _: fills.best(), 1)
+        codes, table = self._restored(table, codes)[0], table.recorded
         names = self.get_feature_names_out()[self.n_features_in_ :]
         flags = dict(zip(names, table.holes[:, self._flagged_].T.astype(codes.dtype), strict=True))
         if table.partition is None and self._output() == "default" and table.fits_an_array:
             numbered = any(column.numbered for column in table.columns)  # their codes are not their numbers
             table = replace(table, original=None) if numbered else CodedTable(table.columns, table.codes)
-        return (table.filled(self._with_zeros(codes), flags),)
+        return (table.filled(codes, flags),)
 
     def _interval(self, table: CodedTable, level: float) -> list[Any]:
-        ends = self._completed(table, self._stream_.imputer, lambda fills, _: fills.interval(level), 2)
-        return list(map(table.filled, ends))
+        ends = self._completed(table, self._stream_.imputer, lambda fills, _: fills.interval(level), 3)
+        return list(map(table.recorded.filled, self._restored(table, ends, ndtri(0.5 + level / 2))[::2]))
 
     def _draws(self, table: CodedTable, parameters: list[Any], seed: int) -> list[Any]:
+        """Each table has its own draw of the groups' offsets."""
+        if not (rows := table.arranged) or not rows.groups:
+            return self._drawn(table, parameters, seed)
+        rng, tables = np.random.default_rng(seed), []
+        for each in parameters:
+            with working(1):
+                own = rows.redrawn(rng)
+            tables += self._drawn(
+                replace(table, codes=own.codes, arranged=own), [each], int(rng.integers(2**63))
+            )
+        return tables
+
+    def _drawn(self, table: CodedTable, parameters: list[Any], seed: int) -> list[Any]:
         predictor, seeds = self._stream_.imputer, [seed, table.partition or 0]
         chains = Chains.of(predictor, len(table.codes), len(parameters))
 
@@ -484,10 +531,10 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
             with working(self.n_jobs) as engine:
                 again = chains.redrawn(engine, tables.astype(float), np.random.default_rng(seeds))
             np.copyto(tables, again, where=table.holes)
-        return list(map(table.filled, self._with_zeros(tables)))
+        return list(map(table.recorded.filled, self._restored(table, tables)))
 
     def _probabilities(self, table: CodedTable) -> list[pd.DataFrame]:
-        predictor, levelled = self._stream_.imputer, self._schema_.categories
+        predictor, levelled = self._stream_.imputer, self._levelled()
         codes = columns_at(table.codes, levelled)
         levels = [list(table.columns[j].levels) for j in levelled]
         chances = [
@@ -498,9 +545,13 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
         def fill(engine: Engine, rows: Indices) -> None:
             found = predictor.fills(engine, table.codes[rows], table.timeline).probabilities
             for whole, j, unknown in zip(chances, levelled, np.isnan(codes[rows]).T, strict=True):
-                whole[rows[unknown]] = found[j][unknown]
+                whole[rows[unknown]] = found[j][unknown] if j in found else 0
 
         self._each(fill, predictor.chunks(np.asarray(np.isnan(codes).any(1))))
+        if (own := table.arranged) and own.offsets:
+            for j, by_group in own.offsets.chances.items():
+                unknown = own.unshown[:, j]
+                chances[levelled.index(j)][unknown] = by_group[own.members[unknown]]
         index = getattr(table.frame, "index", None)
         return [pd.DataFrame(each, index, names) for each, names in zip(chances, levels, strict=True)]
 
@@ -526,8 +577,13 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
 
     def _bounds(self, lowest: Floats, schema: Schema, labels: list[Any]) -> Floats:
         """The user's. Where there are none, the column's own, unless they leave no room."""
-        low = _per_column("min_value", self.min_value, labels)
-        high = _per_column("max_value", self.max_value, labels)
+        low, high = (
+            np.append(_per_column(name, getattr(self, name), labels), [np.nan] * self._structure_.n_hidden)
+            for name in ("min_value", "max_value")
+        )
+        for j in np.flatnonzero(~np.isnan(low) | ~np.isnan(high)):
+            if isinstance(schema.columns[j].course, Total):  # the model's numbers are its rises
+                low[j] = high[j] = np.nan
         own_low, own_high = schema.bounds
         own_low = np.where(lowest >= own_low, own_low, -np.inf)  # the schema saw only a sample
         own_low = np.where(lowest >= 0, np.maximum(own_low, 0), own_low)
@@ -543,7 +599,8 @@ class Imputer(TransformerMixin, streams.StreamingEstimator, auto_wrap_output_key
 
     def _restore(self, root: Section) -> None:
         super()._restore(root)
-        self._stream_ = read_imputer(root, self._schema_, np.array([self.error_, self.baseline_error_]))
+        errors = np.pad([self.error_, self.baseline_error_], ((0, 0), (0, self._structure_.n_hidden)))
+        self._stream_ = read_imputer(root, self._schema_, errors)
         self._flagged_ = root.array("flagged_columns", None, dtype=int)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from nlfa.io import limits
-from nlfa.learning.kinds import KINDS
+from nlfa.learning.kinds import ANGLE, KINDS
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.messages import ParameterError, listed
 from nlfa.model.likelihoods import Likelihood
@@ -76,7 +76,7 @@ def column_kinds(kinds: Any, keys: list[Any], labels: list[str]) -> list[str]:
         asked = [by_place.get(j, AUTO) for j in range(len(keys))]
     else:
         asked = [kinds] * len(keys)
-    known = list(dict.fromkeys([AUTO, *KINDS, *Likelihood.variants]))
+    known = list(dict.fromkeys([AUTO, *KINDS, ANGLE, *Likelihood.variants]))
     for kind in asked:
         valid = isinstance(kind, str) and kind in known
         require("kinds", kind, valid, f"one of {', '.join(map(repr, known))}, or a dict of them by column")

@@ -59,11 +59,17 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
     n_components : "auto" or int, default="auto"
         The number of factors. With "auto" the cost decides.
     kinds : str or dict, default="auto"
-        How each column is recorded: "gaussian", "real", "ordinal", "count" or "category". "auto" infers it,
-        also for the columns that a dict leaves out.
+        How each column is recorded: "gaussian", "real", "ordinal", "count", "category" or "angle". "auto"
+        infers it, also for the columns that a dict leaves out.
     covariates : list of str or None, default=None
         Columns of X, numeric or categorical, that are known causes. They are allowed for, and never blamed.
         They may have holes. Without names, give their positions.
+    groups : str or None, default=None
+        The name of a column that tells which rows belong together, such as a school or a patient. Each group
+        has its own offsets, shrunk towards the whole. `series` implies it.
+    rules : "auto", "none" or dict, default="auto"
+        "auto" finds derived columns, skipped questions, angles, running totals and held values. A dict also
+        gives a column "total", "held", "none", a list of its parts, or the `{gate: answers}` that skip it.
     noise : {"gaussian", "student", "auto"}, default="gaussian"
         With "student", noisy training rows count for less. The limit allows for heavy tails in any case.
         "student" does not work with `time`.
@@ -92,6 +98,8 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         The number of factors behind the normal rows.
     kinds_ : dict
         Each column's kind, by its name or, without names, by its position.
+    rules_ : dict
+        For each column that obeys a rule, a phrase that says which.
     periods_ : ndarray of shape (cycles,)
         With `time`, the length in steps of each cycle that was found, the strongest first.
     dynamics_ : {"none", "linear", "nonlinear"}
@@ -118,6 +126,7 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
     _kind = "monitor"
     _saved_attributes = ("n_components", "wild_cells", "notes")
     _fewest_rows = BLOCKS
+    _judges = True
 
     _monitor_: RowMonitor | SeriesMonitor
 
@@ -128,6 +137,8 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         n_components: int | str = "auto",
         kinds: Any = "auto",
         covariates: Any = None,
+        groups: str | None = None,
+        rules: Any = "auto",
         noise: str = "gaussian",
         prior: str = "auto",
         time: bool | str | None = None,
@@ -141,6 +152,8 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         self.n_components = n_components
         self.kinds = kinds
         self.covariates = covariates
+        self.groups = groups
+        self.rules = rules
         self.noise = noise
         self.prior = prior
         self.time = time
@@ -233,6 +246,7 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         with working(self.n_jobs) as engine:
             rows = Rows(model._schema_.standardise(np.asarray(table.codes, float)), table.timeline)
             self._monitor_ = replace(self._monitor_, states=model._monitor_.advanced(engine, rows).states)  # type: ignore[call-arg]
+        self._follow(table)
         return self
 
     @available_if(_has_time)
@@ -407,8 +421,13 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
             for _, codes in blocks(table.codes):
                 monitor = monitor.continued(engine, self._schema_.standardise(codes))
         self._adopt(monitor)
+        self._follow(table)
         self._warn_of_wild_cells(table)
         return found
+
+    def _follow(self, table: CodedTable) -> None:
+        if table.arranged:
+            self._structure_ = self._structure_.after(table.arranged)
 
     def _adopt(self, monitor: RowMonitor | SeriesMonitor) -> None:
         self._monitor_, self._schema_ = monitor, monitor.schema

@@ -12,11 +12,12 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from nlfa import messages
-from nlfa.estimators import dask, inputs
+from nlfa.estimators import dask, inputs, keys
 from nlfa.estimators.base import TableEstimator
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.summary import summarise
 from nlfa.estimators.threads import working
+from nlfa.learning import weighing
 from nlfa.learning.optimiser import FitSettings
 from nlfa.learning.search.driver import Options
 from nlfa.learning.search.settings import SETTINGS
@@ -347,7 +348,11 @@ class ReportingEstimator(TableEstimator):
         columns = self._schema_.columns
         if self._timing_ or not dask.is_lazy(X):
             table = self._read(X)
-            return Whole(table.columns, table.codes)
+            if (name := self._structure_.weights) is None:
+                return Whole(table.columns, table.codes)
+            return Whole(
+                table.columns, np.asarray(table.codes[:])[weighing.representative(keys.weights(X, name))]
+            )
         self._checked(X, reset=False)
         return dask.Partitions(X, columns, partial(copy.copy(self)._codes, columns))
 

@@ -22,8 +22,11 @@ from nlfa.persistence import container
 from nlfa.persistence.dynamics import read_clock, write_clock
 from nlfa.persistence.memory import read_early_rows, write_early_rows
 from nlfa.persistence.section import Section, decoded, encoded
+from nlfa.persistence.structure import read_structure, write_structure
 from nlfa.persistence.table import read_schema, write_schema
+from nlfa.table.groups import Groups
 from nlfa.table.schema import Schema
+from nlfa.table.structure import Structure
 
 
 class SavedEstimator(BaseEstimator):
@@ -35,6 +38,7 @@ class SavedEstimator(BaseEstimator):
     _schema_: Schema
     _labels_: list[str]  # the columns' labels if they are not strings, which scikit-learn ignores
     _timing_: Timing | None = None  # None without `time`
+    _structure_: Structure = Structure()
     _early_rows_: EarlyRows | None = None  # None once a stream's structure is settled
     # By column, the label of each code. The command line sets these, and matches a new file's codes by them.
     value_labels_: Mapping[str, Mapping[float, str]] = MappingProxyType({})
@@ -82,6 +86,7 @@ class SavedEstimator(BaseEstimator):
             "value_labels": encoded(self.value_labels_) if self.value_labels_ else None,
             "schema": write_schema(self._schema_),
             "clock": self._timing_ and write_clock(**vars(self._timing_)),
+            "structure": write_structure(model._structure_),
             "attributes": {name: _stored(name, value) for name, value in attributes.items()},
             "early_rows": write_early_rows(model._early_rows_),
         }
@@ -118,9 +123,10 @@ class SavedEstimator(BaseEstimator):
         self.set_params(**{name: decoded(node) for name, node in root.value("parameters", dict).items()})
         self.set_output(transform=root.value("output"))
         self._schema_, self._labels_ = read_schema(root.section("schema")), root.value("labels", list)
-        self.n_features_in_ = len(self._schema_.columns)
+        self.n_features_in_ = self._schema_.own.stop
+        self._structure_ = read_structure(root, self._schema_)
         self._timing_ = Timing(*read_clock(root.section("clock"))) if "clock" in root else None
-        self._early_rows_ = read_early_rows(root, self.n_features_in_)
+        self._early_rows_ = read_early_rows(root, len(self._schema_.columns))
         if "names" in root:
             self.feature_names_in_ = np.array(root.value("names", list), object).reshape(self.n_features_in_)
         if "value_labels" in root:
@@ -132,7 +138,7 @@ class SavedEstimator(BaseEstimator):
 
 
 def _holds_rows(part: Any) -> bool:
-    return isinstance(part, Inverter) and part.holds_rows
+    return isinstance(part, Inverter | Groups | Structure) and part.holds_rows
 
 
 def _stored(name: str, value: Any) -> Any:

@@ -51,6 +51,9 @@ class StreamingEstimator(TableEstimator):
         """A young stream's model is found afresh whenever its rows have doubled, and once they are enough."""
         if dask.is_lazy(X):
             raise ValueError("partial_fit takes rows that are in memory. Give a Dask collection to fit.")
+        for name in "weights", *["groups"] * (not self.time):
+            if getattr(self, name, None) is not None:
+                raise ValueError(f"partial_fit does not work with {name}. Give all the rows to fit.")
         started = self.__sklearn_is_fitted__()
         with self._fitting() as (engine, progress):
             table: Any = self._read(X) if started else self._open(X, self._fewest_rows)

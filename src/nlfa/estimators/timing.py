@@ -9,7 +9,7 @@ import pandas as pd
 
 from nlfa import messages
 from nlfa.dynamics.preparing import TrainingSeries
-from nlfa.estimators import dask, inputs
+from nlfa.estimators import dask, inputs, keys
 from nlfa.model.packed import Floats
 from nlfa.table import frames, matrices
 from nlfa.table import stamps as stamping
@@ -45,8 +45,8 @@ class Timing:
         cls.require_memory(X)
         timing = cls(time if isinstance(time, str) else None, series, Clock())
         for parameter, name in ("time", timing.time), ("series", series):
-            if name is not None and _column(_frame(X), name) is None:
-                raise ValueError(f"{parameter}={name!r} needs a data frame that has a column of that name.")
+            if name is not None:
+                keys.required(X, parameter, name)
         stamps, labels = timing._cells(X, form)
         if not stamps or not len(stamps.values):
             return timing
@@ -76,12 +76,12 @@ class Timing:
 
     def future_rows(self, given: Any, past: Timeline, steps: int, form: str | None) -> Any:
         """Covariates for the steps after `past`. A frame goes by any labels and stamps that it has."""
-        if (frame := _frame(given.to_frame() if isinstance(given, pd.Series) else given)) is None:
+        if (frame := keys.frame_of(given.to_frame() if isinstance(given, pd.Series) else given)) is None:
             return given
-        (label,), labels = past.runs, _column(frame, self.series)
+        (label,), labels = past.runs, keys.column(frame, self.series)
         frame = frame if labels is None or label is None else frame[labels == label]
         stamps = self._cells(frame, form)[0] if past.stamps is not None else None
-        frame = self.without_keys(frame)
+        frame = keys.without(frame, self.keys)
         if not stamps or past.stamps is None:
             return frame
         due = self.clock.following(past.stamps, steps)
@@ -94,32 +94,6 @@ class Timing:
             )
             messages.warn([messages.FitWarning(f"{lacking}. They were forecast there too.")])
         return frame.reset_index(drop=True).reindex(places)
-
-    def without_keys(self, X: Any) -> Any:
-        if not (present := self._present(X)):
-            return X
-        return (
-            X.drop(columns=present)
-            if isinstance(X, pd.DataFrame)
-            else nw.from_native(X).drop(present).to_native()
-        )
-
-    def with_keys(self, result: Any, X: Any) -> Any:
-        """An answer that has the other columns of X, with these two back in their places."""
-        if not (present := self._present(X)):
-            return result
-        if isinstance(X, pd.DataFrame):
-            result = result.copy()
-            for name in sorted(present, key=X.columns.get_loc):
-                result.insert(X.columns.get_loc(name), name, X[name].array)
-            return result
-        whole = nw.from_native(X)
-        return (
-            nw.from_native(result)
-            .with_columns(*(whole[name] for name in present))
-            .select(whole.columns)
-            .to_native()
-        )
 
     def ahead(self, table: CodedTable, codes: Floats) -> Any:
         """Rows that follow a table's last, in its kind of table. A frame has their stamps or positions."""
@@ -137,16 +111,14 @@ class Timing:
         frame = frame if stamps is None else frame.set_axis(stamps.rename(self.time)).reset_index()
         return frames.converted(frame, nw.from_native(table.original).implementation.value)
 
-    def _present(self, X: Any) -> list[str]:
-        if not nw.dependencies.is_into_dataframe(X):
-            return []
-        names = list(X.columns if isinstance(X, pd.DataFrame) else nw.from_native(X).columns)
-        return [name for name in self.keys if name in names]
-
     def _cells(self, X: Any, form: str | None) -> tuple[Stamps | None, pd.Index | None]:
         """The stamps and the labels, as far as X has them."""
-        frame = _frame(X)
-        cells, labels, name = _column(frame, self.time), _column(frame, self.series), f"Column {self.time!r}"
+        frame = keys.frame_of(X)
+        cells, labels, name = (
+            keys.column(frame, self.time),
+            keys.column(frame, self.series),
+            f"Column {self.time!r}",
+        )
         if cells is None and frame is not None and frame.index.inferred_type in STAMPED:
             cells, name = frame.index, "The index"
         if labels is not None and labels.hasnans:
@@ -168,18 +140,3 @@ def timeline_of(model: Any, X: Any) -> Timeline:
 def stamps_after(model: Any, past: pd.Index | None, count: int) -> pd.Index:
     """Those that follow a timeline's, as dates or numbers however they were spelled."""
     return model._timing_.clock.following(past, count)
-
-
-def _frame(X: Any) -> Any:
-    return frames.opened(X) if nw.dependencies.is_into_dataframe(X) else None
-
-
-def _column(frame: pd.DataFrame | None, name: str | None) -> pd.Index | None:
-    """A column, or else a level of the index."""
-    if frame is None or name is None:
-        return None
-    if name in frame.columns:
-        if list(frame.columns).count(name) > 1:
-            raise ValueError(f"X has several columns that are called {name!r}.")
-        return pd.Index(frame[name])
-    return frame.index.get_level_values(name) if name in frame.index.names else None

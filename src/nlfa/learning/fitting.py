@@ -6,6 +6,7 @@ import numpy as np
 
 from nlfa.inference.rows import Inverter, chunks
 from nlfa.kernels.functions import UNIT_FIELDS
+from nlfa.learning import weighing
 from nlfa.learning.faint import with_faint_factors
 from nlfa.learning.kinds import Candidates
 from nlfa.learning.optimiser import FitSettings, Optimiser
@@ -23,11 +24,17 @@ SEARCH_CELLS, FEWEST_SEARCH_ROWS = 1 << 20, 500
 BRIEF_ROWS = 700
 FINEST = 0.1  # times `tol`; bounds the time that the sample of a very long table may take
 STAGE = 4  # most sweeps of such a sample are over so many times fewer rows
+REPEATS = 4  # of a row of mean weight; rounding the weights to such steps loses about 1% of the evidence
 SWEPT_NUMBERS = 1 << 26  # what the sweeps may keep of all their rows together: 512 MiB
 
 
 def fit(
-    context: FitSettings, values: Floats, options: Options, rng: np.random.Generator, share: float = 1.0
+    context: FitSettings,
+    values: Floats,
+    options: Options,
+    rng: np.random.Generator,
+    share: float = 1.0,
+    candidates: Candidates | None = None,
 ) -> SearchResult:
     """`values` are standardised rows. The runs hold all of them, or a random sample that fills their room.
 
@@ -35,9 +42,11 @@ def fit(
     """
     most = BRIEF_ROWS if options.brief else SEARCH_ROWS
     if len(values) <= 1.5 * most:
-        return search(context, values, options, rng)
+        return search(context, values, options, rng, candidates)
     order = rng.permutation(len(values))
-    candidates = Candidates.of(values, options.kinds)  # from all rows, so that no level is missed
+    candidates = candidates or Candidates.of(
+        values, options.kinds
+    )  # from all rows, so that no level is missed
     count = min(max(SEARCH_CELLS // values.shape[1], FEWEST_SEARCH_ROWS), most)
     found = search(context, values[order[:count]], options, rng, candidates)
     racing = moves.within_reach(found.linear, found.best)
@@ -59,6 +68,16 @@ def fit(
     linear = (linear if fixed else moves.with_more_latents(linear)).advance(context.max_iter)
     best = min(linear, best, key=lambda run: run.cost)
     return replace(found, best=best, linear=linear, advantage=linear.cost - best.cost)
+
+
+def reweighed(
+    context: FitSettings, run: Optimiser, values: Floats, weights: Floats
+) -> tuple[Optimiser, float]:
+    """With its structure kept, on all the rows by their weights. Also returns their effective number."""
+    rows = weighing.repeated(weights, min(REPEATS * len(values), max(_room(run.net), run.data.n)))
+    context = replace(context, fewest_factors=run.net.n_factors)
+    final = _widened(context, run, Cells(values[rows], U=run.net.U)).advance(context.max_iter)
+    return final, weighing.effective_rows(np.bincount(rows).astype(float))
 
 
 def _room(net: Network) -> int:

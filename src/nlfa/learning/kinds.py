@@ -11,6 +11,7 @@ from nlfa.model.packed import Floats
 
 GAUSSIAN, REAL, ORDINAL, COUNT, CATEGORY = "gaussian", "real", "ordinal", "count", "category"
 KINDS = GAUSSIAN, REAL, ORDINAL, COUNT, CATEGORY
+ANGLE = "angle"  # its cosine and its sine are Gaussian columns
 COVARIATE = "covariate"  # a known input. It has no likelihood, and comes after all the other columns.
 # Counts are Poisson where there are so many such columns, and they are this share of the table. A few
 # among other columns have no common size, and often a shape of their own, so each gets a warp instead.

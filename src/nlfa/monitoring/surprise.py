@@ -9,13 +9,12 @@ from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 from nlfa.monitoring.charts import Charts
 from nlfa.monitoring.tail import Tail
-from nlfa.table.scaling import CONSTANT, FARTHEST
+from nlfa.table.scaling import CONSTANT, DERIVED, FARTHEST
 from nlfa.table.schema import Schema
 
 SUSPICIOUS = np.log(0.1)  # a row with a lower score is worth the second look that blame needs
-MEASURED_ROWS = (
-    1000  # for the tail of a factor model. No real one is exactly an F, so more would promise too much.
-)
+MEASURED_ROWS = 1000  # for a factor model's tail. No real one is exactly an F, so more would promise too much
+ODD_PART = 9  # a part with more blame than this answers for a formula that its row breaks
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,9 @@ class Surprise:
         A filter does that by itself, since the column's past must stay in view.
         """
         expected = self.schema.codes(self._explain(engine, codes, timeline)[1])
+        if formulas := self.schema.formulas:  # from the parts that are shown
+            derived = list(formulas.by_column)
+            expected[:, derived] = formulas.computed(np.where(np.isnan(codes), expected, codes))[:, derived]
         for j in self.schema.categories if self.detector.independent else ():
             hidden = np.where(np.arange(codes.shape[1]) == j, np.nan, codes)
             expected[:, j] = self.schema.codes(self._explain(engine, hidden, timeline)[1])[:, j]
@@ -76,11 +78,18 @@ class Surprise:
         departures = self.schema.departures(values, expected, std)
         with np.errstate(all="ignore"):
             distances = np.minimum(np.abs(values - expected) / std, FARTHEST)
-        blame = np.where(scaling.source == CONSTANT, departures, np.nan_to_num(distances) ** 2)
+        blame = np.where(
+            np.isin(scaling.source, [CONSTANT, DERIVED]), departures, np.nan_to_num(distances) ** 2
+        )
 
         if verdict.blame is not None:
             judged = (scaling.source >= 0) & ~np.isnan(values) & ~scaling.wild(values)
             blame = np.where(judged, verdict.blame[:, np.maximum(scaling.source, 0)] / self.tail.scale, blame)
+        for j, formula in self.schema.formulas.by_column.items() if self.schema.formulas else ():
+            own, parts = self.schema.firsts[j], self.schema.firsts[list(formula.parts)]
+            odd = np.flatnonzero(blame[:, parts].max(1) > ODD_PART)
+            blame[odd, parts[blame[odd][:, parts].argmax(1)]] += blame[odd, own]
+            blame[odd, own] = 0
         # When copies disagree, the one that the other columns contradict most takes the blame.
         rows = np.arange(len(values))[:, None]
         for source in np.unique(scaling.source[scaling.copies]):

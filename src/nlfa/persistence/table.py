@@ -1,5 +1,8 @@
 """The sections that all estimators share: the schema, and a network with its starting points."""
 
+from dataclasses import asdict
+from typing import Any
+
 import numpy as np
 
 from nlfa.inference.rows import Inverter
@@ -8,6 +11,10 @@ from nlfa.persistence.network import read_network, write_network
 from nlfa.persistence.section import Section
 from nlfa.table.columns import LEVELS, NUMBER, OTHER, Column
 from nlfa.table.kinds import Domain
+from nlfa.table.rules.angles import Angle
+from nlfa.table.rules.courses import Held, Total
+from nlfa.table.rules.formulas import Formula
+from nlfa.table.rules.skips import Skip
 from nlfa.table.scaling import Scaling
 from nlfa.table.schema import Schema
 
@@ -49,6 +56,9 @@ def read_schema(section: Section) -> Schema:
     schema = Schema(columns, scaling, _read_domains(section.section("domains"), n_columns))
     if len(schema.owners) != n or not np.array_equal(scaling.source[scaling.used], range(len(scaling.used))):
         raise ValueError("the columns do not fit together")
+    named = [skip.gate for column in columns for skip in column.skips]
+    if not set(named).union(schema.formulas.members if schema.formulas else ()) <= set(range(n_columns)):
+        raise ValueError("a rule names a column that is not there")
     if schema.is_known[schema.model_owners[: schema.D]].any():
         raise ValueError("the covariates do not come last")
     return schema
@@ -61,6 +71,12 @@ def _write_column(column: Column) -> Tree:
         "limits": column.limits,
         "covariate": column.known,
         "numbered": column.numbered,
+        "shared": column.shared,
+        "hidden": column.hidden,
+        "angle": column.angle and asdict(column.angle),
+        "formula": column.formula and asdict(column.formula),
+        "skips": {str(k): asdict(skip) for k, skip in enumerate(column.skips)},
+        "course": column.course and {"kind": type(column.course).__name__.lower(), **asdict(column.course)},
     }
     return {"kind": column.kind, **entries, **{name: value or None for name, value in optional.items()}}
 
@@ -71,14 +87,33 @@ def _read_column(section: Section) -> Column:
     limits = tuple(map(tuple, section.value("limits", list | None) or ()))
     if len(counts) != len(levels) or (ranks and sorted(ranks) != list(range(len(levels)))):
         raise ValueError("a column's levels do not fit together")
+    flags = {"known": "covariate", "numbered": "numbered", "shared": "shared", "hidden": "hidden"}
+    further: Any = {field: bool(section.value(name, bool | None)) for field, name in flags.items()}
     return Column(
-        section.tag(NUMBER, LEVELS, OTHER),
-        levels,
-        counts,
-        ranks,
-        limits,
-        *(bool(section.value(name, bool | None)) for name in ("covariate", "numbered")),
+        section.tag(NUMBER, LEVELS, OTHER), levels, counts, ranks, limits, **further, **_read_rules(section)
     )
+
+
+def _read_rules(column: Section) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    if "angle" in column:
+        found["angle"] = Angle(*map(column.section("angle").number, ("start", "turn")))
+    if "formula" in column:
+        part = column.section("formula")
+        parts, weights = (tuple(part.value(name, list)) for name in ("parts", "weights"))
+        constant, slack, kinship = map(part.number, ("constant", "slack", "kinship"))
+        found["formula"] = Formula(parts, weights, constant, part.value("product", bool), slack, kinship)
+    if "skips" in column:
+        found["skips"] = tuple(
+            Skip(
+                part.value("gate", int), tuple(part.value("answers", list)), tuple(part.value("others", list))
+            )
+            for part in column.numbered("skips").values()
+        )
+    if "course" in column:
+        part = column.section("course")
+        found["course"] = Total() if part.tag("total", "held") == "total" else Held(part.value("every", int))
+    return found
 
 
 def _read_domains(section: Section, n: int) -> tuple[Domain, ...]:

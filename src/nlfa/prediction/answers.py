@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from nlfa.inference.interface import Model, Prediction, Rows, Timeline
 from nlfa.model.engine import Engine
@@ -45,14 +46,15 @@ class Predictor:
         return [rows[batch] for batch in batches(len(rows), len(self.schema.owners))]
 
     def fills(self, engine: Engine, codes: Floats, timeline: Timeline | None = None) -> "Fills":
-        values = self.schema.values(np.asarray(codes, float))
+        codes = np.asarray(codes, float)
+        values = self.schema.values(codes)
         z = self.schema.scaling.standardise(values)
         if self.model is None:
-            return Fills(self, values, z, z, z, None)
+            return Fills(self, codes, values, z, z, z, None)
         found = self.model.predict(engine, Rows(z, timeline))
         mean, std = found.mean, self.calibration.std(*found[:3])
         blank, own = found.blank[:, None], self if self.model.independent else self.beyond(codes)
-        return Fills(own, values, z, np.where(blank, 0, mean), np.where(blank, 1, std), found)
+        return Fills(own, codes, values, z, np.where(blank, 0, mean), np.where(blank, 1, std), found)
 
     def beyond(self, codes: Floats) -> "Predictor":
         """Without each bound of the columns' own that these rows of a series have passed."""
@@ -81,9 +83,13 @@ class Predictor:
         for j, (column, first) in enumerate(zip(schema.columns, schema.firsts, strict=True)):
             own = slice(first, first + column.width)
             asked = ~np.isnan(values[:, own].sum(1))
-            if not column.width or not asked.any() or column.known:
+            if not column.width or not asked.any() or column.known or column.formula:
                 continue
-            if column.kind == NUMBER:
+            if angle := column.angle:
+                usual = np.broadcast_to(angle.of(scaling.centre[None, own]), asked.sum())
+                misses = angle.apart(np.array([guesses[asked, j], usual]), angle.of(values[asked, own]))
+                errors[:, j] = np.sqrt((misses**2).mean(1))
+            elif column.kind == NUMBER:
                 unit = np.abs(scaling.scale[first]) or 1.0
                 misses = np.array([guesses[asked, j], np.full(asked.sum(), scaling.centre[first])])
                 errors[:, j] = unit * np.sqrt((((misses - values[asked, first]) / unit) ** 2).mean(1))
@@ -105,7 +111,8 @@ class Fills:
     """What a predictor says of some rows. Its answers are codes, of which only those at holes count."""
 
     predictor: Predictor
-    values: Floats  # the rows' numbers and indicators
+    given: Floats  # the rows' codes
+    values: Floats  # their numbers and indicators
     z: Floats
     z_mean: Floats
     z_std: Floats
@@ -133,30 +140,74 @@ class Fills:
         std = scaling.restore_std(np.where(np.isnan(self.z), self.z_std, 0))
         return np.where(np.isnan(self.values), np.where(std == 0, scaling.slack, std), 0)
 
+    def widened(self, stds: Floats) -> "Fills":
+        """With further doubts, in the user's columns and units."""
+        schema = self.predictor.schema
+        further = stds[:, schema.model_owners] / schema.scaling.scale[schema.scaling.used]
+        return replace(self, z_std=np.hypot(self.z_std, further))
+
+    @cached_property
+    def _own_spreads(self) -> Floats:
+        return np.pad(self.std, ((0, 0), (0, 1)))[:, self.predictor.schema.firsts]
+
+    @cached_property
+    def spreads(self) -> Floats:
+        """The standard deviation of each of the user's columns, or of its commonest level's indicator."""
+        schema, spreads = self.predictor.schema, self._own_spreads.copy()
+        for j, angle in schema.angles.items():
+            spreads[:, j] = angle.reach(
+                self.mean[:, schema.owners == j], self.std[:, schema.owners == j], 12**-0.5
+            )
+        if schema.formulas:
+            return schema.formulas.spreads(self.best(), np.isnan(self.given), spreads, schema.scales)
+        return spreads
+
     @cached_property
     def probabilities(self) -> dict[int, Floats]:
+        """No gate takes an answer that would have skipped a question which the row shows."""
         schema, sharpness = self.predictor.schema, self.predictor.sharpness
-        return {j: schema.probabilities(self.mean, j, sharpness[j], self.std) for j in schema.categories}
+        found = {j: schema.probabilities(self.mean, j, sharpness[j], self.std) for j in schema.categories}
+        for j, skips in schema.skips.items():
+            for skip in (skip for skip in skips if skip.gate in found):
+                own = found[skip.gate] + 1e-12
+                own[np.ix_(~np.isnan(self.given[:, j]), np.array(skip.answers, int))] = 0
+                found[skip.gate] = own / own.sum(1, keepdims=True)
+        return found
+
+    def obeyed(self, codes: Floats) -> Floats:
+        return self.predictor.schema.obeyed(codes, self.given, self._own_spreads, self.predictor.bounds)
 
     def best(self) -> Floats:
         """The codes that err least: a number's mean, and the likeliest level."""
         best = self.predictor.numbers(self.mean)
         for j, chances in self.probabilities.items():
             best[:, j] = chances.argmax(1)
-        return best
+        return self.obeyed(best)
 
     def interval(self, level: float) -> Floats:
-        """The two ends for each number, as (2, rows, user's columns)."""
+        """The low end, the best guess and the high end of each number, as (3, rows, user's columns).
+
+        An angle's ends lie to either side of its guess, and so may pass the ends of its circle.
+        """
         predictor, schema = self.predictor, self.predictor.schema
         ends = predictor.calibration.interval(np.isnan(self.z), self.z_mean, self.z_std, level)
         ends = np.sort([self._restored(end) for end in ends], axis=0)  # a copy may be mirrored
-        low, high, fills = *map(schema.numbers, ends), predictor.numbers(self.mean)
+        (low, high), best = map(schema.numbers, ends), self.best()
+        if schema.formulas:
+            own, reach = schema.formulas.members, ndtri(0.5 + level / 2) * self.spreads
+            ruled = np.isin(own, list(schema.formulas.by_column)) | (self.spreads < self._own_spreads)[:, own]
+            for end, side in (low, -1), (high, 1):
+                end[:, own] = np.where(ruled, (best + side * reach)[:, own], end[:, own])
         for end, side in ((low, -1), (high, 1)):  # a pile at 2 must not come back as 2.00000001
             end += side * schema.rounding
             nearest = schema.possible(end)
             np.copyto(end, nearest, where=np.abs(nearest - end) <= 2 * schema.rounding)
             np.clip(end, *predictor.bounds, out=end)
-        return np.array([np.minimum(low, fills), np.maximum(high, fills)])
+        for j, angle in schema.angles.items():
+            own_ends = ends[:, :, schema.owners == j]
+            reach = angle.reach(self.mean[:, schema.owners == j], (own_ends[1] - own_ends[0]) / 2, level / 2)
+            low[:, j], high[:, j] = best[:, j] - reach, best[:, j] + reach
+        return np.array([np.minimum(low, best), best, np.maximum(high, best)])
 
     def draws(
         self, parameters: list[Any], rng: np.random.Generator
@@ -174,4 +225,4 @@ class Fills:
             drawn = predictor.possible(self._restored(fill))
             for j, chances in self.probabilities.items():
                 drawn[:, j] = levels.drawn(schema.columns[j], chances, leanings[:, schema.owners == j], rng)
-            yield drawn, signal
+            yield self.obeyed(drawn), signal

@@ -37,6 +37,7 @@ class Chains:
     def __init__(self, predictor: Predictor, n_rows: int, n_draws: int) -> None:
         self.predictor, shape = predictor, (n_rows, len(predictor.schema.model_owners))
         self.holes, self.blank = np.empty(shape, bool), np.empty(n_rows, bool)
+        self.given, self.spreads = np.empty((2, n_rows, len(predictor.schema.columns)))
         self.filled, self.variances, self.signals = (
             np.empty(shape),
             np.empty(shape),
@@ -54,6 +55,7 @@ class Chains:
     def add(self, rows: Indices, fills: Fills, signals: Sequence[Any]) -> None:
         self.holes[rows], self.blank[rows] = np.isnan(fills.z), np.isnan(fills.z).all(1)
         self.filled[rows] = np.where(np.isnan(fills.z), fills.z_mean, fills.z)
+        self.given[rows], self.spreads[rows] = fills.given, fills.spreads
         self.variances[rows], self.signals[:, rows] = fills.z_std**2, signals
 
     def redrawn(self, engine: Engine, tables: Floats, rng: np.random.Generator) -> Floats:
@@ -75,9 +77,12 @@ class Chains:
                 self._redraw(z, own, signal, own_rng)
             values = schema.scaling.restore(z)
             again = self.predictor.possible(values)
-            for j in np.intersect1d(changed, schema.categories).astype(int):
+            for j in schema.categories:
                 again[:, j] = schema.columns[j].nearest_levels(values[:, schema.owners == j])
-            codes[:, changed] = again[:, changed]
+            wanted = np.isin(range(codes.shape[1]), changed) | np.isnan(codes)
+            codes[:] = schema.obeyed(
+                np.where(wanted, again, codes), self.given, self.spreads, self.predictor.bounds
+            )
 
         engine.map(chain, zip(tables, self.signals, rng.integers(2**63, size=len(tables)), strict=True))
         return tables

@@ -23,14 +23,18 @@ class FactorAnswers:
         return chunks(self.table.net, n_rows) if self.model.independent else [slice(0, n_rows)]
 
     def factors(
-        self, engine: Engine, codes: Floats, timeline: Timeline | None, covariance: bool
+        self, engine: Engine, codes: Floats, timeline: Timeline | None, covariance: bool, within: bool = False
     ) -> tuple[Floats, ...]:
-        """The factors' posterior means, standard deviations and, on request, covariances."""
+        """The factors' posterior means, standard deviations and, on request, covariances.
+
+        They include the offsets of the rows' groups, unless they are to be those `within` them.
+        """
         z = self.table.schema.standardise(codes)
         means, roots = self.model.factors(engine, Rows(z, timeline))
         mean, roots = self.table.axes.outward(means), self.table.axes.turn.T @ roots
         blank = ~self.table.schema.shown(z) & self.model.independent
         mean[blank], roots[blank] = 0, np.linalg.cholesky(self.table.axes.correlation)
+        mean += 0 if within else self.table.group_factors(z) @ self.table.axes.turn
         std = np.sqrt((roots**2).sum(2))
         return (mean, std, roots @ roots.mT) if covariance else (mean, std)
 
@@ -60,4 +64,4 @@ class FactorAnswers:
             if column.width == MOST_INDICATORS:
                 chances = (column.slots == column.slots[own, None]) * np.array(column.counts)
                 codes[:, j] = drawn_choices(chances / chances.sum(1, keepdims=True), rng)
-        return np.where(np.isnan(given), codes, given)
+        return schema.obeyed(np.where(np.isnan(given), codes, given), given, schema.scales, schema.bounds)

@@ -27,7 +27,7 @@ def covariate_rows(model: Any, X: pd.DataFrame) -> list[dict[str, Any]]:
     draws = mirrored_draws(model, pairs)
     codes, found = model._read(rows).codes, []
     for j in places:
-        given = np.where(np.arange(len(names)) == j, codes, np.nan)[~np.isnan(codes[:, j])]
+        given = np.where(np.arange(codes.shape[1]) == j, codes, np.nan)[~np.isnan(codes[:, j])]
         shares = np.zeros(len(used))
         if len(given):
             means = [means_at(model, np.tile(each, (len(given), 1)), given)[:, used] for each in draws]

@@ -14,6 +14,10 @@ from scipy.special import softmax
 
 from nlfa.model.packed import Floats, Indices
 from nlfa.table import words
+from nlfa.table.rules.angles import Angle
+from nlfa.table.rules.courses import Held, Total
+from nlfa.table.rules.formulas import Formula
+from nlfa.table.rules.skips import Skip
 
 NUMBER, LEVELS, OTHER = "number", "levels", "other"
 MOST_TEXT_LEVELS, MOST_LEVELS = 100, 1000  # beyond these, text or a category names rows instead of kinds
@@ -70,6 +74,12 @@ class Column:
     limits: tuple[tuple[float, int], ...] = ()  # that censor some numbers, from below (-1) or above (1)
     known: bool = False  # a covariate: an input of the model, in which each level has its own indicator
     numbered: bool = False  # whether its levels are numbers that nobody called levels, and stay numbers
+    shared: bool = False  # constant within groups, which fill it; to the network it is a known input
+    hidden: bool = False  # a known input after the user's columns, such as a group's offset
+    angle: Angle | None = None
+    formula: Formula | None = None
+    skips: tuple[Skip, ...] = ()
+    course: Total | Held | None = None
 
     @classmethod
     def of(cls, tallies: list[Tally], dtype: Any, category: bool = False) -> "Column":
@@ -101,7 +111,7 @@ class Column:
     def width(self) -> int:
         """How many columns the model sees: a number, a rank, or indicators, of which two levels need one."""
         if self.kind != LEVELS:
-            return int(self.kind == NUMBER)
+            return 2 if self.angle else int(self.kind == NUMBER)
         if len(self.levels) <= 2 or self.ranks:
             return 1
         return len(self.levels) if self.known else min(len(self.levels), MOST_INDICATORS)
@@ -134,7 +144,7 @@ class Column:
     def indicators(self, codes: Floats) -> Floats:
         """The column's number or indicators, of shape (rows, width)."""
         if self.kind != LEVELS:
-            return codes[:, None][:, : self.width]
+            return self.angle.points(codes) if self.angle else codes[:, None][:, : self.width]
         if self.ranks:
             return np.append(self.ranks, np.nan)[np.nan_to_num(codes, nan=-1).astype(int), None]
         slots = np.minimum(codes, max(self.width - 1, 1))[:, None]

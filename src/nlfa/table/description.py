@@ -31,7 +31,7 @@ class Description:
         absent = [column.width == 0 or column.known for column in schema.columns]
         places = np.where(absent, -1, schema.firsts)
         sources = np.maximum(np.append(schema.scaling.source, -1)[places], -1)
-        return sources, np.sign(np.append(schema.scaling.scale, 0)[places])
+        return sources[schema.own], np.sign(np.append(schema.scaling.scale, 0)[places])[schema.own]
 
     @property
     def own(self) -> Indices:

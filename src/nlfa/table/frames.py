@@ -25,6 +25,7 @@ from nlfa.table.clock import Timeline
 from nlfa.table.columns import LEVELS, NUMBER, OTHER, Column, Tally, factorised, is_number, plain, tally
 from nlfa.table.matrices import LazyRows
 from nlfa.table.sources import blocks, columns_at
+from nlfa.table.structure import Arranged
 
 NOT_REAL = (str, bytes, complex, datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 STORED_INDEX = re.compile(r"__index_level_\d+__")  # how Arrow and Parquet name a pandas index
@@ -43,6 +44,13 @@ class CodedTable:
     partition: int | None = None  # its number, if the rows are part of a Dask collection
     screened: bool = False  # whether its wild cells have been reported already
     timeline: Timeline | None = None  # with `time`
+    arranged: Arranged | None = None  # if `codes` and `columns` are the model's, and differ from the user's
+
+    @cached_property
+    def recorded(self) -> "CodedTable":
+        """With the user's own codes."""
+        own = self.arranged
+        return replace(self, columns=own.columns, codes=own.recorded, arranged=None) if own else self
 
     @cached_property
     def holes(self) -> np.ndarray:
@@ -50,11 +58,21 @@ class CodedTable:
 
         A covariate has none to fill.
         """
-        holes = np.isnan(self.codes) & [not column.known for column in self.columns]
+        if self.arranged:  # the model's holes
+            holes = np.isnan(self.codes)
+            holes[:, : len(self.recorded.columns)] &= self.recorded.holes | [
+                bool(c.course) for c in self.recorded.columns
+            ]
+            return holes
+        holes = np.isnan(self.codes) & [column.shared or not column.known for column in self.columns]
         for j, column in enumerate(self.columns):
             if column.kind != NUMBER and self.frame is not None:
                 holes[:, j] &= self.frame.iloc[:, j].isna().to_numpy() & (column.kind == LEVELS)
         return holes
+
+    def restored(self, tables: Floats, reach: float | None = None) -> Floats:
+        """As `Arranged.restored`. The `recorded` table takes the result."""
+        return self.arranged.restored(tables, reach) if self.arranged else tables
 
     @property
     def fits_an_array(self) -> bool:
@@ -109,6 +127,8 @@ def _all_numbers(columns: tuple[Column, ...]) -> bool:
 
 def decoded(columns: tuple[Column, ...], codes: Floats) -> Any:
     """An array if all columns are numbers, and else a pandas frame in which levels are categories."""
+    columns = tuple(column for column in columns if not column.hidden)
+    codes = codes[:, : len(columns)]
     if numbered := [j for j, column in enumerate(columns) if column.numbered]:
         codes = codes.copy()
         for j in numbered:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nlfa.learning.kinds import (
+    ANGLE,
     CATEGORY,
     COUNT,
     COUNT_SHARE,
@@ -21,7 +22,7 @@ from nlfa.model.packed import Floats
 from nlfa.table.columns import LEVELS, NUMBER, Column
 from nlfa.table.words import censored_code
 
-AUTO, UNUSED = "auto", "unused"
+AUTO, UNUSED, DERIVED, SHARED = "auto", "unused", "derived", "group-level"
 MOST_ANSWERS, CELLS_PER_ANSWER = 20, 4  # so few values, each repeated so often, are ordered answers
 MOST_NAMED_ANSWERS = 200  # if the user says that they are
 RARE_TOP = 0.02  # a count thins out upwards, whereas a scale's last step holds more than this share
@@ -69,6 +70,8 @@ def domains(columns: Sequence[Column], codes: Floats, asked: Sequence[str]) -> t
     return tuple(
         _covariate(columns[j], tallies[j][0])
         if columns[j].known
+        else _ruled(columns[j], tallies[j][0])
+        if columns[j].angle or columns[j].formula
         else _domain(j, columns[j], inferred[j] if kind == AUTO else kind, *tallies[j], codes[:, j])
         for j, kind in enumerate(asked)
     )
@@ -105,7 +108,15 @@ def _covariate(column: Column, values: Floats) -> Domain:
     """Its bounds are about the range that the fit saw."""
     if column.kind != NUMBER or not len(values):
         return Domain(COVARIATE)
-    return Domain(COVARIATE, *_rounded_range(values), _decimals(values))
+    return Domain(COVARIATE, *_rounded_range(values), decimals_of(values))
+
+
+def _ruled(column: Column, values: Floats) -> Domain:
+    """A derived column takes any value that its parts give, within its sign and any two answers."""
+    if column.angle:
+        return Domain(ANGLE, column.angle.start, column.angle.start + column.angle.turn, decimals_of(values))
+    low, high = values if len(values) == 2 else (-np.inf if (values < 0).any() else 0, np.inf)
+    return Domain(DERIVED, float(low), float(high), decimals_of(values))
 
 
 def _rounded_range(values: Floats) -> tuple[float, float]:
@@ -155,11 +166,11 @@ def _domain(j: int, column: Column, kind: str, values: Floats, counts: np.ndarra
         high = _rounded_range(values)[1]
     for limit in column.limits:
         values = values[values != censored_code(*limit)]
-    return Domain(kind, float(low), float(high), _decimals(values))
+    return Domain(kind, float(low), float(high), decimals_of(values))
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _decimals(values: Floats) -> int | None:
+def decimals_of(values: Floats) -> int | None:
     shifted = values * 10.0 ** np.arange(MOST_DECIMALS + 1)[:, None]
     whole = (np.abs(shifted - shifted.round()) <= 1e-7).all(1)
     return int(whole.argmax()) if whole.any() else None

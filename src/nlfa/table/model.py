@@ -17,6 +17,7 @@ from nlfa.table.covariates import Covariates
 from nlfa.table.schema import Schema
 
 TYPICAL_ROWS = 2000
+SLOPE_DRAWS = 64
 
 
 def typical_factors(net: Network) -> Floats:
@@ -59,6 +60,24 @@ class TableModel:
         signal = np.maximum(square - mean**2, 0)
         return noise, signal / (signal + noise + 1e-300) * (net.n_factors > 0)
 
+    def group_factors(self, z: Floats) -> Floats:
+        """The offsets of the network's factors that best explain those of the groups of these rows.
+
+        For the outputs' mean slopes J by the factors and K by the groups' inputs u, and the noise's precision T:
+
+            offset = (J T J' + I)^-1 J T K' u
+        """
+        net, schema = self.net, self.schema
+        hidden = np.array([schema.columns[j].hidden for j in schema.model_owners[net.D :]], bool)
+        factors = net.draw_factors(SLOPE_DRAWS * bool(hidden.any()), np.random.default_rng(0))
+        if not len(factors):
+            return np.zeros((len(z), net.n_factors))
+        J, K = (
+            slopes(factors, np.zeros((1, net.U))).mean(0) for slopes in (net.jacobians, net.known_jacobians)
+        )
+        pulls = J * net.noise.precision
+        return z[:, net.D :][:, hidden] @ np.linalg.solve(pulls @ J.T + np.eye(len(J)), pulls @ K[hidden].T).T
+
     def rows_at(self, factors: Floats, given: Floats | None = None) -> tuple[Floats]:
         """The codes of the noise-free rows that these factors cause, with the covariates' `given` codes.
 
@@ -91,4 +110,6 @@ class TableModel:
             means[:, counts.columns] = counts.own_rates(x, Outputs(*outputs), moved)
         clean = schema.codes(schema.scaling.restore(np.hstack([means, known])))
         labels = np.array([bool(column.levels) and not column.ranks for column in schema.columns])
+        for j, gates in schema.skips.items():
+            clean[np.isnan(codes[:, j]) & np.any([gate.applies(codes) for gate in gates], axis=0), j] = np.nan
         return np.where(schema.is_known | (labels & ~np.isnan(codes)), codes, clean)

@@ -8,7 +8,7 @@ import numpy as np
 from nlfa.model.packed import Floats, Indices
 from nlfa.table.copies import EXACT, Copy, find_copies
 
-CONSTANT, EMPTY = -1, -2  # in place of a source column
+CONSTANT, EMPTY, DERIVED = -1, -2, -3  # in place of a source column
 ROUNDING = 1e-12  # a column that varies less than this, relative to its size, is constant
 # A column's farthest 1% of cells are wild if a gap of the first ratio parts them from the rest. Up to 10%
 # are if the gap has the second ratio; behind a smaller one, so many cells are more likely a real regime.
@@ -26,7 +26,7 @@ class Scaling:
 
     centre: Floats
     scale: Floats  # negative for a mirrored copy; zero for a constant
-    source: Indices  # a model column, CONSTANT or EMPTY
+    source: Indices  # a model column, CONSTANT, EMPTY or DERIVED
     reach: Floats  # a cell farther than this from its centre is wild
     slack: Floats  # the standard deviation of the rounding that parts a column from its copies
 
@@ -72,6 +72,25 @@ class Scaling:
         source[varied] = np.unique(source[varied], return_inverse=True)[1]
         return Scaling(centre, scale, source, reach, slack)
 
+    def with_derived(self, values: Floats, derived: np.ndarray) -> "Scaling":
+        """Those columns, which it has taken for empty, get their moments but no column of z."""
+        centre, scale, source, reach, slack = astuple(self)
+        for j in np.flatnonzero(derived & ~np.isnan(values).all(0)):
+            (centre[j], scale[j], _), source[j] = _moments(values[~np.isnan(values[:, j]), j]), DERIVED
+        return Scaling(centre, scale, source, reach, slack)
+
+    def reweighed(self, values: Floats, weights: Floats) -> "Scaling":
+        """With the means and standard deviations that these rows have under their weights."""
+        with np.errstate(all="ignore"):
+            z = np.where(self.wild(values), np.nan, (values - self.centre) / self.scale)
+        twins = self.source >= 0
+        z[:, twins] = self.standardise(values)[:, self.source[twins]]
+        shares = weights[:, None] * np.isfinite(z)
+        shares, z = shares / (shares.sum(0) + 1e-300), np.where(np.isfinite(z), z, 0)
+        mean = (shares * z).sum(0)
+        std = np.sqrt((shares * (z - mean) ** 2).sum(0))
+        return replace(self, centre=self.centre + self.scale * mean, scale=self.scale * np.where(std, std, 1))
+
     @cached_property
     def used(self) -> Indices:
         """For each model column, the first of the user's columns that holds it."""
@@ -103,7 +122,7 @@ class Scaling:
 
     def restore_std(self, std: Floats) -> Floats:
         return (
-            np.where(self.source == EMPTY, np.nan, np.abs(self.scale)) * std[..., np.maximum(self.source, 0)]
+            np.where(self.source <= EMPTY, np.nan, np.abs(self.scale)) * std[..., np.maximum(self.source, 0)]
         )
 
     def departures(self, values: Floats, expected: Floats, std: Floats) -> Floats:

@@ -3,9 +3,10 @@
     table    an array or a data frame; see `nlfa.table.frames`
     codes    (rows, user's columns): a number, or a level's position
     values   (rows, numbers and indicators), in the user's units
-    z        (rows, model's columns): standardised, without constant, empty and copied columns
+    z        (rows, model's columns): standardised, without constant, empty, copied and derived columns
 
-NaN marks a hole at each step. In z the covariates come last.
+NaN marks a hole at each step. In z the covariates come last. The codes may end in `hidden` columns, which
+`nlfa.table.structure` adds to the user's.
 """
 
 from collections.abc import Sequence
@@ -14,16 +15,21 @@ from functools import cached_property
 
 import numpy as np
 
-from nlfa.learning.kinds import CATEGORY, COUNT, ORDINAL, ColumnKind
+from nlfa.learning.kinds import ANGLE, CATEGORY, COUNT, GAUSSIAN, ORDINAL, ColumnKind
 from nlfa.messages import about_columns
 from nlfa.model.likelihoods.real import SAME
 from nlfa.model.packed import Floats, Indices
 from nlfa.table.columns import LEVELS, NUMBER, Column
 from nlfa.table.kinds import Domain, domains
-from nlfa.table.scaling import CONSTANT, EMPTY, GRID, Scaling
+from nlfa.table.rules import skips
+from nlfa.table.rules.angles import Angle
+from nlfa.table.rules.formulas import Formulas
+from nlfa.table.rules.skips import Skip
+from nlfa.table.scaling import CONSTANT, EMPTY, FARTHEST, GRID, Scaling
 from nlfa.table.words import censored_code
 
 MOSTLY, FEWEST_COUNTED = 0.9, 10  # of the cells that are not zero, and how many of those it takes to tell
+LEEWAY = 2  # times a formula's slack, for new rows
 FAR_BEYOND = 0.25  # of a covariate's range; new rows of the same kind seldom pass its ends by so much
 
 
@@ -36,8 +42,11 @@ class Schema:
     @classmethod
     def of(cls, columns: tuple[Column, ...], codes: Floats, kinds: Sequence[str]) -> "Schema":
         """`kinds` are the user's, with "auto" where the cells decide."""
-        known = np.repeat([column.known for column in columns], [column.width for column in columns])
-        schema, tame = cls(columns, Scaling.of(_values(columns, codes), known), ()), codes.copy()
+        widths, values = [column.width for column in columns], _values(columns, codes)
+        known = np.repeat([column.known for column in columns], widths)
+        derived = np.repeat([bool(column.formula) for column in columns], widths)
+        scaling = Scaling.of(np.where(derived, np.nan, values) if derived.any() else values, known)
+        schema, tame = cls(columns, scaling.with_derived(values, derived), ()), codes.copy()
         tame[*schema.wild_cells(codes, np.arange(len(codes))).T] = np.nan
         return cls(columns, schema.scaling, domains(columns, tame, kinds))
 
@@ -48,7 +57,7 @@ class Schema:
         for j, place in zip(self.model_owners.tolist(), self.scaling.used, strict=True):
             kind, centre, scale = self.domains[j].kind, self.scaling.centre[place], self.scaling.scale[place]
             kind = ORDINAL if kind == CATEGORY and self.columns[j].width == 1 else kind
-            limits = self.limits(j)
+            kind, limits = GAUSSIAN if kind == ANGLE else kind, self.limits(j)
             kinds.append(ColumnKind(kind, j, -centre / scale, 1 / scale, limits))
         return tuple(kinds)
 
@@ -80,6 +89,29 @@ class Schema:
     def firsts(self) -> Indices:
         """For each of the user's columns, the place of its number or of its commonest level's indicator."""
         return np.searchsorted(self.owners, np.arange(len(self.columns)))
+
+    @cached_property
+    def own(self) -> slice:
+        """The user's columns, without the hidden ones."""
+        return slice(sum(not column.hidden for column in self.columns))
+
+    @cached_property
+    def formulas(self) -> Formulas | None:
+        found = [(j, column.formula) for j, column in enumerate(self.columns) if column.formula]
+        return Formulas(dict(sorted(found, key=lambda pair: pair[1].product))) if found else None
+
+    @cached_property
+    def skips(self) -> dict[int, tuple[Skip, ...]]:
+        return {j: column.skips for j, column in enumerate(self.columns) if column.skips}
+
+    @cached_property
+    def angles(self) -> dict[int, Angle]:
+        return {j: column.angle for j, column in enumerate(self.columns) if column.angle}
+
+    @cached_property
+    def scales(self) -> Floats:
+        """The standard deviation of each of the user's columns, or of its first indicator."""
+        return np.abs(np.append(self.scaling.scale, 0)[self.firsts])
 
     @cached_property
     def model_owners(self) -> Indices:
@@ -126,19 +158,25 @@ class Schema:
         return np.asarray(~np.isnan(z[:, : self.D]).all(1))
 
     def departures(self, values: Floats, expected: Floats, std: Floats) -> Floats:
-        """As `Scaling.departures`, but a covariate may be anything."""
-        return np.where(self.is_known[self.owners], 0, self.scaling.departures(values, expected, std))
+        """As `Scaling.departures`, but a covariate may be anything, and a derived cell must be right."""
+        found = np.where(self.is_known[self.owners], 0, self.scaling.departures(values, expected, std))
+        if self.formulas:
+            misses = self.formulas.misses(self._bare(values))
+            found[:, self.firsts[list(self.formulas.by_column)]] = np.clip(misses - LEEWAY, 0, FARTHEST) ** 2
+        return found
 
     def extrapolated(self, codes: Floats) -> Indices:
         """The covariates that these rows take well beyond their range in the fit."""
-        own = np.flatnonzero(self.is_known)
+        own = np.flatnonzero(
+            [column.known and not (column.hidden or column.shared) for column in self.columns]
+        )
         low, high = self.bounds[:, own]
         cells, margin = codes[:, own], FAR_BEYOND * (high - low)
         return own[((cells < low - margin) | (cells > high + margin)).any(0)]
 
     def uncounted(self, codes: Floats) -> Indices:
         """The columns of counts that these rows hold on another scale. Some fractions may be fills."""
-        own = np.flatnonzero(self.is_count)
+        own = np.flatnonzero(self.is_count & [not column.course for column in self.columns])
         cells = codes[:, own]
         tallies = np.array([(np.abs(cells) > 0).sum(0), (cells % 1 > 0).sum(0), (cells < 0).sum(0)])
         given, fractions, negative = np.column_stack([tallies, tallies.sum(1)])
@@ -152,21 +190,43 @@ class Schema:
         return np.where(self.is_known, 0, np.add.reduceat(by_value, self.firsts, axis=1))
 
     def values(self, codes: Floats) -> Floats:
+        codes = self.formulas.solved(codes, self._nearest) if self.formulas and self.domains else codes
         for j, code in self._unusable:
             codes = np.where((codes == code) & (np.arange(codes.shape[1]) == j), np.nan, codes)
         if (negative := self.is_count & (codes < 0)).any():  # so far out that it is wild
             codes = np.where(negative, codes - 2 * np.append(self.scaling.reach, 0)[self.firsts], codes)
-        return codes if self.is_number.all() else _values(self.columns, codes)
+        return codes if self.is_number.all() and not self.angles else _values(self.columns, codes)
 
     def standardise(self, codes: Floats) -> Floats:
         return self.scaling.standardise(self.values(codes))
 
     def numbers(self, values: Floats) -> Floats:
         """Codes for the numeric columns, and NaN for the others and for covariates."""
+        codes = self._bare(values)
+        return self.formulas.computed(codes) if self.formulas else codes
+
+    def _bare(self, values: Floats) -> Floats:
         codes = np.full((len(values), len(self.columns)), np.nan)
         own = self.is_number & ~self.is_known
         codes[:, own] = values[:, self.firsts[own]]
+        for j, angle in self.angles.items():
+            codes[:, j] = angle.of(values[:, self.owners == j])
         return codes
+
+    def _nearest(self, j: int, numbers: Floats) -> Floats:
+        return self.domains[j].nearest(numbers)
+
+    def obeyed(self, codes: Floats, given: Floats, spreads: Floats, bounds: Floats) -> Floats:
+        """Answers for the holes of `given`, moved by their `spreads` to where they break no rule."""
+        if not self.formulas and not self.skips:
+            return codes
+        free = np.isnan(given)
+        codes, spreads = np.where(free, codes, given), np.fmax(spreads, 1e-3 * self.scales)
+        if self.formulas:
+            codes = self.formulas.met(
+                codes, free, np.broadcast_to(spreads, codes.shape), bounds, self._nearest
+            )
+        return skips.kept(self.skips, codes, free, self.is_number)
 
     @cached_property
     def bounds(self) -> Floats:
@@ -176,7 +236,7 @@ class Schema:
     @cached_property
     def rounding(self) -> Floats:
         """By how much standardising may have moved a number of each of the user's columns."""
-        return SAME * np.abs(np.append(self.scaling.scale, 0)[self.firsts])
+        return SAME * self.scales
 
     def possible(self, codes: Floats) -> Floats:
         """The nearest numbers that the columns can take."""
@@ -236,10 +296,11 @@ class Schema:
         """What was set aside. `empty` is the reason to give for empty columns."""
         numbered = [name for name, column in zip(names, self.columns, strict=True) if column.numbered]
         names, source, used = self.value_names(names), self.scaling.source, self.scaling.used
+        told = np.array([not column.hidden for column in self.columns])[self.owners]
         return about_columns(
-            **{empty: [names[j] for j in np.flatnonzero(source == EMPTY)]},
-            constant=[names[j] for j in np.flatnonzero(source == CONSTANT)],
-            copy=[f"{names[j]} (of {names[used[source[j]]]})" for j in self.scaling.copies],
+            **{empty: [names[j] for j in np.flatnonzero(told & (source == EMPTY))]},
+            constant=[names[j] for j in np.flatnonzero(told & (source == CONSTANT))],
+            copy=[f"{names[j]} (of {names[used[source[j]]]})" for j in self.scaling.copies if told[j]],
             numbered=numbered,
         )
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from nlfa.inference.correlation import NoiseCorrelation
 from nlfa.inference.rows import Inverter, chunks
-from nlfa.learning import fitting, streaming
+from nlfa.learning import fitting, streaming, weighing
 from nlfa.learning.axes import find_axes, remeasured
-from nlfa.learning.kinds import CATEGORY
-from nlfa.learning.optimiser import FitSettings, Sweep
+from nlfa.learning.kinds import CATEGORY, Candidates
+from nlfa.learning.optimiser import FitSettings, Optimiser, Sweep
 from nlfa.learning.search.driver import Options, SearchResult
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.stability import stabilities
@@ -82,18 +82,50 @@ def train(
     count = affordable(SAMPLE_ROWS, sum(column.width for column in table.columns))
     share = count / table.n_rows
     rows = random_rows(table.n_rows, count, np.random.default_rng([recipe.seed, 0]))
-    sample = Sample.of(context.engine, table, recipe.kinds, rows)
-    if not sample.z.size:
-        raise ValueError("Every column is constant or empty, so there is nothing to model.")
+    sample = _sample(context.engine, table, recipe, rows)
     options = replace(recipe.options, kinds=sample.schema.model_kinds)
     found = fitting.fit(context, sample.z, options, np.random.default_rng(recipe.seed), share)
-    run = found.best
-    axes_of = partial(find_axes, rotation=recipe.rotation, every=bool(options.n_factors))
+    result = _result(sample, recipe, found, found.best)
+    if share >= 1 and result.memory.seen == len(sample.z):
+        return result, sample
+    return _streamed(context, table, result, recipe, on_rows), sample
+
+
+def train_weighted(
+    context: FitSettings, table: Parts, recipe: Recipe, weights: Floats
+) -> tuple[FitResult, Sample]:
+    """The structure is found on as many rows as the weights are worth, and then learned from all."""
+    count = affordable(SAMPLE_ROWS, sum(column.width for column in table.columns))
+    if np.count_nonzero(weights) > count:
+        weights = np.bincount(weighing.repeated(weights, count), minlength=len(weights)).astype(float)
+    sample = _sample(context.engine, table, recipe, np.flatnonzero(weights))
+    schema, codes = sample.schema, sample.codes[sample.shown]
+    weights = weights[sample.positions]
+    schema = replace(schema, scaling=schema.scaling.reweighed(schema.values(codes), weights))
+    z, options = schema.standardise(codes), replace(recipe.options, kinds=schema.model_kinds)
+    sample = replace(sample, schema=schema, z=z[weighing.representative(weights)])
+    rng, candidates = np.random.default_rng(recipe.seed), Candidates.of(z, schema.model_kinds)
+    found = fitting.fit(context, sample.z, options, rng, candidates=candidates)
+    run, effective = fitting.reweighed(context, found.best, z, weights)
+    return replace(_result(sample, recipe, found, run), n_rows=table.n_rows, effective_rows=effective), sample
+
+
+def _sample(engine: Engine, table: Parts, recipe: Recipe, rows: Indices) -> Sample:
+    sample = Sample.of(engine, table, recipe.kinds, rows)
+    if not sample.z.size:
+        raise ValueError("Every column is constant or empty, so there is nothing to model.")
+    return sample
+
+
+def _result(sample: Sample, recipe: Recipe, found: SearchResult, run: Optimiser) -> FitResult:
+    """Of `run`, which is the one that was `found` or has carried on from it."""
+    engine, best, rng = run.context.engine, found.best, np.random.default_rng([recipe.seed, 2])
+    axes_of = partial(find_axes, rotation=recipe.rotation, every=bool(recipe.options.n_factors))
     axes = axes_of(run.net, run.point.latents.means)
-    correlation = NoiseCorrelation.of(context.engine, run.net, run.data, run.point.latents)
+    correlation = NoiseCorrelation.of(engine, best.net, best.data, best.point.latents)
     covariates = Covariates.of(sample.schema, run.point.latents.known)
-    stopped = f"it reached max_iter={context.max_iter} while the cost was still falling"
-    result = FitResult(
+    stopped = f"it reached max_iter={run.context.max_iter} while the cost was still falling"
+    return FitResult(
         model=TableModel(sample.schema, Inverter.of(run.point), axes, correlation, covariates),
         memory=RunningStatistics.of(run),
         history=dict(zip(Sweep._fields, map(np.array, zip(*run.history, strict=True)), strict=True)),
@@ -104,14 +136,9 @@ def train(
         ceilings=_ceilings(found, recipe.options),
         wild=sample.wild,
         effective_rows=run.data.n,
-        residuals=Residuals.of(context.engine, run.net, run.data, run.point.latents),
+        residuals=Residuals.of(engine, run.net, run.data, run.point.latents),
+        stabilities=stabilities(found, axes_of, rng) if recipe.refits else None,
     )
-    if recipe.refits:
-        rng = np.random.default_rng([recipe.seed, 2])
-        result = replace(result, stabilities=stabilities(found, axes_of, rng))
-    if share >= 1 and result.memory.seen == len(sample.z):
-        return result, sample
-    return _streamed(context, table, result, recipe, on_rows), sample
 
 
 def _streamed(

@@ -1,0 +1,86 @@
+"""Angles, such as a wind's direction. The model sees their cosine and their sine."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from nlfa.model.packed import Floats
+
+CIRCLES = (0.0, 360.0), (-180.0, 360.0), (0.0, 2 * np.pi), (-np.pi, 2 * np.pi)  # where each starts; its turn
+NEAR = 0.1  # of a turn: cells so near to either end should be alike
+FEWEST_NEAR = 5  # at each end
+CHANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Angle:
+    start: float
+    turn: float
+
+    @classmethod
+    def holding(cls, cells: Floats) -> "Angle | None":
+        """The smallest of the usual circles that holds these cells."""
+        low, high = np.fmin.reduce(cells), np.fmax.reduce(cells)
+        fitting = [(a, turn) for a, turn in CIRCLES if a - 1e-3 * turn <= low and high <= a + 1.001 * turn]
+        return cls(*min(fitting, key=lambda circle: circle[1])) if fitting else None
+
+    def points(self, cells: Floats) -> Floats:
+        """(rows, 2)"""
+        radians = 2 * np.pi * cells / self.turn
+        return np.column_stack([np.cos(radians), np.sin(radians)])
+
+    def of(self, points: Floats) -> Floats:
+        cells = np.arctan2(points[:, 1], points[:, 0]) * self.turn / (2 * np.pi)
+        return self.start + (cells - self.start) % self.turn
+
+    def apart(self, cells: Floats, others: Floats) -> Floats:
+        """The shorter way round."""
+        return (cells - others + self.turn / 2) % self.turn - self.turn / 2
+
+    def reach(self, points: Floats, reaches: Floats, widest: float) -> Floats:
+        """The angle under which an ellipse with these half axes is seen. At most `widest` of a turn."""
+        squares = (points**2).sum(1) + 1e-300
+        sines = np.sqrt(((points[:, ::-1] * reaches) ** 2).sum(1)) / squares
+        return self.turn * np.minimum(
+            np.where(sines < 1, np.arcsin(np.minimum(sines, 1)), np.pi * sines / 2) / (2 * np.pi), widest
+        )
+
+
+def find_angle(codes: Floats, j: int, pairs: np.ndarray) -> Angle | None:
+    """If column j fills a circle whose two ends are alike, in the other columns or in time.
+
+    `pairs` are the (2, any) positions of rows that follow each other.
+    """
+    if not (angle := Angle.holding(cells := codes[:, j])):
+        return None
+    places = (cells - angle.start) / angle.turn
+    ends = places < NEAR, places > 1 - NEAR
+    gaps = np.array([np.fmin.reduce(places), 1 - np.fmax.reduce(places)])
+    if min(end.sum() for end in ends) < FEWEST_NEAR or (gaps > np.maximum(0.03, 0.3 / np.sum(ends, 1))).any():
+        return None
+    return angle if _crosses(places, pairs) or _meets(places, np.delete(codes, j, 1)) else None
+
+
+def _crosses(places: Floats, pairs: np.ndarray) -> bool:
+    """Whether jumps from one end to the other, both ways, are far commoner than those half as long."""
+    steps = np.diff(places[pairs], axis=0)[0]
+    up, down = (steps > 1 - 2 * NEAR).sum(), (steps < 2 * NEAR - 1).sum()
+    halves = (np.abs(np.abs(steps) - 0.5) < NEAR).sum()
+    return min(up, down) >= 3 and up + down > 2 * halves + 6
+
+
+def _meets(places: Floats, others: Floats) -> bool:
+    """Whether the other columns clearly follow the cosine and the sine, and do not jump where the ends meet."""
+    seen = ~np.isnan(places)
+    places, ranks = places[seen], np.where(np.isnan(others[seen]), np.nan, others[seen].argsort(0).argsort(0))
+    ranks = ranks[:, (~np.isnan(ranks)).sum(0) > 4 * FEWEST_NEAR]
+    y = np.nan_to_num((ranks - np.nanmean(ranks, 0)) / np.nanstd(ranks, 0))
+    waves = [wave(2 * np.pi * k * places) for k in (1, 2) for wave in (np.cos, np.sin)]
+    basis = np.linalg.qr(np.column_stack([np.ones(len(y)), *waves, places]))[0]
+    squares = (basis.T @ y) ** 2 / ((y - basis @ (basis.T @ y)).var(0) + 1e-12)
+    follows = chdtrc(2, squares[1:3].sum(0)) < CHANCE / max(y.shape[1], 1)
+    # A line in the angle is nearly a sum of those waves, so the waves must win over a line and a parabola.
+    curve = np.linalg.qr(np.vander(places - 0.5, 3))[0]
+    better = ((basis[:, :3].T @ y) ** 2).sum(0) > ((curve.T @ y) ** 2).sum(0) + 10
+    return bool((follows & better).any() and chdtrc(follows.sum(), squares[-1, follows].sum()) > 1e-3)
