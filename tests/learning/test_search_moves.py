@@ -78,6 +78,17 @@ def test_latents_that_stand_in_for_uneven_noise_are_dropped(rng):
     assert moves.with_fewer_factors(wide, rng).net.K == 3
 
 
+@pytest.mark.parametrize(("columns", "factors"), [(4, 1), (6, 1), (12, 3)])
+@pytest.mark.parametrize("seed", range(4))
+def test_no_latent_is_left_to_stand_in_for_one_columns_noise(columns, factors, seed):
+    rng = np.random.default_rng([seed, columns, factors])
+    sizes = rng.uniform(0.35, 0.9, columns)
+    values = rng.normal(
+        rng.normal(size=(2500, factors))[:, np.arange(columns) % factors] * sizes, np.sqrt(1 - sizes**2)
+    )
+    assert factors == search(CONTEXT, values, Options(linear=True), rng).best.net.K
+
+
 def test_factors_that_are_needed_stay(rng):
     run = network(curved_table(2), 2, 24, rng)
     assert moves.with_fewer_factors(run, rng) is run

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import nlfa
-from nlfa.cli import annotated, covariates, outputs, tables
+from nlfa.cli import annotated, covariates, keys, outputs, tables
 from nlfa.cli.console import CommandError, Console, some
 from nlfa.cli.features import Features, levels_of
 from nlfa.cli.outputs import Columns
@@ -64,7 +64,7 @@ def denoise(arguments: Namespace, console: Console) -> None:
     # The model knows nothing of a column that was empty, so what the file has there stays.
     explained = zip(names, features.names, model.mean_, strict=True)
     replaced = {name for name, own, mean in explained if own not in known and not np.isnan(mean)}
-    keys = [label for own, label in zip(features.names, model.kinds_, strict=True) if own in removed]
+    labels = [label for own, label in zip(features.names, model.kinds_, strict=True) if own in removed]
 
     def batches() -> Iterator[Columns]:
         for batch in tables.following(table, console):
@@ -73,7 +73,7 @@ def denoise(arguments: Namespace, console: Console) -> None:
                 if name not in removed and X[name].hasnans:
                     console.warn(f"Where covariate {shown(name)} is missing, it was held at its average.")
             with console.placing(batch.where):
-                clean = _named(model.denoise(X, remove=keys), names)
+                clean = _named(model.denoise(X, remove=labels), names)
             yield {
                 table.heading(name): clean[name] if name in replaced else batch.carried(name)
                 for name in table.names()
@@ -126,9 +126,8 @@ def loaded(arguments: Namespace) -> Any:
     command = arguments.run[1]
     if arguments.out is not None and command not in ("monitor", "report"):
         outputs.check_table_output(arguments)
-    if given := [
-        name for name in ("time", "series", "kind", "exclude", "covariate") if getattr(arguments, name, None)
-    ]:
+    learning = *keys.PARAMETERS, "kind", "rule", "exclude", "covariate"
+    if given := [name for name in learning if getattr(arguments, name, None)]:
         raise CommandError(f"--{given[0]} is for learning, and a saved model remembers its own.")
     model = nlfa.load(arguments.model)
     kind, maker = type(model).__name__, "monitor" if command == "monitor" else "fit"

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -11,7 +12,8 @@ from nlfa.cli.console import plain
 
 _TABLE = "a table: CSV, TSV, gzip, Parquet, Excel, SPSS, Stata, SAS or AnnData"
 _COLOR = "groups to colour on the report's map and to compare on each factor"
-_KINDS = ("auto", "gaussian", "real", "ordinal", "count", "category")
+_RULES = "total, held, from:PART,PART,..., skipped:GATE=ANSWER,... or none"
+_KINDS = ("auto", "gaussian", "real", "ordinal", "count", "category", "angle")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -43,7 +45,7 @@ def parser() -> argparse.ArgumentParser:
     fit.add_argument("--color", metavar="COLUMN", help=f"{_COLOR}; it stays out of the fit")
     _model_options(fit)
     _reporting_options(fit)
-    _learning_options(fit)
+    _learning_options(fit, weights=True)
 
     what = "write fit's files anew from a saved model, with names or groups"
     report = command("report", "fitting", what, "the table that the model was fitted to")
@@ -98,7 +100,7 @@ def parser() -> argparse.ArgumentParser:
     what = "for multiple imputation: write M completed tables, one under another, with a 'draw' column"
     add("--draws", type=_whole(2), metavar="M", help=what)
     _report(impute)
-    _learning_options(impute)
+    _learning_options(impute, weights=True)
 
     forecast = command("forecast", "forecasting", "write the rows that will follow a series, with intervals")
     add = forecast.add_argument
@@ -181,10 +183,14 @@ def _reporting_options(sub: argparse.ArgumentParser) -> None:
     group.add_argument("--evidence", action="store_true", help=what)
 
 
-def _learning_options(sub: argparse.ArgumentParser) -> None:
+def _learning_options(sub: argparse.ArgumentParser, weights: bool = False) -> None:
     what = "take the rows as a series in time: by these stamps, by parts such as DATE+TIME, or in order"
     sub.add_argument("--time", nargs="?", const=True, metavar="COLUMN", help=what)
     sub.add_argument("--series", metavar="COLUMN", help="with --time, tells separate runs or machines apart")
+    sub.add_argument("--groups", metavar="COLUMN", help="tells which rows belong together, as in a school")
+    if weights:
+        sub.add_argument("--weights", metavar="COLUMN", help="survey weights (default: an SPSS file's own)")
+    _repeatable(sub, "--rule", "[COLUMN=]RULE", f"{_RULES} (default: those that the rows show)", type=_rule)
     what = f"{', '.join(_KINDS)} (default: auto); brings a text column into the fit"
     _repeatable(sub, "--kind", "[COLUMN=]KIND", what, type=_kind)
     what = "a known cause to allow for, such as age, batch or the weather; text too"
@@ -243,6 +249,16 @@ def _kind(text: str) -> tuple[str, str]:
     if kind not in _KINDS:
         raise argparse.ArgumentTypeError(f"{text!r} is not [COLUMN=]KIND; the kinds are {', '.join(_KINDS)}")
     return column, kind
+
+
+def _rule(text: str) -> tuple[str, Any]:
+    """The column, which is empty if no rule is to be looked for, and its entry of `rules`."""
+    if not (found := re.fullmatch(r"(?:(.+?)=)?(none|total|held|from:(.+)|skipped:(.+?)=(.+))", text)) or (
+        not found[1] and found[2] != "none"
+    ):
+        raise argparse.ArgumentTypeError(f"{text!r} is not COLUMN=RULE or none; the rules are {_RULES}")
+    listed = [each.strip() for each in (found[3] or found[5] or "").split(",")]
+    return found[1] or "", listed if found[3] else {found[4]: listed} if found[4] else found[2]
 
 
 def _name(text: str) -> tuple[str, str]:

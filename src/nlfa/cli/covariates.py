@@ -67,7 +67,7 @@ class Future:
         """Reads `--future`, so that a flaw in it shows before a long fit."""
         self.names, self.path, self.steps = list(features.covariates), arguments.future, arguments.steps
         self.console, self.rows = console, None
-        self.time, self.series = (features.timing.get(key) for key in ("time", "series"))
+        self.time, self.series = (features.keyed_by.get(key) for key in ("time", "series"))
         if self.path is None and self.names:
             console.warn("Without --future, the covariates were forecast too, which widens the intervals.")
         if self.path is None:
@@ -79,13 +79,20 @@ class Future:
         table = tables.read(self.path, options, console, expect=self.names, as_text=list(levels))
         self.time, self.series = (key if _has(table, key) else None for key in (self.time, self.series))
         own = Features(table, self.names, levels)
-        self.rows = own.in_time(self.time or True, self.series).frame()
+        self.rows = own.keyed({"time": self.time or True, "series": self.series}).frame()
 
     def _options(self, arguments: Namespace) -> Namespace:
         """The options for reading, without those that concern only the file of the past."""
         keys = {"", *map(name_key, self.names)}
         missing = [marker for marker in arguments.missing if name_key(marker.rpartition("=")[0]) in keys]
-        unset: dict[str, Any] = {"numeric": [], "kind": [], "scale": [], "sheet": None, "header_line": None}
+        unset: dict[str, Any] = {
+            "numeric": [],
+            "kind": [],
+            "rule": [],
+            "scale": [],
+            "sheet": None,
+            "header_line": None,
+        }
         return Namespace(**vars(arguments) | unset | {"missing": missing, "new": self.path})
 
     def values(self, model: Any, label: Any) -> Any:

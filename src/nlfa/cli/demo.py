@@ -28,7 +28,13 @@ def demo(arguments: Namespace, console: Console) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, FILE)
         samples.to_csv(path, index=False, float_format="%g")
-        options = {"file": path, "exclude": [], "color": "season", "kind": [("colour", "category")]}
+        options = {
+            "file": path,
+            "exclude": [],
+            "rule": [],
+            "color": "season",
+            "kind": [("colour", "category")],
+        }
         arguments = Namespace(**vars(arguments), **options)
         X = fit_and_publish(model, read_table(path), arguments, console, {FILE: path})
     factors = np.column_stack([np.ones(ROWS), model.transform(X)])

@@ -10,7 +10,7 @@ import pandas as pd
 
 import nlfa
 from nlfa.cli.console import CommandError, Console, aligned, figure, some
-from nlfa.cli.features import levels_of, loaded_levels
+from nlfa.cli.features import levels_of, loaded_levels, rule_lines
 from nlfa.wording import (
     best_counts,
     column_names,
@@ -44,7 +44,7 @@ def info(arguments: Namespace, console: Console) -> None:
         return
     console.say(f"{arguments.model}: {kind}, fitted on {counted(len(names), 'column')}.")
     console.say(_HOLDS_ROWS if model.holds_rows_ else "The file holds no training rows.")
-    console.say(f"Prior: {model.prior_}. Noise: {model.noise_}.")
+    console.say(f"Prior: {model.prior_}. Noise: {model.noise_}.", *rule_lines(model))
     if kind == "NonlinearFactorAnalysis":
         console.say(f"Rotation: {model.rotation or 'none'}.")
         console.say(*factor_lines(model), "Columns:")
@@ -79,7 +79,10 @@ def factor_lines(model: Any) -> list[str]:
     names = [
         f"{name}={levels[name]}" if name in levels else name for name in column_names(model, in_file=True)
     ]
-    found, rest = "Found" if model.n_components == "auto" else "Fitted", "remaining " * bool(known)
+    found, rest = (
+        "Found" if model.n_components == "auto" else "Fitted",
+        "remaining " * bool(known or model.groups),
+    )
     lines.append(
         f"{found} {counted(len(shares), 'factor')}, explaining {percent(shares.sum())} of the {rest}variance."
     )
@@ -161,7 +164,7 @@ def error_lines(imputer: Any, holes: Mapping[str, int] | None = None) -> list[st
     """Each column's error on held-out cells. Given the columns' `holes`, those with most come first."""
     names, rows, known = column_names(imputer, in_file=True), [], covariate_names(imputer, in_file=True)
     for name, error, baseline in zip(names, imputer.error_, imputer.baseline_error_, strict=True):
-        if name in (imputer.time, imputer.series, *known):
+        if name in (*imputer._reserved(), *known):
             continue
         if name in imputer.categories_:
             errors = ["-" if math.isnan(share) else f"{share:.0%} wrong" for share in (error, baseline)]

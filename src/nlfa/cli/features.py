@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nlfa.cli import stamps
+from nlfa.cli import keys, stamps
 from nlfa.cli.console import CommandError, Console, some
 from nlfa.cli.recoding import labels_of, recodings
 from nlfa.estimators.timing import timeline_of
@@ -18,15 +18,18 @@ from nlfa.io.cells import is_censored
 from nlfa.io.options import shown
 from nlfa.io.table import Batch, Table
 from nlfa.messages import ORDERING, KindError, ParameterError
-from nlfa.wording import counted
+from nlfa.wording import SETTLED, counted
 
 # The options whose names differ from those of the parameters that they set
 _OPTIONS = {
     "covariates": "covariate",
     "n_components": "factors",
     "n_jobs": "jobs",
+    "rules": "rule",
     "time_format": "time-format",
 }
+MOST_RULES = 20  # on the console
+_KEEPING_OUT = "--exclude, --color, --time, --series, --groups or --weights"
 GROUPS = "colours the report"  # why the column of --color is set aside
 
 
@@ -35,7 +38,9 @@ class Features:
     table: Table
     names: list[str]  # as the model spells them
     levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # of the columns that are not numbers
-    timing: Mapping[str, Any] = field(default_factory=dict)  # the estimator's `time` and `series`, if set
+    keyed_by: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # the estimator's `time`, `groups` and so on, if set
     keys: pd.DataFrame = field(default_factory=pd.DataFrame)  # the columns that those name
     covariates: Sequence[str] = ()  # those of `names` that are known causes
     # Why each column does not shape the fit. Constant ones are also in `names`, since a constant that moves
@@ -48,18 +53,17 @@ class Features:
         """The names that the model explains. Results carry the covariates along, as they do labels."""
         return [name for name in self.names if name not in self.covariates]
 
-    def in_time(self, time: bool | str | None, series: str | None) -> "Features":
-        """With `time`, rows depend on each other, so the table becomes a single batch."""
-        if not time:
+    def keyed(self, by: Mapping[str, Any]) -> "Features":
+        """With any keys, rows depend on each other, so the table becomes a single batch."""
+        if not by:
             return self
         table = self.table.whole()
-        keys = stamps.keys(table, time, series)
-        return replace(self, table=table, timing={"time": time, "series": series}, keys=keys)
+        return replace(self, table=table, keyed_by=by, keys=keys.cells(table, by))
 
     def read_by(self, model: Any, console: Console, file: str = "") -> "Features":
         """For a fitted model. A flaw in the stamps is refused here, where its line is known."""
-        result = replace(self, recodings=recodings(model, self.table, console)).in_time(
-            model.time, model.series
+        result = replace(self, recodings=recodings(model, self.table, console)).keyed(
+            keys.of_model(model, self.table)
         )
         with console.placing(lambda row: file + self.table.where(row)):
             if isinstance(model.time, str):
@@ -67,7 +71,7 @@ class Features:
         return result
 
     def frame(self, rows: Batch | None = None) -> pd.DataFrame:
-        """Some rows, or all, with the stamps and the series' labels as the last columns."""
+        """Some rows, or all, with the keys as the last columns."""
         X = self._values(rows)
         if not self.keys.shape[1]:
             return X
@@ -109,50 +113,53 @@ def levels_of(model: Any, words_only: bool = True) -> dict[str, list[Any]]:
     """The levels of a model's columns of words, the commonest first."""
     if not hasattr(model, "feature_names_in_"):
         return {}
-    blank = pd.DataFrame(np.nan, [0], model.feature_names_in_)
-    row = pd.DataFrame(model.expected(blank)).select_dtypes("category")
-    found = {name: row[name].cat.categories.tolist() for name in row}
+    own = zip(model.feature_names_in_, model._schema_.columns, strict=False)
+    found = {name: list(column.levels) for name, column in own if column.levels and not column.numbered}
     return {name: levels for name, levels in found.items() if not words_only or any(map(_is_word, levels))}
 
 
 def loaded_levels(model: Any) -> dict[str, str]:
     """For each column of unordered levels, the one that its loadings are about."""
     levels = levels_of(model, words_only=False).items()
-    return {name: str(own[0]) for name, own in levels if model.kinds_[name] not in ("ordinal", "covariate")}
+    return {name: str(own[0]) for name, own in levels if model.kinds_[name] not in ("ordinal", *SETTLED)}
 
 
 def _is_word(level: Any) -> bool:
     return isinstance(level, bool) or (isinstance(level, str) and not is_censored(level))
 
 
-def choose(table: Table, arguments: Namespace, all_categories: bool = False) -> Features:
-    """What to fit, and the reason for every column that will not shape the fit."""
+def choose(table: Table, arguments: Namespace, console: Console, filling: bool = False) -> Features:
+    """What to fit, and the reason for every column that will not shape the fit.
+
+    For `filling`, all categories are used, and IDs with a plain effect are the groups.
+    """
     left_out = {table.column(name).name: "excluded" for name in arguments.exclude}
     known = list(dict.fromkeys(table.column(name).name for name in getattr(arguments, "covariate", ())))
     if getattr(arguments, "color", None) is not None and table.column(arguments.color).name not in known:
         left_out[table.column(arguments.color).name] = GROUPS
-    time, series = getattr(arguments, "time", None), getattr(arguments, "series", None)
-    if series is not None and not time:
-        raise CommandError("--series tells apart series in time, so it needs --time.")
-    if series is not None:
-        left_out[series := table.column(series).name] = "series"
-    if isinstance(time, str):
-        left_out |= dict.fromkeys(parts := stamps.parts(table, time), "time")
-        time = "+".join(parts)
-    named = {table.column(name).name for name, _ in arguments.kind if name}
-    if both := [shown(name) for name in left_out if name in named]:
-        options = "--exclude, --color, --time or --series"
-        raise CommandError(f"--kind names {some(both)}, which {options} keeps out of the fit.")
-    if both := [shown(name) for name in left_out if name in known]:
-        raise CommandError(
-            f"--covariate names {some(both)}, which --exclude, --time or --series keeps out of the fit."
+    named = {table.column(name).name for name, _ in [*arguments.kind, *arguments.rule] if name}
+    asked = {*named, *known, *table.match(getattr(arguments, "numeric", ()))}
+    by = keys.asked(table, arguments, {*asked, *left_out}, console)
+    if (
+        filling
+        and not by.keys() & {"time", "groups"}
+        and (ids := keys.plain_groups(table, {*asked, *left_out, *by.values()}))
+    ):
+        by["groups"] = ids
+        console.warn(
+            f"{shown(ids)} repeats and plainly goes with the other columns, so it was taken as --groups. --exclude leaves it out."
         )
+    for role, name in by.items():
+        left_out |= dict.fromkeys(stamps.parts(table, name), role) if isinstance(name, str) else {}
+    if both := [shown(name) for name in left_out if name in named]:
+        raise CommandError(f"--kind or --rule names {some(both)}, which {_KEEPING_OUT} keeps out of the fit.")
+    if both := [shown(name) for name in left_out if name in known]:
+        raise CommandError(f"--covariate names {some(both)}, which {_KEEPING_OUT} keeps out of the fit.")
     _refuse_row_labels(table, known)
     named.update(known)
-    asked = {*named, *table.match(getattr(arguments, "numeric", ()))}
     roles = dict.fromkeys(table.source.annotations, "annotation") | table.source.roles
     left_out = {name: role for name, role in roles.items() if name not in asked} | left_out
-    if all_categories:
+    if filling:
         named.update(table.names("category", "constant"))
     used = {c.name: c for c in table.columns if c.measured or c.order or c.name in named}
     used = {name: column for name, column in used.items() if name not in left_out}
@@ -177,7 +184,7 @@ def choose(table: Table, arguments: Namespace, all_categories: bool = False) -> 
     }
     covariates = [name for name in used if name in known]
     features = Features(table, list(used), levels, covariates=covariates, aside=aside)
-    return features.in_time(time, series)
+    return features.keyed(by)
 
 
 def _with_reasons(aside: Mapping[str, str]) -> list[str]:
@@ -190,15 +197,17 @@ def _refuse_row_labels(table: Table, covariates: list[str]) -> None:
         if (levels := len(set(table.column(name).levels.values()))) > max(table.n_rows / 2, 2):
             raise CommandError(
                 f"--covariate: {shown(name)} has {levels} different values in {table.n_rows:,} rows, "
-                "so it would explain everything. Give a number, or fewer groups; for dates, there is --time."
+                "so it would explain everything. For IDs there is --groups, and for dates --time."
             )
 
 
 def fit_to(model: Any, features: Features, X: pd.DataFrame, arguments: Namespace) -> None:
     """Fits any estimator to the rows X of `features`, under the options that all commands share."""
     model.set_params(kinds=_asked_kinds(features, arguments), covariates=list(features.covariates) or None)
-    model.set_params(n_jobs=arguments.jobs, random_state=arguments.seed, verbose=1, **features.timing)
-    model.set_params(time_format=getattr(arguments, "time_format", None))
+    model.set_params(n_jobs=arguments.jobs, random_state=arguments.seed, verbose=1, **features.keyed_by)
+    model.set_params(
+        time_format=getattr(arguments, "time_format", None), rules=_asked_rules(features, arguments)
+    )
     with naming_options():
         model.fit(X)
     model.set_params(verbose=0).value_labels_ = labels_of(features.table, features.names)
@@ -214,6 +223,20 @@ def _asked_kinds(features: Features, arguments: Namespace) -> str | dict[str, st
     if not given and (common == "auto" or suited == features.names):
         return common
     return {name: common for name in suited if common != "auto"} | given
+
+
+def _asked_rules(features: Features, arguments: Namespace) -> Any:
+    """`--rule` as an estimator's `rules`, with the file's spelling of the names."""
+
+    def spelled(rule: Any) -> Any:
+        if isinstance(rule, dict):
+            return {features.table.column(gate).name: answers for gate, answers in rule.items()}
+        return rule if isinstance(rule, str) else features.table.match(rule)
+
+    given = {name and features.table.column(name).name: spelled(rule) for name, rule in arguments.rule}
+    if given.pop("", None):
+        return dict.fromkeys(features.outcomes, "none") | given if given else "none"
+    return given or "auto"
 
 
 @contextmanager
@@ -244,14 +267,25 @@ def column_lines(model: Any, features: Features, noun: str = "row") -> list[str]
         lines.append(
             "Text is carried through. To fit it, give --kind COLUMN=category, or for ratings --scale."
         )
+    lines += rule_lines(model)
     return lines if model.time else lines + stamps.hint(table)
+
+
+def rule_lines(model: Any) -> list[str]:
+    """What the model knows of the table's structure."""
+    lines = [f"Rows are in groups, by {shown(model.groups)}."] if model.groups else []
+    lines += [f"Rows are weighted by {shown(name)}."] if (name := getattr(model, "weights", None)) else []
+    rules = [f"  {name} {phrase}" for name, phrase in model.rules_.items()]
+    more = [f"  and {len(rules) - MOST_RULES:,} more"] * (len(rules) > MOST_RULES)
+    return lines + ["Rules, which --rule COLUMN=none switches off:", *rules[:MOST_RULES], *more] * bool(rules)
 
 
 def column_facts(model: Any, features: Features) -> dict[str, Any]:
     """The same for summary.json."""
     used = [name for name in features.names if name not in features.aside]
     kinds = _used_kinds(model, features.aside)
-    return {"columns_used": used, "kinds": kinds, "columns_set_aside": features.aside}
+    structure = {"groups": model.groups, "weights": getattr(model, "weights", None), "rules": model.rules_}
+    return {"columns_used": used, "kinds": kinds, "columns_set_aside": features.aside, **structure}
 
 
 def _used_kinds(model: Any, aside: Mapping[str, str]) -> dict[str, str]:

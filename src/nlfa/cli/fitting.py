@@ -68,7 +68,7 @@ def fit_and_publish(
     model: Any, table: Table, arguments: Namespace, console: Console, copies: dict[str, Path]
 ) -> pd.DataFrame:
     """Returns the rows that were fitted. `copies` are further files for the folder of results."""
-    features = choose(table, arguments)
+    features = choose(table, arguments, console)
     naming.check_names(arguments, features.outcomes)
     X = features.frame()
     with console.placing(table.where):

@@ -58,7 +58,7 @@ def _fitted(arguments: Namespace, console: Console) -> Prepared:
         arguments.time = stamps.regular(table) or True
         if arguments.time is True and table.names("date"):
             console.warn("No column has regular stamps, so the rows were taken in order. --time names one.")
-    features = choose(table, arguments)
+    features = choose(table, arguments, console)
     model, future = nlfa.NonlinearFactorAnalysis(), Future(features, arguments, console)
     with console.placing(table.where):
         fit_to(model, features, features.frame(), arguments)

@@ -52,7 +52,7 @@ def impute(arguments: Namespace, console: Console) -> None:
     outputs.check_table_output(arguments)
     outputs.check_report(arguments)
     table = tables.read(arguments.file, arguments, console, ignore=arguments.exclude)
-    features = choose(table, arguments, all_categories=True)
+    features = choose(table, arguments, console, filling=True)
     table, level = features.table, arguments.level or (LEVEL if arguments.intervals else None)
     added = sum(1 if _has_levels(table, name) else 2 for name in features.outcomes) if level else 0
     outputs.check_room(arguments.out, table, len(table.columns) + added)
@@ -69,12 +69,12 @@ def impute(arguments: Namespace, console: Console) -> None:
         batches = _completed(imputer, features, level, tally, console)
     outputs.publish_table(arguments.out, batches, console, like=table)
     filled = tally.filled
-    if tally.left:
-        console.warn(f"Too few values were seen to fill the holes of {some(list(map(shown, tally.left)))}.")
+    if left := [shown(name) for name in tally.left if "is skipped" not in imputer.rules_.get(name, "")]:
+        console.warn(f"Too few values were seen to fill the holes of {some(left)}.")
     if arguments.report is not None:
         from nlfa.report.series import filling_page
 
-        X = _frame(features, next(table.batches())) if features.timing else None
+        X = _frame(features, next(table.batches())) if imputer.time else None
         page = filling_page(imputer, X, filled, level or LEVEL, arguments.file.name, console.warnings)
         outputs.publish_report(arguments.report, page)
     console.say(*column_lines(imputer, features), *time_lines(imputer), *error_lines(imputer, filled))

@@ -83,7 +83,7 @@ def _files(arguments: Namespace) -> list[str]:
 
 def _fitted(arguments: Namespace, console: Console) -> Prepared:
     normal = tables.read(arguments.normal, arguments, console, ignore=arguments.exclude)
-    features = choose(normal, arguments)
+    features = choose(normal, arguments, console)
     names = features.names
     new = tables.read(arguments.new, arguments, console, expect=names, as_text=list(features.levels))
     _check_units(normal, new, names, arguments, console)
@@ -131,8 +131,8 @@ def _alarms(model: nlfa.Monitor, features: Features, found: Findings, console: C
         raised = np.flatnonzero(found.scores[batch.rows] < model.offset_)
         alarms = batch.take(raised)
         X, scores = features.frame(alarms), found.scores[alarms.rows]
-        # In time, a row needs its past.
-        asked, own = (features.frame(batch), raised) if model.time else (X, slice(None))
+        # In time a row needs its past, and in a new group its fellows.
+        asked, own = (features.frame(batch), raised) if features.keyed_by else (X, slice(None))
         answers = (model.contributions(asked), model.expected(asked)) if len(X) else (np.empty(X.shape),) * 2
         blame, guesses = np.asarray(answers[0])[own], np.asarray(answers[1], object)[own]
         cells = np.arange(len(X)), blame.argmax(1)

@@ -14,6 +14,7 @@ from nlfa.io.table import Batch, Table
 def read(path: Path, arguments: Namespace, console: Console, **columns: Sequence[str]) -> Table:
     """Reads a file under the command's options, and passes its warnings on."""
     kinds = {name: kind for name, kind in getattr(arguments, "kind", ()) if name}
+    ruled = [name for name, rule in getattr(arguments, "rule", ()) if rule in ("total", "held")]
     options = ReadOptions(
         separator=arguments.separator,
         decimal=arguments.decimal,
@@ -21,7 +22,11 @@ def read(path: Path, arguments: Namespace, console: Console, **columns: Sequence
         sheet=arguments.sheet,
         encoding=arguments.encoding,
         missing=tuple(arguments.missing),
-        numeric=(*arguments.numeric, *(name for name, kind in kinds.items() if kind in ("real", "count"))),
+        numeric=(
+            *arguments.numeric,
+            *(name for name, kind in kinds.items() if kind in ("real", "count", "angle")),
+            *ruled,
+        ),
         scales=tuple(tuple(next(csv.reader([scale], skipinitialspace=True))) for scale in arguments.scale),
         used=() if "expect" in columns else (*kinds, *getattr(arguments, "covariate", ())),
         ordered=tuple(name for name, kind in kinds.items() if kind == "ordinal"),

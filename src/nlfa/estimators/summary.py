@@ -120,6 +120,12 @@ def _notes(model: Any, description: Description) -> list[str]:
             f"Curvature is above {BENT} in {counted(bent, 'column')}. A loading gives only the straight "
             "part of a curve, so look at the curves too."
         )
+    if model.groups:
+        notes.append(f"Loadings and shares are those within the groups of {model.groups!r}.")
+    if model.weights:
+        rows = counted(round(description.result.effective_rows), "row")
+        notes.append(f"Rows are weighted by {model.weights!r}, and tell as much as {rows} of equal weight.")
+    notes += [f"{name} {phrase}." for name, phrase in model.rules_.items()]
     if model.dynamics_ != "none":
         rows = counted(round(description.result.effective_rows), "independent row")
         notes.append(f"Rows follow each other in time, so the standard errors are those of {rows}.")

@@ -59,11 +59,10 @@ def read_package(
         if v.weight or v.name == "filter_$"
     }
     if not expect:
-        unused = "Column {} is the file's {}, which is not applied and was left out of the fit."
+        unused = "Column {} is the file's filter, which is not applied and was left out of the fit."
+        filters = [name for name, role in roles.items() if role == "filter"]
         warnings += [
-            unused.format(shown(name), role)
-            for name, role in roles.items()
-            if name_key(name) in heeded - asked.keys()
+            unused.format(shown(name)) for name in filters if name_key(name) in heeded - asked.keys()
         ]
     table = pa.table(columns, names=names)
     return Source(

@@ -10,6 +10,7 @@ from nlfa.io.cells import CellReader, is_text, unit_of, without_limit_sign
 from nlfa.io.columns import FileColumn, Profile, hole_habits
 from nlfa.io.decimals import decimal_marks
 from nlfa.io.levels import level_key, rating_warnings
+from nlfa.io.long import widened
 from nlfa.io.matrices import refuse_matrix
 from nlfa.io.missing import SuspectCodes, code_warnings, split_markers, unmatched_warning
 from nlfa.io.names import match_each, match_names
@@ -35,6 +36,7 @@ def read_table(
     options = options or ReadOptions()
     try:
         source = _open(Path(path), options, expect, as_text, ignore)
+        source = widened(source, [*expect, *options.numeric, *options.used])
         matched = zip(expect, match_names(expect, source.names), strict=True)
         wanted = {found for name, found in matched if name not in as_text}
         needed = {*wanted, *match_each(options.numeric, source.names)}

@@ -38,6 +38,7 @@ class Source:
     matched: dict[str, set[str]] = field(default_factory=dict)  # each column's markers that name a label
     roles: dict[str, str] = field(default_factory=dict)  # of columns that are no items, such as SPSS's weight
     annotations: tuple[str, ...] = ()  # columns that only describe the rows of a matrix, as AnnData's obs
+    tags: str | None = None  # of a long log, the column whose cells have become the names
 
     @property
     def typed(self) -> bool:

@@ -71,6 +71,24 @@ def linear_start(data: Cells, K: int, dof: float = 0.0) -> VariationalState:
     return VariationalState.at_rest(net, Latents.at(scores, spread, known=data.known))
 
 
+def common_start(point: VariationalState, data: Cells, filled: Floats) -> VariationalState:
+    """Equation (2) afresh, with only what the columns of a linear model have in common.
+
+    A latent can stand in for one column's noise, and such a model cannot give up its latents one by one. Here
+    each noise starts as what the other columns leave, psi = 1 / diag(C^-1) for the model's covariance C, and
+    the latents are the principal components of y / sqrt(psi) that stand out of that noise.
+    """
+    net, W = point.net, point.net.output_weights
+    C = W.T @ W + np.diag(1 / net.noise.precision)
+    noise = np.linalg.inv(C).diagonal() ** -0.5
+    sizes, axes = np.linalg.eigh(C / np.outer(noise, noise))
+    clear = np.flatnonzero(sizes > (1 + np.sqrt(net.D / data.n)) ** 2)[::-1]
+    sizes, axes, start = sizes[clear], axes[:, clear], linear_start(data, len(clear), net.dof)
+    means = (filled - filled.mean(0)) / noise @ axes * np.sqrt(sizes - 1) / sizes
+    latents = Latents.at(means, np.diag(sizes**-0.5), known=data.known)
+    return VariationalState.at_rest(start.net.changed(noise=LogStdPosterior.at(noise)), latents)
+
+
 def grown(
     linear: VariationalState, guess: tuple[Floats, Floats], H: int, K: int, rng: np.random.Generator,
     gain: float = FIRST_GAIN, noise: float = FIRST_NOISE, inherit: bool = True,

@@ -73,7 +73,7 @@ def mapped_rows(n_rows: int, most: int = MOST_POINTS) -> np.ndarray:
 
 def posterior_at(model: Any, X: Any, rows: np.ndarray, covariance: bool = False) -> list[Any]:
     """The model's `posterior` for these rows of X."""
-    if model.time:  # a row needs the others
+    if model.time or model.groups:  # a row needs the others
         return [part[rows] for part in model.posterior(X, covariance=covariance) if part is not None]
     some = X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
     return model.posterior(some, covariance=covariance)

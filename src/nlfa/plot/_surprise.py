@@ -52,9 +52,11 @@ def most_unusual(scores: np.ndarray, count: int = MARKED_ROWS) -> np.ndarray:
 
 def reasons(model: Any, X: pd.DataFrame, rows: np.ndarray) -> list[Reason]:
     """For each of a few rows of X."""
-    X, own = (X, rows) if model.time else (X.iloc[rows], slice(None))  # in time, a row needs its past
+    X, own = (
+        (X, rows) if model.time or model.groups else (X.iloc[rows], slice(None))
+    )  # a row needs the others
     blame, expected = np.asarray(model.contributions(X))[own], np.asarray(model.expected(X), object)[own]
-    observed = np.asarray(X.drop(columns=[model.time, model.series], errors="ignore"), object)[own]
+    observed = np.asarray(X.drop(columns=model._reserved(), errors="ignore"), object)[own]
     return [
         Reason(j, observed[i, j], expected[i, j], np.sqrt(blame[i, j])) for i, j in enumerate(blame.argmax(1))
     ]

@@ -255,7 +255,7 @@ def episode(monitor: Any, X: Any, number: int = 0, ax: Axes | None = None) -> Ax
 
 def expected_frame(monitor: Any, X: Any) -> pd.DataFrame:
     """What the monitor expected, under X's labels."""
-    keys = [key for key in (monitor.time, monitor.series) if isinstance(key, str)]
+    keys = monitor._reserved()
     labels = [name for name in pd.DataFrame(X).columns if name not in keys]
     return pd.DataFrame(as_table(monitor.expected(X))).set_axis(labels, axis=1)
 

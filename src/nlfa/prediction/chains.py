@@ -1,4 +1,4 @@
-"""Redraws holes by chained regressions, so that drawn tables keep the linear relations between columns.
+"""Redraws holes by chained regressions, so that drawn tables keep the relations between columns.
 
 The networks explain columns by a few factors, and shrink what two columns share beyond those. That helps a
 single fill, but biases a regression on drawn tables, which pooled intervals cannot show. So a column whose
@@ -9,6 +9,7 @@ fills are nearly linear in the others is drawn again, from
 where s is one network's draw of the row's factors. If the network is right, b gives its f_j(s) all the weight
 and nothing changes. The hole takes the value of a row with a like prediction (predictive mean matching).
 b and the donors come from bootstrap samples of the table that is being completed, and from no other rows.
+The columns of a clear interaction are drawn as `nlfa.prediction.interactions` says.
 """
 
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ from scipy.spatial import KDTree
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats, Indices
 from nlfa.prediction.answers import Fills, Predictor
+from nlfa.prediction.interactions import Interaction, find_interactions, weights_of
 
 SWEEPS = 5  # over the columns; the chain starts at the networks' answer, which is near
 DONORS = 10  # a bootstrap sample holds each row about twice, so these are some five different rows
@@ -28,7 +30,7 @@ CURVED = 0.25  # of a hole's variance: fills that a line misses by more are left
 ROWS_PER_WEIGHT = 4  # with fewer, a regression is too noisy, and the networks' shrinkage is needed
 MOST_COLUMNS = 100  # the time of a sweep grows with the cube of this
 MOST_ROWS = 4000  # of a bootstrap sample
-RIDGE = 0.01  # in rows; it only keeps collinear inputs apart
+TRIED = 40  # donors among which an interaction's outcome chooses
 
 
 class Chains:
@@ -64,6 +66,9 @@ class Chains:
         columns = [owners == j for j in np.unique(owners) if self._suits(j)]
         if not columns:
             return tables
+        single = np.flatnonzero(np.bincount(owners)[owners] == 1)
+        outcomes = single[(single < schema.D) & ((~self.holes[:, single]).sum(0) > _fewest_rows(len(owners)))]
+        interactions = find_interactions(self.filled, self.holes, outcomes, owners)
         changed = np.unique(
             schema.owners[np.isin(schema.scaling.source, np.flatnonzero(np.any(columns, axis=0)))]
         )
@@ -74,7 +79,7 @@ class Chains:
             z = schema.standardise(codes)
             z = np.where(self.holes & ~np.isnan(z), z, self.filled)
             for own in columns * SWEEPS:
-                self._redraw(z, own, signal, own_rng)
+                self._redraw(z, own, signal, interactions, own_rng)
             values = schema.scaling.restore(z)
             again = self.predictor.possible(values)
             for j in schema.categories:
@@ -98,25 +103,40 @@ class Chains:
             return False
         return curvature(self.filled, self.variances, own, holes) < CURVED
 
-    def _redraw(self, z: Floats, own: np.ndarray, signal: Floats, rng: np.random.Generator) -> None:
+    def _redraw(
+        self,
+        z: Floats,
+        own: np.ndarray,
+        signal: Floats,
+        interactions: list[Interaction],
+        rng: np.random.Generator,
+    ) -> None:
         """Changes z in the holes of a number, or of a category's indicators."""
-        seen, rows = (
-            np.flatnonzero(~self.holes[:, own].any(1)),
-            np.flatnonzero(self.holes[:, own].all(1) & ~self.blank),
+        seen, rows = self._resampled(own, rng), np.flatnonzero(self.holes[:, own].all(1) & ~self.blank)
+        j, others = int(own.argmax()), ~own
+        parts = [each for each in interactions if j in each.pairs and own.sum() == 1]
+        others[[each.outcome for each in parts]] = False  # and the networks' draw, which has seen them
+        further = [each.products(z) for each in interactions if each.outcome == j] + [signal[:, own]] * (
+            not parts
         )
-        seen = rng.choice(seen, min(len(seen), MOST_ROWS))
-        inputs, asked = (
-            np.column_stack([np.ones(len(at)), z[at][:, ~own], signal[at][:, own]]) for at in (seen, rows)
-        )
-        donors = z[seen][:, own]
-        weights = np.linalg.solve(inputs.T @ inputs + RIDGE * np.eye(inputs.shape[1]), inputs.T @ donors)
-        predictions, wanted = inputs @ weights, asked @ weights
-        chosen = KDTree(predictions).query(wanted, DONORS)[1][
-            np.arange(len(rows)), rng.integers(DONORS, size=len(rows))
-        ]
-        gaps = wanted - predictions[chosen]
-        far = (np.abs(gaps) > FAR * (donors - predictions).std()) & (gaps.shape[1] == 1)
-        z[np.ix_(rows, own)] = donors[chosen] + far * gaps
+        inputs, donors = np.column_stack([np.ones(len(z)), z[:, others], *further]), z[seen][:, own]
+        weights = weights_of(inputs[seen], donors)
+        predictions, wanted = inputs[seen] @ weights, inputs[rows] @ weights
+        near = KDTree(predictions).query(wanted, min(TRIED, len(seen)) if parts else DONORS)[1]
+        gaps = wanted[:, None] - predictions[near]
+        far = (np.abs(gaps) > FAR * (donors - predictions).std()) & (gaps.shape[2] == 1)
+        tried, scores = donors[near] + far * gaps, rng.gumbel(size=near.shape)
+        for k, each in enumerate(parts):
+            sample = self._resampled(np.arange(len(own)) == each.outcome, rng)
+            scores += each.log_likelihoods(
+                z, sample, rows, j, tried[:, :, 0], [one.outcome for one in parts[:k]]
+            )
+        z[np.ix_(rows, own)] = tried[np.arange(len(rows)), scores.argmax(1)]
+
+    def _resampled(self, own: np.ndarray, rng: np.random.Generator) -> Indices:
+        """A bootstrap sample of the rows that show these columns."""
+        seen = np.flatnonzero(~self.holes[:, own].any(1))
+        return rng.choice(seen, min(len(seen), MOST_ROWS))
 
 
 def _fewest_rows(n_columns: int) -> int:

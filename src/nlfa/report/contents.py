@@ -62,7 +62,7 @@ def contents(model: Any, X: pd.DataFrame, set_aside: Mapping[str, str]) -> dict[
 
 def count_holes(model: Any, X: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """In each of the model's columns, and in each row among the columns that it explains."""
-    own = [not isinstance(name, str) or name not in (model.time, model.series) for name in X.columns]
+    own = [not isinstance(name, str) or name not in model._reserved() for name in X.columns]
     step, used = max(BLOCK_CELLS // X.shape[1], 1), modelled(model)
     columns, rows = np.zeros(len(used), int), np.empty(len(X), int)
     for first in range(0, len(X), step):

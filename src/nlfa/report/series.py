@@ -26,7 +26,7 @@ def filling_page(
         {"name": name, "filled": filled.get(name, 0), "errors": own, "trust": trust(*own)}
         | {"levels": name in imputer.categories_}
         for name, *own in errors
-        if name not in (imputer.time, imputer.series, *covariate_names(imputer))
+        if name not in (*imputer._reserved(), *covariate_names(imputer))
     ]
     columns.sort(key=lambda column: -column["filled"])
     pictured, pictures = [each["name"] for each in columns if each["filled"] and not each["levels"]], {}

@@ -54,6 +54,10 @@ def findings(model: Any) -> list[str]:
         first, second = ("" if names[k] == f"factor {k + 1}" else f", {names[k]}," for k in (0, 1))
         most, less = percent(shares[0]), percent(shares[1])
         sentences.append(f"The strongest factor{first} accounts for {most} and the next{second} for {less}.")
+    sentences += [f"These shares are of what varies within the groups of {model.groups}."] * bool(
+        model.groups
+    )
+    sentences += [f"Rows are weighted by {model.weights}."] * bool(model.weights)
     if weak:
         sentences.append(f"Read little into the {counted(weak, 'factor')} marked as weak.")
     return sentences

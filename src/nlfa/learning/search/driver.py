@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import block_diag
 
-from nlfa.learning import mixture_starts, structure
+from nlfa.learning import mixture_starts, phases, structure
 from nlfa.learning.kinds import Candidates, ColumnKind
 from nlfa.learning.optimiser import FitSettings, Optimiser
 from nlfa.learning.search import choices, growing, moves, sketch, starts
@@ -126,7 +126,19 @@ def _with_gaps(best: Optimiser, straight: Optimiser, options: Options, rng: np.r
 
 def _trimmed(linear: Optimiser, options: Options, rng: np.random.Generator) -> Optimiser:
     moves.roughly_settled(linear, 2 * SETTINGS.linear_sweeps)
-    return linear if options.n_factors else moves.with_fewer_factors(linear, rng)
+    if options.n_factors:
+        return linear
+    linear = moves.with_fewer_factors(linear, rng)
+    if (
+        linear.net.K < 2
+        or linear.net.wide
+        or not linear.net.prior.isotropic
+        or moves.sweeps_left(linear) <= 0
+    ):
+        return linear
+    start = phases.common_start(linear.point, linear.data, filled(linear))
+    rival = moves.challenged(linear, start) if start.net.K < linear.net.K else linear
+    return linear if rival is linear else moves.with_fewer_factors(rival, rng)
 
 
 def _finished(

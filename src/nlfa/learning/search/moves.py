@@ -114,7 +114,7 @@ def race_against(run: Optimiser, target: float, persist: bool = False) -> Optimi
     return run.advance(sweeps_left(run), until=over)
 
 
-def _challenged(run: Optimiser, start: VariationalState) -> Optimiser:
+def challenged(run: Optimiser, start: VariationalState) -> Optimiser:
     """A run from `start` if that proves cheaper, and otherwise `run`."""
     rival = run.branch(start, SETTINGS.new_parts if run.net.Q else SETTINGS.trial)
     # A close loss to a holder with more factors may only mean that the rival was stopped too soon.
@@ -175,16 +175,20 @@ def _without_weakest(run: Optimiser, count: int, units: int, rng: np.random.Gene
 def with_fewer_factors(run: Optimiser, rng: np.random.Generator) -> Optimiser:
     """Drops the weakest factors, several at once, while that pays. New units may take over their work."""
     nonlinear, too_few = run.net.Q > 0, -1  # a network keeps at least one factor
-    count = _faint_factors(run)
+    count, wider = _faint_factors(run), run
     while (count := min(count, run.net.n_factors - nonlinear)) > 0:
         units = nonlinear * min(SETTINGS.spare_units * count, SETTINGS.most_spare_units)
-        rival = _challenged(run, _without_weakest(run, count, units, rng))
+        rival = challenged(run, _without_weakest(run, count, units, rng))
         if rival is run:
             too_few, count = run.net.n_factors - count, count // 2
         else:
             count = min(_faint_factors(rival), count) if nonlinear else count + 1
             count = max(min(count, (rival.net.n_factors - too_few) // 2), 1)
+            wider = run
         run = rival
+    if not nonlinear and (between := wider.net.K - run.net.K - 1) > 0:  # the last leap may have gone too far
+        rival = wider.branch(_without_weakest(wider, between, 0, rng), SETTINGS.trial)
+        return preferred(run, roughly_settled(rival))
     return run
 
 
@@ -200,7 +204,7 @@ def with_more_room(run: Optimiser, most_factors: int, rng: np.random.Generator) 
             start = structure.with_more_factors(start, scores, rng)
         units = max(net.H // SETTINGS.units_per_fresh_unit, SETTINGS.units_per_factor * factors)
         start = _with_units(run, start, max(units, SETTINGS.fresh_units), rng)
-        rival = run if start is run.point else _challenged(run, start)
+        rival = run if start is run.point else challenged(run, start)
         if run.cost - rival.cost < SETTINGS.worthwhile * run.data.row_counts.mean():
             return rival
         run = rival

@@ -63,11 +63,15 @@ def find_angle(codes: Floats, j: int, pairs: np.ndarray) -> Angle | None:
 
 
 def _crosses(places: Floats, pairs: np.ndarray) -> bool:
-    """Whether jumps from one end to the other, both ways, are far commoner than those half as long."""
+    """Whether the column moves by small steps round the circle, some of which jump from one end to the other."""
     steps = np.diff(places[pairs], axis=0)[0]
-    up, down = (steps > 1 - 2 * NEAR).sum(), (steps < 2 * NEAR - 1).sum()
-    halves = (np.abs(np.abs(steps) - 0.5) < NEAR).sum()
-    return min(up, down) >= 3 and up + down > 2 * halves + 6
+    if not len(steps := np.abs(steps[~np.isnan(steps)])):
+        return False
+    jumps, halves = (steps > 1 - 2 * NEAR).sum(), (np.abs(steps - 0.5) < NEAR).sum()
+    seen = places[~np.isnan(places)]
+    by_chance = np.abs(seen - np.random.default_rng(0).permutation(seen))
+    near, far = (np.minimum(each, 1 - each).mean() for each in (steps, by_chance))
+    return bool(jumps > halves + 2 and near < (1 - 6 / np.sqrt(len(steps))) * far)
 
 
 def _meets(places: Floats, others: Floats) -> bool:

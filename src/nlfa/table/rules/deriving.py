@@ -73,14 +73,20 @@ def _null_vectors(codes: Floats, usable: Sequence[int], product: bool) -> Iterat
     if len(usable) < 2:
         return
     C, pool = np.zeros((codes.shape[1],) * 2), list[int]()
-    C[np.ix_(usable, usable)], n = _correlations(terms[:, usable])
+    C[np.ix_(usable, usable)], filled = _correlations(terms[:, usable])
+    n, z = len(filled), np.zeros((len(filled), len(C)))
+    z[:, usable] = filled
     for j in usable[: min(n - FEWEST_ROWS, n // 2)]:
         before, inverse = list(pool), np.linalg.inv(C[np.ix_(pool, pool)] + 1e-9 * np.eye(len(pool)))
         slopes = inverse @ C[before, j]
         left = max(1 - float(slopes @ C[before, j]), 0) + 1e-9
+        usual, missed = (
+            np.ptp(np.quantile(x, [0.03, 0.97])) for x in (z[:, j], z[:, j] - z[:, before] @ slopes)
+        )
+        suspect = left < SUSPECT or missed**2 < SUSPECT * usual**2  # a typing error may rule the variance
         pool.append(j)
         members = [*np.compress(slopes**2 > 9 * left * inverse.diagonal() / n, before).tolist(), j]
-        while left < SUSPECT and len(rows := _complete(terms, members)) >= len(members) + FEWEST_ROWS:
+        while suspect and len(rows := _complete(terms, members)) >= len(members) + FEWEST_ROWS:
             weights, needed = _regression(rows)
             if needed.all() and len(weights):
                 yield pool, members, np.append(-weights, 1)
@@ -89,8 +95,8 @@ def _null_vectors(codes: Floats, usable: Sequence[int], product: bool) -> Iterat
             members = [*np.compress(needed, members[:-1]).tolist(), j]
 
 
-def _correlations(cells: Floats) -> tuple[Floats, int]:
-    """Of the rows with the fewest holes, by EM under a Gaussian. Also returns how many those are."""
+def _correlations(cells: Floats) -> tuple[Floats, Floats]:
+    """Of the rows with the fewest holes, by EM under a Gaussian. Also returns those rows, standardised and filled."""
     holes = np.isnan(cells)
     z = np.nan_to_num((cells - np.nanmean(cells, 0)) / np.nanstd(cells, 0))
     complete, D = ~holes.any(1), cells.shape[1]
@@ -108,7 +114,7 @@ def _correlations(cells: Floats) -> tuple[Floats, int]:
         z[each, places] -= (doubts @ (z @ P)[each, places, None])[:, :, 0]
         C = np.cov(z.T, bias=True) + np.bincount(pairs.ravel(), doubts.ravel(), D * D).reshape(D, D) / len(z)
     sizes = np.sqrt(np.maximum(C.diagonal(), 1e-12))
-    return C / np.outer(sizes, sizes), len(z)
+    return C / np.outer(sizes, sizes), z / sizes
 
 
 def _regression(rows: Floats) -> tuple[Floats, np.ndarray]:
