@@ -32,6 +32,7 @@ SLOW = (
     "project/test_docs.py",
     "project/test_install.py",
     "report/*",
+    "table/test_rules.py",
 )
 
 # Files and folders that test what is done with a model, and not how it is found. All their fits are as
