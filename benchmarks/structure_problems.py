@@ -54,7 +54,7 @@ LOADINGS = np.array([0.8, 0.75, 0.7, 0.6, 0.5, 0.4])
 
 
 def unequal_sample(seed, rows=4000):
-    """One factor with LOADINGS. Those who are far out on the first two items are up to six times as likely to be drawn."""
+    """One factor with LOADINGS. Being far out on two items raises one's chance up to sixfold."""
     rng = np.random.default_rng([seed, 6])
     people = rng.normal(np.outer(rng.normal(size=8 * rows), LOADINGS), np.sqrt(1 - LOADINGS**2))
     chances = np.clip(np.abs(people[:, 0] + people[:, 1]) / 3, 1 / 6, 1)
@@ -63,7 +63,7 @@ def unequal_sample(seed, rows=4000):
 
 
 def survey(seed, rows=400):
-    """A total of three ratings, a body mass index, a wind direction, and a distance that only drivers give."""
+    """A total of three ratings, a body mass index, a wind, and a distance that only drivers give."""
     rng = np.random.default_rng([seed, 7])
     cause = rng.normal(size=rows)
     table = pd.DataFrame(
@@ -73,8 +73,10 @@ def survey(seed, rows=400):
     weight, drives = rng.normal(height - 100, 8).round(1), rng.normal(cause) > -0.5
     return table.assign(
         total=table.sum(axis=1), height=height, weight=weight, bmi=(weight / (height / 100) ** 2).round(1),
-        wind=np.degrees(wind).round() % 360, north=rng.normal(np.cos(wind), 0.15), east=rng.normal(np.sin(wind), 0.15),
-        drives=np.where(drives, "yes", "no"), km=np.where(drives, rng.lognormal(4 + 0.3 * cause, 0.3).round(), np.nan),
+        wind=np.degrees(wind).round() % 360,
+        north=rng.normal(np.cos(wind), 0.15), east=rng.normal(np.sin(wind), 0.15),
+        drives=np.where(drives, "yes", "no"),
+        km=np.where(drives, rng.lognormal(4 + 0.3 * cause, 0.3).round(), np.nan),
     )  # fmt: skip
 
 

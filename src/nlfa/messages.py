@@ -18,7 +18,7 @@ _ABOUT_COLUMNS = {
     "extrapolated": "Covariates lie beyond their range in the fit, so their effects are less certain",
     "unseen": "Levels that the fit never saw count as missing",
     "numbered": "Numbered covariates were taken as levels, which fit clearly better than an amount",
-    "new_groups": "Groups that the fit never saw were learned from their own rows, which hides a fault in all",
+    "new_groups": "New groups were learned from their own rows, so a fault in all of those is not seen",
     "respelt": "Levels that differ only in case, spacing or the encoding of accents count as one",
 }
 

@@ -193,11 +193,12 @@ def test_a_weight_and_a_filter_are_no_items_and_the_weight_is_kept(tmp_path):
     index = 1 + (data.index(b"LONG_WEI") - 24 - 176) // 32
     struct.pack_into("<i", data, 76, index)
     (tmp_path / "t.sav").write_bytes(data)
-    assert "is the file's weight" in factors(tmp_path / "t.sav")[1].err
+    result = factors(tmp_path / "t.sav")[1]
+    assert "weighted by 'long_weight'" in result.out and "is the file's filter" in result.err
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert summary["columns_used"] == ["q1", "q2", "q3", "q4"]
     assert (summary["columns_set_aside"]["long_weight"], summary["columns_set_aside"]["filter_$"]) == (
-        "weight",
+        "weights",
         "filter",
     )
     for options, added in ((), 0), (("--draws", 2), 1):

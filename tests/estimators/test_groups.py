@@ -106,7 +106,7 @@ def test_a_monitor_judges_a_row_by_its_own_group(short_search):
     monitor, new = nlfa.Monitor(groups="pump", random_state=0).fit(table[::2]), table[1::2]
     assert (monitor.predict(new) < 0).mean() < 0.04
     assert (monitor.predict(new.assign(flow=1.15 * new["flow"])) < 0).mean() > 0.95
-    with pytest.warns(ColumnWarning, match="never saw were learned from their own rows.*'other'"):
+    with pytest.warns(ColumnWarning, match="New groups were learned from their own rows.*'other'"):
         assert (monitor.predict(new[:20].assign(pump="other")) < 0).mean() < 0.2
 
 
@@ -178,7 +178,7 @@ def test_streams_and_dask_are_refused_by_name(imputer):
     for name in "groups", "weights":
         with pytest.raises(ValueError, match=f"partial_fit does not work with {name}"):
             nlfa.Imputer(**{name: "school"}).partial_fit(TRUTH)
-        with pytest.raises(ValueError, match=f"{name}='school' needs a data frame in memory"):
+        with pytest.raises(ValueError, match=f"{name}='school' needs a data frame .* in memory"):
             nlfa.Imputer(**{name: "school"}).fit(dd.from_pandas(TRUTH, 2))
     with pytest.raises(ValueError, match="With groups"):
         imputer.transform(dd.from_pandas(GIVEN, 2))

@@ -8,6 +8,7 @@ import csv
 import datetime
 import gzip
 from decimal import Decimal
+from types import MappingProxyType
 
 import numpy as np
 import openpyxl
@@ -44,7 +45,7 @@ KINDS = {
 
 class Spoiler(Imputer):
     kinds_ = property(lambda self: dict.fromkeys(self.fills_, "real"))
-    dynamics_, periods_ = "none", ()
+    dynamics_, periods_, rules_ = "none", (), MappingProxyType({})
 
     def fit(self, X, y=None):
         self.feature_names_in_ = np.array(X.columns, object)

@@ -284,7 +284,8 @@ def test_the_format_has_exactly_its_recorded_entries(path):
     for young in nlfa.Imputer(n_components=1, random_state=0), nlfa.Monitor(random_state=0):
         young.partial_fit(rows[: 300 if isinstance(young, nlfa.Monitor) else 30]).save(path, rows=True)
         trees.append(container.read(path))
-    shared = "^ensemble/members/N/|^learning/sentry/(?=network|starts)|^structure/groups/(?=schema)"  # as those of a factor model
+    # These hold the same entries as a factor model.
+    shared = "^ensemble/members/N/|^learning/sentry/(?=network|starts)|^structure/groups/(?=schema)"
     found = {re.sub(shared, "", name) for tree in trees for name in entries(tree)}
     assert sorted(found) == (make.FOLDER / f"entries-{container.VERSION}.txt").read_text().split()
 

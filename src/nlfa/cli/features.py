@@ -147,7 +147,8 @@ def choose(table: Table, arguments: Namespace, console: Console, filling: bool =
     ):
         by["groups"] = ids
         console.warn(
-            f"{shown(ids)} repeats and plainly goes with the other columns, so it was taken as --groups. --exclude leaves it out."
+            f"{shown(ids)} repeats and plainly goes with the other columns, so it was taken as --groups. "
+            "--exclude leaves it out."
         )
     for role, name in by.items():
         left_out |= dict.fromkeys(stamps.parts(table, name), role) if isinstance(name, str) else {}

@@ -29,7 +29,7 @@ _UNIT = re.compile(
 
 
 def asked(table: Table, arguments: Namespace, measured: Collection[str], console: Console) -> dict[str, Any]:
-    """The estimator's parameters, with the file's spelling. An SPSS file gives its weight unless it is `measured`."""
+    """The estimator's parameters, as the file spells them. SPSS's weight counts unless it is `measured`."""
     found: dict[str, Any] = {name: getattr(arguments, name, None) for name in PARAMETERS}
     if found["series"] is not None and name_key(found["series"]) == name_key(table.source.tags or ""):
         found["series"] = None  # its series are columns now
@@ -99,7 +99,7 @@ def plain_groups(table: Table, taken: Collection[str]) -> str | None:
 
 
 def _between_share(values: pd.DataFrame, labels: pd.Series) -> float:
-    """The mean intraclass correlation of the columns in which it is beyond chance, by analysis of variance."""
+    """The mean intraclass correlation of the columns in which it is beyond chance."""
     if not FEWEST_GROUPS <= labels.nunique() <= labels.count() / 1.5:
         return 0.0
     values = values[labels.notna()]

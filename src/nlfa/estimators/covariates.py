@@ -20,7 +20,7 @@ from nlfa.table.training import affordable
 
 
 def places(covariates: Any, labels: list[str], reserved: list[str]) -> list[int]:
-    """The position of each covariate among the columns' `labels`. Those that are no features are `reserved`."""
+    """The position of each covariate among the columns' `labels`. The `reserved` are no features."""
     if covariates is None:
         return []
     several = isinstance(covariates, Iterable) and not isinstance(covariates, str | bytes | Mapping)

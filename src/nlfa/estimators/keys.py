@@ -28,7 +28,9 @@ def column(frame: pd.DataFrame | None, name: str | None) -> pd.Index | None:
 
 def required(X: Any, parameter: str, name: str) -> pd.Index:
     if (cells := column(frame_of(X), name)) is None:
-        raise ValueError(f"{parameter}={name!r} needs a data frame in memory that has a column of that name.")
+        raise ValueError(
+            f"{parameter}={name!r} needs a data frame that has a column of that name, in memory."
+        )
     return cells
 
 

@@ -25,10 +25,11 @@ MOST_ROWS, MOST_COLUMNS = (
     4000,
     2000,
 )  # that the search looks at; a wider table gets only the rules that it names
+LARGEST_POWER = 30  # of ten; products of larger or smaller numbers could overflow
 NONE, TOTAL, HELD = "none", "total", "held"
 EXPECTED = (
-    "'auto', 'none', or a dict that gives columns 'total', 'held', 'none', a list of the columns that they are "
-    "derived from, or {gate: answers} that skip them"
+    "'auto', 'none', or a dict that gives columns 'total', 'held', 'none', a list of their parts, "
+    "or {gate: answers} that skip them"
 )
 
 
@@ -76,7 +77,8 @@ def ruled(
             raise ValueError(f"rules names {labels[j]!r}, which is a covariate or holds no plain numbers.")
         columns[j] = _as_named(columns, j, rule, labels, codes, units, plain, timeline)
     if searched:
-        pool = [j for j in plain if not columns[j].formula and named.get(j) != NONE]
+        tame = np.abs(np.log10(np.fmax.reduce(np.abs(codes)) + 1e-300)) < LARGEST_POWER
+        pool = [j for j in plain if tame[j] and not columns[j].formula and named.get(j) != NONE]
         parts = {k for column in columns if column.formula for k in column.formula.parts}
         kept = {*pool} - {*free} | parts | {skip.gate for column in columns for skip in column.skips}
         for j, formula in deriving.find_formulas(

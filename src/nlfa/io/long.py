@@ -81,7 +81,7 @@ def widened(source: Source, named: Collection[str]) -> Source:
 
 
 def _rows(stamps: pd.DataFrame, tags: np.ndarray, values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """Each record's row, and each row's first record. A tag's second value at one stamp starts another row."""
+    """Each record's row, and each row's first record. A tag's second value at a stamp starts another."""
     records = stamps.assign(tag=tags, value=as_text(values).to_pandas())
     keys = [*stamps, "tag"]
     count = (~records.duplicated()).groupby([records[key] for key in keys], dropna=False).cumsum()

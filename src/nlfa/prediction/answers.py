@@ -170,7 +170,7 @@ class Fills:
         for j, skips in schema.skips.items():
             for skip in (skip for skip in skips if skip.gate in found):
                 own = found[skip.gate] + 1e-12
-                own[np.ix_(~np.isnan(self.given[:, j]), np.array(skip.answers, int))] = 0
+                own[np.ix_(~np.isnan(self.given[:, j]), np.array(skip.answers, int))] = 1e-300
                 found[skip.gate] = own / own.sum(1, keepdims=True)
         return found
 

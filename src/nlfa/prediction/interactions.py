@@ -1,4 +1,4 @@
-"""Interactions that a table clearly shows, as regressions of a few outcomes on the other columns and products.
+"""Interactions that a table clearly shows, as regressions of a few outcomes on columns and their products.
 
 An interaction is too faint to pay for a network's units long after a regression can see it. A hole in one
 of its columns x then has no linear distribution given the outcome y. So it is drawn from
@@ -36,7 +36,7 @@ class Interaction:
     def log_likelihoods(
         self, z: Floats, sample: Indices, rows: Indices, j: int, tried: Floats, left_out: list[int]
     ) -> Floats:
-        """Of the outcome in `rows`, for each of the (rows, any) values `tried` in column j, given all but `left_out`."""
+        """Of the outcome in `rows`, for the (rows, any) values `tried` in column j, without `left_out`."""
         others = np.setdiff1d(np.arange(z.shape[1]), [self.outcome, *left_out])
         inputs, y = np.column_stack([np.ones(len(z)), z[:, others], self.products(z)]), z[:, self.outcome]
         weights = weights_of(inputs[sample], y[sample])
@@ -62,7 +62,7 @@ def find_interactions(z: Floats, holes: np.ndarray, outcomes: Indices, owners: I
 
 
 def _scores(z: Floats, shown: np.ndarray, j: int, owners: Indices) -> tuple[Indices, Floats]:
-    """Pairs of other columns, and each product's chi-square on the rows that show it, for uneven noise too."""
+    """Pairs of other columns, and each product's chi-square (a robust one) on the rows that show it."""
     others = np.flatnonzero(owners != owners[j])
     leading = others[np.argsort(-np.abs(z[:, j] @ z[:, others]))[:MULTIPLIED]]
     pairs = leading[np.array(np.triu_indices(len(leading), 1))]

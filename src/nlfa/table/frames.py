@@ -46,11 +46,15 @@ class CodedTable:
     timeline: Timeline | None = None  # with `time`
     arranged: Arranged | None = None  # if `codes` and `columns` are the model's, and differ from the user's
 
-    @cached_property
+    @property
     def recorded(self) -> "CodedTable":
         """With the user's own codes."""
+        return self._recorded or self
+
+    @cached_property
+    def _recorded(self) -> "CodedTable | None":
         own = self.arranged
-        return replace(self, columns=own.columns, codes=own.recorded, arranged=None) if own else self
+        return replace(self, columns=own.columns, codes=own.recorded, arranged=None) if own else None
 
     @cached_property
     def holes(self) -> np.ndarray:

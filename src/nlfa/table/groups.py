@@ -153,7 +153,7 @@ class Groups:
         return Offsets(np.clip(inputs, -FARTHEST, FARTHEST), codes, stds * plain, chances)
 
     def redrawn(self, sums: Sums, rng: np.random.Generator) -> "Groups":
-        """With the prior drawn too, given whichever groups are more. All rows of a completed table share it."""
+        """With the prior drawn too, given whichever groups are more."""
         groups = replace(self, known=max(self.known, sums, key=lambda each: len(each.rows)))
         for _ in range(GIBBS_STEPS * (len(groups.known.rows) > GROUPS_PER_INPUT * len(self.centre))):
             groups = groups._relearned(rng)

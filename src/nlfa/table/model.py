@@ -63,7 +63,7 @@ class TableModel:
     def group_factors(self, z: Floats) -> Floats:
         """The offsets of the network's factors that best explain those of the groups of these rows.
 
-        For the outputs' mean slopes J by the factors and K by the groups' inputs u, and the noise's precision T:
+        With the outputs' mean slopes J by the factors and K by the groups' inputs u, and precisions T:
 
             offset = (J T J' + I)^-1 J T K' u
         """

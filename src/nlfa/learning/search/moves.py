@@ -162,7 +162,7 @@ def _faint_factors(run: Optimiser) -> int:
     """How many factors are faint, but at least one."""
     if not run.net.Q:
         return max(run.net.K // SETTINGS.first_cut, 1)
-    strengths = np.linalg.eigvalsh(effects(run.net, run.point.latents.means, 1.0)[1])
+    strengths = np.linalg.eigvalsh(effects(run.net, run.point.latents.means[:, : run.net.Q], 1.0)[1])
     return max(int(np.count_nonzero(strengths < SETTINGS.faint * strengths.mean())), 1)
 
 
@@ -176,7 +176,7 @@ def with_fewer_factors(run: Optimiser, rng: np.random.Generator) -> Optimiser:
     """Drops the weakest factors, several at once, while that pays. New units may take over their work."""
     nonlinear, too_few = run.net.Q > 0, -1  # a network keeps at least one factor
     count, wider = _faint_factors(run), run
-    while (count := min(count, run.net.n_factors - nonlinear)) > 0:
+    while (count := min(count, run.net.n_factors - nonlinear)) > 0 and sweeps_left(run) > 0:
         units = nonlinear * min(SETTINGS.spare_units * count, SETTINGS.most_spare_units)
         rival = challenged(run, _without_weakest(run, count, units, rng))
         if rival is run:

@@ -63,7 +63,7 @@ def find_angle(codes: Floats, j: int, pairs: np.ndarray) -> Angle | None:
 
 
 def _crosses(places: Floats, pairs: np.ndarray) -> bool:
-    """Whether the column moves by small steps round the circle, some of which jump from one end to the other."""
+    """Whether it moves round the circle by small steps, some of which jump from one end to the other."""
     steps = np.diff(places[pairs], axis=0)[0]
     if not len(steps := np.abs(steps[~np.isnan(steps)])):
         return False
@@ -75,7 +75,7 @@ def _crosses(places: Floats, pairs: np.ndarray) -> bool:
 
 
 def _meets(places: Floats, others: Floats) -> bool:
-    """Whether the other columns clearly follow the cosine and the sine, and do not jump where the ends meet."""
+    """Whether other columns clearly follow its cosine and sine, without a jump where the ends meet."""
     seen = ~np.isnan(places)
     places, ranks = places[seen], np.where(np.isnan(others[seen]), np.nan, others[seen].argsort(0).argsort(0))
     ranks = ranks[:, (~np.isnan(ranks)).sum(0) > 4 * FEWEST_NEAR]

@@ -35,7 +35,7 @@ class Total:
         return np.where(np.isnan(cells), np.where(np.isnan(before), back, onward), cells)
 
     def ends(self, cells: Floats, steps: Floats, rises: Floats) -> Floats:
-        """For (low, best, high) rises. All of a gap's may be off together, as far as its two readings allow."""
+        """For (low, best, high) rises. All of a gap's may be off together, within its two readings."""
         best = self.recorded(cells, steps, rises[1])
         (before, least), (after, least_left) = _readings(cells, _climbed(rises[0], steps))
         (_, most), (_, most_left) = _readings(cells, _climbed(rises[2], steps))
@@ -57,7 +57,7 @@ class Held:
         return np.where(cells == pd.Series(cells).ffill().shift().to_numpy(), np.nan, cells)
 
     def recorded(self, cells: Floats, steps: Floats, values: Floats) -> Floats:
-        """A hole repeats the last reading. Where a sample was due in it, that is the next reading or a guess."""
+        """A hole repeats the last reading. After a sample was due, it has the next reading or a guess."""
         times = np.cumsum(np.maximum(steps, 1.0))
         (before, _), (after, _) = _readings(cells, times)
         (_, age), (_, until) = _readings(self.modelled(cells, steps), times)

@@ -96,7 +96,7 @@ def _null_vectors(codes: Floats, usable: Sequence[int], product: bool) -> Iterat
 
 
 def _correlations(cells: Floats) -> tuple[Floats, Floats]:
-    """Of the rows with the fewest holes, by EM under a Gaussian. Also returns those rows, standardised and filled."""
+    """Of the rows with the fewest holes, by EM under a Gaussian. Also returns them, filled."""
     holes = np.isnan(cells)
     z = np.nan_to_num((cells - np.nanmean(cells, 0)) / np.nanstd(cells, 0))
     complete, D = ~holes.any(1), cells.shape[1]
@@ -118,7 +118,7 @@ def _correlations(cells: Floats) -> tuple[Floats, Floats]:
 
 
 def _regression(rows: Floats) -> tuple[Floats, np.ndarray]:
-    """Of the last column on the others, without the worst rows: the weights, and which clearly differ from 0."""
+    """Of the last column on the others, without the worst rows: the weights, and which are clear."""
     rows = rows - rows.mean(0)
     sizes = rows.std(0) + 1e-300
     x, y = np.column_stack([rows[:, :-1] / sizes[:-1], np.ones(len(rows))]), rows[:, -1] / sizes[-1]
