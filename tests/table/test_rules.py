@@ -195,8 +195,17 @@ def test_a_derived_column_fills_its_part_and_takes_no_factor(short_search):
     assert model.mean_[-1] == pytest.approx(table["gain"].mean())
     filled, std = model.impute(table.assign(b=np.nan), return_std=True)
     assert_allclose(filled, table, atol=1e-9)
-    assert std.max().max() == 0
+    assert std.max().max() < 1e-5
     assert_allclose(np.diff(model.denoise(table)[:, [1, 0]]).ravel(), model.denoise(table)[:, -1])
+
+
+def test_a_computed_cell_has_the_doubt_of_the_rounding(small_ensemble):
+    truth = survey(0)[["height", "weight", "bmi"]]
+    truth = truth.assign(height=truth["height"].round(), weight=truth["weight"].round())
+    imputer = nlfa.Imputer(random_state=0).fit(truth)
+    for name in "bmi", "weight":
+        low, high = (end[name] for end in imputer.interval(truth.assign(**{name: np.nan})))
+        assert truth[name].between(low, high).mean() > 0.9 and (high - low).max() < 0.3 * truth[name].std()
 
 
 def test_a_broken_formula_is_an_alarm_and_the_right_cell_is_blamed(short_search):

@@ -195,7 +195,9 @@ class Fills:
         (low, high), best = map(schema.numbers, ends), self.best()
         if schema.formulas:
             own, reach = schema.formulas.members, ndtri(0.5 + level / 2) * self.spreads
-            ruled = np.isin(own, list(schema.formulas.by_column)) | (self.spreads < self._own_spreads)[:, own]
+            ruled = (
+                np.isin(own, list(schema.formulas.by_column)) | (self.spreads != self._own_spreads)[:, own]
+            )
             for end, side in (low, -1), (high, 1):
                 end[:, own] = np.where(ruled, (best + side * reach)[:, own], end[:, own])
         for end, side in ((low, -1), (high, 1)):  # a pile at 2 must not come back as 2.00000001

@@ -113,7 +113,9 @@ def train_weighted(
 def _sample(engine: Engine, table: Parts, recipe: Recipe, rows: Indices) -> Sample:
     sample = Sample.of(engine, table, recipe.kinds, rows)
     if not sample.z.size:
-        raise ValueError("Every column is constant or empty, so there is nothing to model.")
+        raise ValueError(
+            "Every column is constant or empty, at least within any groups, so there is nothing to model."
+        )
     return sample
 
 

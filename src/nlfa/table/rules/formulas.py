@@ -152,13 +152,17 @@ class Formulas:
         """
         spreads = np.where(free, spreads, 0)
         for j, formula in self.by_column.items():
-            own = spreads[:, formula.parts]
-            terms = np.abs(formula.slopes(codes)) * own
+            own, slopes = spreads[:, formula.parts], np.abs(formula.slopes(codes))
+            terms, rounding = slopes * own, formula.slack**2 / 3
             shared = terms * np.minimum(own / scales[list(formula.parts)], 1)
             variance = (terms**2).sum(1) + formula.kinship * (shared.sum(1) ** 2 - (shared**2).sum(1))
-            spreads[:, j] = np.where(free[:, j], np.sqrt(np.maximum(variance, 0)), 0)
-            left = 1 - terms**2 / ((terms**2).sum(1, keepdims=True) + 1e-300)
-            spreads[:, formula.parts] = np.where(free[:, [j]], own, own * np.sqrt(np.maximum(left, 0)))
+            spreads[:, j] = free[:, j] * np.sqrt(np.maximum(variance, 0) + rounding)
+            left = own**2 * (1 - terms**2 / ((terms**2).sum(1, keepdims=True) + rounding))
+            solved = (
+                free[:, formula.parts] & (own == 0) & (slopes > 0)
+            )  # so it has only the formula's rounding
+            left = np.where(solved, rounding / np.where(solved, slopes, 1) ** 2, left)
+            spreads[:, formula.parts] = np.where(free[:, [j]], own, np.sqrt(left))
         return spreads
 
 
