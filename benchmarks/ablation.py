@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import counting, harness, problems
 from nlfa import NonlinearFactorAnalysis
 from nlfa.learning.optimiser import FitSettings
-from nlfa.learning.search import choices, driver, moves, starts
+from nlfa.learning.search import choices, driver, growing, moves, starts
 from nlfa.learning.search.driver import Options, search
 from nlfa.model.engine import Engine
 
@@ -69,7 +69,7 @@ MOVES = {
     "more units and factors": ([moves], "with_more_room", _unchanged),
     "fewer factors": ([moves], "with_fewer_factors", _unchanged),
     "geodesic starts": ([starts], "geodesic_starts", _no_starts),
-    "keeping factors that predict": ([moves, driver], "preferred", moves.cheapest),
+    "keeping factors that predict": ([moves, growing], "preferred", moves.cheapest),
 }
 # The plain model, in which every column is Gaussian, has no use for these.
 CHOICES = {

@@ -119,6 +119,14 @@ def test_a_long_log_is_read_however_it_is_saved(names, ending, tmp_path):
     assert_allclose(table.numbers(table.measurements), WIDE.assign(temp=WIDE["temp"].drop(7)).iloc[:, 1:])
 
 
+def test_decimal_commas_and_further_columns_do_not_hide_a_long_log(tmp_path):
+    path = saved(LONG, tmp_path / "t.csv", sep=";", decimal=",")
+    assert_allclose(read_table(path).numbers(["flow", "amps"]), WIDE[["flow", "amps"]])
+    path = saved(LONG.assign(id=range(len(LONG)), operator="night shift"), tmp_path / "t.csv")
+    assert "looks like a long log, but for 'operator'" in read_table(path).warnings[0]
+    assert read_table(path, ignore=["operator"]).measurements == ["flow", "amps", "press", "temp"]
+
+
 def test_other_tables_stay_long(tmp_path):
     for table, options in [
         (LONG, ReadOptions(numeric=("value",))),

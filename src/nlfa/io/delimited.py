@@ -108,7 +108,10 @@ def _find_separator(lines: list[str]) -> str:
 
 
 def _score(lines: list[str], separator: str) -> float:
-    """The share of rows of the usual width, plus the share of numbers in the last of them."""
+    """The share of rows of the usual width, plus the share of numbers in the last of them.
+
+    Decimal commas also make rows of one width, but they leave out the header.
+    """
     rows = []
     with suppress(TableError):  # a wrong separator trips on quotes, and the sample may end inside some
         for _, cells in _rows(lines, separator):
@@ -119,4 +122,5 @@ def _score(lines: list[str], separator: str) -> float:
     limits.check_columns(width)
     even = [row for row in rows if len(row) == width]
     cells = list(chain.from_iterable(even[-20:]))
-    return len(even) / len(rows) + sum(map(is_number, cells)) / len(cells)
+    without_exception = 0.5 * (len(even) == len(rows) and width > 2 and separator != " ")
+    return len(even) / len(rows) + sum(map(is_number, cells)) / len(cells) + without_exception

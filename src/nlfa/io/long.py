@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from nlfa.io import limits
 from nlfa.io.cells import as_text
 from nlfa.io.names import name_key, unique_names
-from nlfa.io.options import TableError, shown
+from nlfa.io.options import TableError, listed, shown
 from nlfa.io.source import Source, batches_of
 
 # These are matched to a name in lower case, without anything but its letters.
@@ -23,19 +23,31 @@ _NAME = re.compile(
 )  # a tag only beside a column that is called a value
 _VALUE = re.compile(r"(tag|sensor|raw|num)?(value|reading)|val|wert")
 _QUALITY = re.compile(r"(data|tag)?(quality|status)(code|flag)?")
-_REMARK = re.compile(r"(eng)?units?|uom|description")
+_REMARK = re.compile(r"(eng)?units?|uom|description|(remark|comment|note)s?|(row|record)?id|index|")
 _BAD = r"(?i)^\s*bad"
 
 
-def widened(source: Source, named: Collection[str]) -> Source:
-    """Or the source as it is, if it is no long log, or if its tags or its values are `named` by the user."""
+def widened(source: Source, named: Collection[str], ignored: Collection[str]) -> Source:
+    """Or the source as it is, if it is no long log, or if its tags or its values are `named` by the user.
+
+    An `ignored` column keeps each row's first cell.
+    """
     words = {j: re.sub("[^a-z]", "", name.lower()) for j, name in enumerate(source.names)}
     stamps, quality, remarks = (
         [j for j in words if each.fullmatch(words[j])] for each in (_STAMP, _QUALITY, _REMARK)
     )
-    rest = [j for j in words if j not in (*stamps, *quality, *remarks)]
-    if source.variables or source.annotations or len(rest) != 2 or len(stamps) not in (1, 2):
+    aside = [j for j in words if j not in stamps and name_key(source.names[j]) in map(name_key, ignored)]
+    rest = [j for j in words if j not in (*stamps, *quality, *remarks, *aside)]
+    if source.variables or source.annotations or len(stamps) not in (1, 2):
         return source
+    others = [
+        shown(source.names[j]) for j in rest if not (_TAG.fullmatch(words[j]) or _VALUE.fullmatch(words[j]))
+    ]
+    if len(rest) != 2:
+        told = f"The file looks like a long log, but for {listed(others)}. --exclude would make it wide."
+        return replace(
+            source, warnings=source.warnings + [told] * (len(rest) - len(others) == 2 and not named)
+        )
     pairs = [
         (tag, value)
         for tag, value in (rest, rest[::-1])
@@ -62,10 +74,10 @@ def widened(source: Source, named: Collection[str]) -> Source:
         )
     positions = np.full((len(labels), len(firsts)), -1)
     positions[places[~bad], rows[~bad]] = np.flatnonzero(~bad)
-    columns = [cells[j].take(firsts) for j in stamps] + [
+    columns = [cells[j].take(firsts) for j in (*stamps, *aside)] + [
         cells[value].take(pa.array(own, mask=own < 0)) for own in positions
     ]
-    names = unique_names([*(source.names[j] for j in stamps), *tags.groupby(places).first()])
+    names = unique_names([*(source.names[j] for j in (*stamps, *aside)), *tags.groupby(places).first()])
     table = pa.table(columns if source.typed else [column.fill_null("") for column in columns], names)
     told = (
         f"The file is a long log, and was read as a table with a column for each {shown(source.names[tag])}"

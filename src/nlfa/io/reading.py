@@ -36,7 +36,7 @@ def read_table(
     options = options or ReadOptions()
     try:
         source = _open(Path(path), options, expect, as_text, ignore)
-        source = widened(source, [*expect, *options.numeric, *options.used])
+        source = widened(source, [*expect, *options.numeric, *options.used], ignore)
         matched = zip(expect, match_names(expect, source.names), strict=True)
         wanted = {found for name, found in matched if name not in as_text}
         needed = {*wanted, *match_each(options.numeric, source.names)}
