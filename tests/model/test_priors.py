@@ -1,5 +1,7 @@
 """The hierarchical priors, Student weights and mixtures, each against a second route."""
 
+from dataclasses import replace
+
 import numpy as np
 import oracle
 import pytest
@@ -9,8 +11,10 @@ from states import random_state
 
 from nlfa.model import packed, student
 from nlfa.model.hyperpriors import NARROWEST, Hyperprior, LogStdPosterior
-from nlfa.model.priors import IndependentPrior
+from nlfa.model.priors import FactorPrior, IndependentPrior
 from nlfa.model.priors.mixture import MEAN_WEIGHT, TYPICAL_VARIANCE, MixturePrior
+from nlfa.persistence.network import read_variant, write_variant
+from nlfa.persistence.section import Section
 
 
 def settled(scales, *arguments):
@@ -132,3 +136,19 @@ def test_a_well_learned_mixture_is_a_density():
     quadratics = random_state(H=1, Q=1, K=0, N=5000, prior="mixture").net.quadratics
     mass = integrate.quad(lambda s: np.exp(-quadratics @ [1, s, s * s]).sum(), -20, 20)[0]
     assert 0.995 < mass <= 1
+
+
+def test_a_small_component_is_widened_for_new_rows_and_stays_so_when_saved():
+    rng = np.random.default_rng(0)
+    clouds = [
+        np.column_stack([np.ones(n), centre + 0.3 * rng.normal(size=(n, 3))])
+        for n, centre in [(6, -4), (5000, 4)]
+    ]
+    plain = MixturePrior(np.array([packed.pack(cloud.T @ cloud) for cloud in clouds]))
+    predictive, at = replace(plain, predictive=True), np.array([[-4.0] * 3, [4.0] * 3])
+    small, large = predictive.around(at)[1][:, 0, 0] / plain.around(at)[1][:, 0, 0]
+    assert small > 1.2
+    assert_allclose(large, 1, atol=0.002)
+    for prior in plain, predictive:
+        opened = read_variant(Section(write_variant(prior)), FactorPrior.variants)
+        assert_allclose(opened.around(at)[1], prior.around(at)[1])

@@ -1,6 +1,6 @@
 """The `network` section: the posterior over weights and noise, with its `prior` and `likelihood`."""
 
-from dataclasses import astuple
+from dataclasses import astuple, fields
 from typing import Any
 
 import numpy as np
@@ -80,7 +80,14 @@ def write_variant(variant: FactorPrior | Likelihood) -> Tree:
 
 def read_variant(section: Section, variants: dict[str, Any]) -> Any:
     kind = variants[section.tag(*variants)]
-    return kind(**{field: section.value(entry, np.ndarray | float) for entry, field in kind.saved.items()})
+    flags = {field.name for field in fields(kind) if field.default is False}  # off unless the file has them
+    return kind(
+        **{
+            field: section.value(entry, bool if field in flags else np.ndarray | float)
+            for entry, field in kind.saved.items()
+            if field not in flags or entry in section
+        }
+    )
 
 
 def _write_log_stds(posterior: LogStdPosterior) -> Tree:

@@ -22,11 +22,12 @@ MEAN_WEIGHT = 0.1
 @dataclass(frozen=True)
 class MixturePrior(FactorPrior):
     tag = "mixture"
-    saved: ClassVar = {name: name for name in ("moments", "mean_weight", "typical_variance")}
+    saved: ClassVar = {name: name for name in ("moments", "mean_weight", "typical_variance", "predictive")}
 
     moments: Floats  # (components, packed): responsibility-weighted sums of E[(1, s) (1, s)']
     mean_weight: float = MEAN_WEIGHT
     typical_variance: float = TYPICAL_VARIANCE
+    predictive: bool = False  # whether `around` allows for the doubt about a component
 
     @property
     def n_factors(self) -> int:
@@ -73,8 +74,14 @@ class MixturePrior(FactorPrior):
         return mean.ravel(), block_diag(*blocks)
 
     def around(self, factors: Floats) -> tuple[Floats, Floats]:
-        """Those of the likeliest component of each group."""
+        """Those of the likeliest component of each group.
+
+        A learned prior no longer keeps a small component wide, so then the predictive's scale is given.
+        """
         (_, means, covariances), (n, Q) = self.components(), factors.shape
+        if self.predictive:
+            rows, _, _, dof = self._posterior
+            covariances = covariances * (dof * (1 + 1 / (rows + 1)) / (dof - Q + 1))[:, None, None]
         best, groups = self._log_densities(factors).argmax(1).T, np.arange(self.groups)
         apart = np.einsum("ngij,gh->ngihj", covariances[groups, best], np.eye(self.groups))
         return means[groups, best].reshape(n, Q), apart.reshape(n, Q, Q)
@@ -149,6 +156,6 @@ class MixturePrior(FactorPrior):
         _, _, scatter, dof = prior._posterior
         sizes, axes = np.linalg.eigh(np.mean(dof[:, None, None] * np.linalg.inv(scatter), axis=0))
         size = float(np.exp(np.log(sizes).mean()))
-        return replace(prior, typical_variance=1 / size), block_diag(
+        return replace(prior, typical_variance=1 / size, predictive=True), block_diag(
             1.0, axes * np.sqrt(sizes / size) @ axes.T
         )

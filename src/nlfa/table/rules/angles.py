@@ -11,6 +11,7 @@ CIRCLES = (0.0, 360.0), (-180.0, 360.0), (0.0, 2 * np.pi), (-np.pi, 2 * np.pi)  
 NEAR = 0.1  # of a turn: cells so near to either end should be alike
 FEWEST_NEAR = 5  # at each end
 CHANCE = 1e-6
+MOST_OTHERS = 20  # columns, those that follow it most
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,9 @@ def find_angle(codes: Floats, j: int, pairs: np.ndarray) -> Angle | None:
     if not (angle := Angle.holding(cells := codes[:, j])):
         return None
     places = (cells - angle.start) / angle.turn
-    ends = places < NEAR, places > 1 - NEAR
-    gaps = np.array([np.fmin.reduce(places), 1 - np.fmax.reduce(places)])
-    if min(end.sum() for end in ends) < FEWEST_NEAR or (gaps > np.maximum(0.03, 0.3 / np.sum(ends, 1))).any():
-        return None
+    near, edge = ([(places < span).sum(), (places > 1 - span).sum()] for span in (NEAR, NEAR / 4))
+    if min(near) < FEWEST_NEAR or min(edge) < 1 or sum(edge) < max(sum(near) / 8, FEWEST_NEAR):
+        return None  # the tail of any column may end near there, but it thins out
     return angle if _crosses(places, pairs) or _meets(places, np.delete(codes, j, 1)) else None
 
 
@@ -77,13 +77,20 @@ def _crosses(places: Floats, pairs: np.ndarray) -> bool:
 def _meets(places: Floats, others: Floats) -> bool:
     """Whether other columns clearly follow its cosine and sine, without a jump where the ends meet."""
     seen = ~np.isnan(places)
-    places, ranks = places[seen], np.where(np.isnan(others[seen]), np.nan, others[seen].argsort(0).argsort(0))
+    places, others, tests = places[seen], others[seen], max(others.shape[1], 1)
+    if tests > MOST_OTHERS:
+        signs = np.nan_to_num(
+            np.sign(others - (np.nan_to_num(others).sum(0) / np.maximum((~np.isnan(others)).sum(0), 1)))
+        )
+        circle = np.exp(2j * np.pi * places)
+        others = others[:, np.argsort(-np.abs((circle - circle.mean()) @ signs))[:MOST_OTHERS]]
+    ranks = np.where(np.isnan(others), np.nan, others.argsort(0).argsort(0))
     ranks = ranks[:, (~np.isnan(ranks)).sum(0) > 4 * FEWEST_NEAR]
     y = np.nan_to_num((ranks - np.nanmean(ranks, 0)) / np.nanstd(ranks, 0))
     waves = [wave(2 * np.pi * k * places) for k in (1, 2) for wave in (np.cos, np.sin)]
     basis = np.linalg.qr(np.column_stack([np.ones(len(y)), *waves, places]))[0]
     squares = (basis.T @ y) ** 2 / ((y - basis @ (basis.T @ y)).var(0) + 1e-12)
-    follows = chdtrc(2, squares[1:3].sum(0)) < CHANCE / max(y.shape[1], 1)
+    follows = chdtrc(2, squares[1:3].sum(0)) < CHANCE / tests
     # A line in the angle is nearly a sum of those waves, so the waves must win over a line and a parabola.
     curve = np.linalg.qr(np.vander(places - 0.5, 3))[0]
     better = ((basis[:, :3].T @ y) ** 2).sum(0) > ((curve.T @ y) ** 2).sum(0) + 10
