@@ -17,6 +17,7 @@ _ABOUT_COLUMNS = {
     "moved": "Columns that were constant or empty now vary, but stay aside until a new fit",
     "extrapolated": "Covariates lie beyond their range in the fit, so their effects are less certain",
     "unseen": "Levels that the fit never saw count as missing",
+    "new_state": "Levels that the fit never saw are new states, or count as missing in a covariate",
     "numbered": "Numbered covariates were taken as levels, which fit clearly better than an amount",
     "new_groups": "New groups were learned from their own rows, so a fault in all of those is not seen",
     "respelt": "Levels that differ only in case, spacing or the encoding of accents count as one",
@@ -58,6 +59,23 @@ class WildCellWarning(UserWarning):
         cells = [f"{place(row) if place else f'row {row}'} of {column}" for row, column in self.cells]
         fate = "set aside for the fit" if self.in_fit else "treated as holes"
         return f"Wild cells were {fate}{'' if place else ' (counting from 0)'}: {listed(cells, self.count)}."
+
+    def __str__(self) -> str:
+        return self.describe()
+
+
+@dataclass(eq=False)
+class AbnormalRowWarning(UserWarning):
+    """A monitor did not learn from rows that it took for abnormal. `rows` holds the first few."""
+
+    rows: list[int]
+    count: int
+
+    def describe(self, place: Callable[[int], str] | None = None) -> str:
+        """The warning's text. `place` names a row, given its position."""
+        rows = [place(row) if place else f"row {row}" for row in self.rows]
+        counting = "" if place else " (counting from 0)"
+        return f"Abnormal rows were left out of the fit{counting}: {listed(rows, self.count)}."
 
     def __str__(self) -> str:
         return self.describe()

@@ -146,3 +146,21 @@ def rows_from_one(monitor: Any, episodes: Any) -> Any:
     """The episodes of a file. Without stamps, its rows are counted from 1."""
     places = {name: episodes[name] + 1 for name in ("start", "end", "peak") if monitor.time is True}
     return episodes.assign(**places)
+
+
+def modes_listed(monitor: Any) -> list[dict[str, Any]]:
+    """A monitor's modes in words, with their typical values. Without stamps, rows are counted from 1."""
+    stamped, result = monitor._timing_ and monitor._timing_.clock.unit != "rows", []
+    for one, typical in zip(monitor.modes_.itertuples(), monitor._modes_.typical, strict=True):
+        span = f"{one.first} to {one.last}" if stamped else f"rows {one.first + 1:,} to {one.last + 1:,}"
+        fate = (
+            "struck out"
+            if one.struck == 1
+            else f"normal, but {percent(one.struck)}"
+            if one.struck
+            else "normal"
+        )
+        values = dict(zip(column_names(monitor), typical, strict=True))
+        when = f"{span}, in {counted(one.periods, 'period')}"
+        result.append({"mode": one.Index, "share": one.share, "when": when, "fate": fate, "typical": values})
+    return result

@@ -107,7 +107,9 @@ def test_draws_have_the_smoothers_moments_and_hang_together(model):
 
 def test_the_filter_gives_the_kalman_filters_errors_and_leaves_each_cell_out(model):
     kalman_filter, (_, _, distances, cost) = KalmanFilter(model), kalman(model, HOLEY)
-    errors = kalman_filter.run(ENGINE, HOLEY, np.arange(40.0), kalman_filter.first_belief())[0]
+    errors = kalman_filter.run(
+        ENGINE, HOLEY, np.arange(40.0), kalman_filter.first_belief(), np.zeros(HOLEY.shape)
+    )[0]
     assert_allclose(errors.distances, distances, atol=1e-8)
     constant = np.count_nonzero(~np.isnan(HOLEY)) * np.log(2 * np.pi)
     assert (errors.distances.sum() + errors.volumes.sum() + constant) / 2 == pytest.approx(cost)

@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             module, function = arguments.run
             command = getattr(importlib.import_module(f"nlfa.cli.{module}"), function)
             with console.showing_warnings():
-                command(arguments, console)
+                code = command(arguments, console)
             sys.stdout.flush()
     except KeyboardInterrupt:
         console.fail("interrupted.")
@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         except OSError:
             _discard_output()
         return FAILED
-    return 0
+    return code or 0
 
 
 def _explained(error: Exception) -> str:

@@ -14,6 +14,7 @@ _TABLE = "a table: CSV, TSV, gzip, Parquet, Excel, SPSS, Stata, SAS or AnnData"
 _COLOR = "groups to colour on the report's map and to compare on each factor"
 _RULES = "total, held, from:PART,PART,..., skipped:GATE=ANSWER,... or none"
 _KINDS = ("auto", "gaussian", "real", "ordinal", "count", "category", "angle")
+ALARMED = 3  # an exit code; 1 and 2 tell of errors
 
 
 class _Parser(argparse.ArgumentParser):
@@ -113,25 +114,39 @@ def parser() -> argparse.ArgumentParser:
     _report(forecast)
     _learning_options(forecast)
 
-    what = "find the abnormal rows of a new file, and what is to blame"
+    what = "find the abnormal rows of new files, with a reason and a column for each"
     monitor = command("monitor", "monitoring", what, None)
-    either = monitor.add_mutually_exclusive_group(required=True).add_argument
-    either("normal", type=Path, nargs="?", metavar="NORMAL_FILE", help="rows from normal operation")
-    either("--model", type=Path, help="in its place, a monitor.nlfa that this command wrote")
+    monitor.usage = "%(prog)s (NORMAL_FILE | --model MODEL) NEW_FILE... --out DIR [options]"
     add = monitor.add_argument
-    add("new", type=Path, metavar="NEW_FILE", help="the rows to check")
+    add(
+        "files",
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        help="the history to learn from, then the rows to check",
+    )
+    add("--model", type=Path, help="in place of the history, a monitor.nlfa that this command wrote")
     _out_folder(monitor)
     add("--false-alarm-rate", type=_share, metavar="SHARE", help="default: 0.01, or the saved monitor's")
-    add(
-        "--keep-rows",
-        action="store_true",
-        help="keep the latest normal rows in monitor.nlfa, as a checkpoint",
+    add("--keep-rows", action="store_true", help="keep the latest normal rows in monitor.nlfa, for --learn")
+    _repeatable(
+        monitor, "--strike-mode", "N", "do not take this mode of the report for normal", type=_whole(1)
     )
+    what = "nor these stamps, such as 2025-03-31, or without stamps these rows"
+    _repeatable(monitor, "--strike-period", ("START", "END"), what, nargs=2)
+    add("--advance", action="store_true", help="carry the state on in MODEL, and skip what it has had")
+    add("--learn", action="store_true", help="also learn from the rows that raise no alarm")
+    add("--exit-code", action="store_true", help=f"exit with {ALARMED} if there is an alarm")
     _learning_options(monitor)
+
+    clean = command("clean", "cleaning", "replace the numbers that are clearly wrong, and log each")
+    _out_file(clean)
+    clean.add_argument("--log", type=Path, metavar="FILE", help="default: NAME-log.csv, beside the output")
+    _learning_options(clean, time=False)
     return main
 
 
-def _repeatable(group: Any, option: str, metavar: str, what: str, **more: Any) -> None:
+def _repeatable(group: Any, option: str, metavar: Any, what: str, **more: Any) -> None:
     """An option whose values are gathered in a list."""
     what += "; may be repeated"
     group.add_argument(option, action="append", default=[], metavar=metavar, help=what, **more)
@@ -183,10 +198,13 @@ def _reporting_options(sub: argparse.ArgumentParser) -> None:
     group.add_argument("--evidence", action="store_true", help=what)
 
 
-def _learning_options(sub: argparse.ArgumentParser, weights: bool = False) -> None:
-    what = "take the rows as a series in time: by these stamps, by parts such as DATE+TIME, or in order"
-    sub.add_argument("--time", nargs="?", const=True, metavar="COLUMN", help=what)
-    sub.add_argument("--series", metavar="COLUMN", help="with --time, tells separate runs or machines apart")
+def _learning_options(sub: argparse.ArgumentParser, weights: bool = False, time: bool = True) -> None:
+    if time:
+        what = "take the rows as a series in time: by these stamps, by parts such as DATE+TIME, or in order"
+        sub.add_argument("--time", nargs="?", const=True, metavar="COLUMN", help=what)
+        sub.add_argument("--series", metavar="COLUMN", help="with --time, tells runs or machines apart")
+    else:
+        sub.set_defaults(time=None, series=None)
     sub.add_argument("--groups", metavar="COLUMN", help="tells which rows belong together, as in a school")
     if weights:
         sub.add_argument("--weights", metavar="COLUMN", help="survey weights (default: an SPSS file's own)")

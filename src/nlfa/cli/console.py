@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TextIO
 
-from nlfa.messages import StampError, WildCellWarning, listed
+from nlfa.messages import AbnormalRowWarning, StampError, WildCellWarning, listed
 
 # What could move the cursor, start an escape sequence or reverse the text around it.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -78,7 +78,7 @@ class Console:
             self._where = None
 
     def _pass_on(self, warning: Warning | str) -> None:
-        if not isinstance(warning, WildCellWarning):
+        if not isinstance(warning, WildCellWarning | AbnormalRowWarning):
             self.warn(str(warning))
         elif self._where:
             self.warn(warning.describe(self._where))

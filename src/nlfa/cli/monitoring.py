@@ -1,187 +1,235 @@
 """`nlfa monitor`."""
 
 from argparse import Namespace
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 import nlfa
-from nlfa.cli import outputs, stamps, tables
-from nlfa.cli.applying import loaded, opened, score_columns
-from nlfa.cli.console import CommandError, Console, aligned, figure, some
+from nlfa.cli import alarms, following, outputs, tables
+from nlfa.cli.alarms import Findings, NewFile
+from nlfa.cli.applying import loaded, opened
+from nlfa.cli.arguments import ALARMED
+from nlfa.cli.console import CommandError, Console, aligned, some
 from nlfa.cli.describing import limit_line, time_facts, time_lines
 from nlfa.cli.features import Features, choose, column_facts, column_lines, fit_to
-from nlfa.cli.outputs import Columns
 from nlfa.estimators.timing import timeline_of
 from nlfa.io.options import shown
 from nlfa.io.table import Table
 from nlfa.io.writing import write_table
-from nlfa.wording import counted, percent, rows_from_one
+from nlfa.wording import counted, modes_listed, percent, rows_from_one
 
 _TABLES = "alarms.csv", "episodes.csv", "scores.csv"
 FILES = *_TABLES, "control_chart.png", "report.html", "monitor.nlfa", "summary.json"
-RATE, PRINTED_ALARMS = 0.01, 20
+RATE = 0.01
 
-# The monitor, the new rows' columns, and what summary.json and the console say of where it came from
-Prepared = tuple[nlfa.Monitor, Features, dict[str, Any], list[str]]
-
-
-@dataclass
-class Findings:
-    """What the summary and the chart need of the new rows. It fills as the files are written."""
-
-    scores: np.ndarray
-    X: Any = None  # the rows and their episodes, if the monitor has `time`
-    episodes: pd.DataFrame | None = None
-    blamed: Counter[str] = field(default_factory=Counter)
-    printed: list[tuple[str, ...]] = field(default_factory=list)
+# The monitor, the new files, and what summary.json and the console say of where it came from
+Prepared = tuple[nlfa.Monitor, list[NewFile], dict[str, Any], list[str]]
 
 
-def monitor(arguments: Namespace, console: Console) -> None:
-    outputs.check_outputs(arguments, [arguments.out / name for name in _files(arguments)])
-    model, checked, facts, lines = (_saved if arguments.model else _fitted)(arguments, console)
-    found, listed = Findings(np.empty(checked.table.n_rows)), None
-    if model.time:
-        found.X = checked.frame()
-        found.episodes = model.episodes(found.X)
-        listed = rows_from_one(model, found.episodes)
-    names = [name for name in _files(arguments) if model.time or name != "episodes.csv"]
-    with outputs.publishing(arguments.out, names) as paths:
-        console.warn(*write_table(paths["scores.csv"], _scores(model, checked, found, console)))
-        write_table(paths["alarms.csv"], _alarms(model, checked, found, console))
+def monitor(arguments: Namespace, console: Console) -> int:
+    names = [name for name in FILES if not arguments.model or name != "monitor.nlfa"]
+    running = [arguments.model] if arguments.advance or arguments.learn else []
+    outputs.check_outputs(arguments, [arguments.out / name for name in names])
+    model, files, facts, lines = (_saved if arguments.model else _fitted)(arguments, console)
+    X, late = _together(model, files, bool(running), console) if files else (None, np.empty(0, bool))
+    if not (n_rows := sum(int(file.judged.sum()) for file in files)):
+        console.say(f"There are no new rows, so nothing was written, and {arguments.model} stays as it is.")
+        return 0
+    parts = [] if X is None else [part for part in (X[late], X[~late]) if len(part)]
+    for part in parts:
+        alarms.judge_together(model, files, part)
+    episodes = pd.concat(map(model.episodes, parts), ignore_index=True) if model.time else None
+    found, listed = Findings(), None if episodes is None else rows_from_one(model, episodes)
+    names = [name for name in names if model.time or name != "episodes.csv"]
+    with outputs.publishing(arguments.out, names, *running) as paths:
+        console.warn(*write_table(paths["scores.csv"], alarms.score_batches(model, files, console)))
+        write_table(paths["alarms.csv"], alarms.alarm_batches(model, files, found, console))
         if listed is not None:
-            console.warn(*write_table(paths["episodes.csv"], [_episode_columns(listed)]))
-        _picture(model, found, paths, arguments.new.name, console.warnings)
-        if "monitor.nlfa" in paths:
-            model.set_params(n_jobs=None).save(paths["monitor.nlfa"], rows=arguments.keep_rows)
+            console.warn(*write_table(paths["episodes.csv"], [alarms.episode_columns(listed)]))
+        title = some([file.path.name for file in files], 3)
+        _picture(model, files, X if model.time else None, episodes, found, paths, title, console.warnings)
+        lines += [*time_lines(model), limit_line(model), *alarms.lines(found, n_rows, listed)]
         summary = {
             **facts,
-            "new_file": arguments.new.name,
-            "n_rows": checked.table.n_rows,
+            "new_file": ", ".join(file.path.name for file in files),
+            "n_rows": n_rows,
             "false_alarm_rate": model.false_alarm_rate,
             "limit": float(model.offset_),
             "n_alarms": found.blamed.total(),
             "blamed": dict(found.blamed.most_common()),
+            "reasons": dict(found.reasons.most_common()),
+            "modes": modes_listed(model),
             **time_facts(model),
             **({} if listed is None else {"n_episodes": len(listed)}),
         }
+        if running:
+            _carry_on(model, files, X, late, arguments.learn, console)
+        if kept := paths.get("monitor.nlfa") or (running and paths[str(arguments.model.absolute())]):
+            model.set_params(n_jobs=None).save(kept, rows=arguments.keep_rows or bool(running))
         outputs.write_summary(paths["summary.json"], summary, arguments, console)
-    console.say(*lines, *time_lines(model), limit_line(model), *_alarm_lines(found, listed))
-    console.say(f"Wrote {', '.join(paths)} in {arguments.out}.")
-
-
-def _files(arguments: Namespace) -> list[str]:
-    """A saved monitor is not written again."""
-    return [name for name in FILES if not arguments.model or name != "monitor.nlfa"]
+    console.say(*lines, f"Wrote {', '.join(names)} in {arguments.out}.")
+    console.say(
+        *(f"{path} has {'learned from' if arguments.learn else 'moved past'} these rows." for path in running)
+    )
+    return ALARMED if arguments.exit_code and found.blamed else 0
 
 
 def _fitted(arguments: Namespace, console: Console) -> Prepared:
-    normal = tables.read(arguments.normal, arguments, console, ignore=arguments.exclude)
+    history, *paths = arguments.files
+    if not paths:
+        raise CommandError("give a NORMAL_FILE to learn from, or --model, before the file to check.")
+    if arguments.advance or arguments.learn:
+        raise CommandError("--advance and --learn change a saved monitor, so they need --model.")
+    normal = tables.read(history, arguments, console, ignore=arguments.exclude)
     features = choose(normal, arguments, console)
-    names = features.names
-    new = tables.read(arguments.new, arguments, console, expect=names, as_text=list(features.levels))
-    _check_units(normal, new, names, arguments, console)
-    model = nlfa.Monitor(arguments.false_alarm_rate or RATE)
-    with console.placing(lambda row: f"{arguments.normal} {normal.where(row)}"):
+    names, new = features.names, {}
+    for path in _unseen(paths, [], console):
+        new[path] = tables.read(path, arguments, console, expect=names, as_text=list(features.levels))
+        _check_units(normal, new[path], names, (history, path), console)
+    model = nlfa.Monitor(arguments.false_alarm_rate or RATE, strike=_strike(arguments, features))
+    with console.placing(lambda row: f"{history} {normal.where(row)}"):
         fit_to(model, features, features.frame(), arguments)
-    checked = replace(features, table=new).read_by(model, console, f"{arguments.new} ")
-    facts = {"normal_file": arguments.normal.name, "n_normal_rows": normal.n_rows}
-    return model, checked, facts | column_facts(model, features), column_lines(model, features, "normal row")
+    files = [
+        NewFile.of(path, replace(features, table=table).read_by(model, console, f"{path} "))
+        for path, table in new.items()
+    ]
+    facts = {"normal_file": history.name, "n_normal_rows": normal.n_rows}
+    lines = column_lines(model, features, "normal row") + _mode_lines(model)
+    return model, files, facts | column_facts(model, features), lines
 
 
 def _saved(arguments: Namespace, console: Console) -> Prepared:
-    if arguments.keep_rows:
-        raise CommandError("--keep-rows is for learning, since a saved monitor is not written again.")
+    running = arguments.advance or arguments.learn
+    for name in "keep_rows", "strike_mode", "strike_period":
+        if getattr(arguments, name):
+            raise CommandError(
+                f"--{name.replace('_', '-')} is for learning from a NORMAL_FILE, not for --model."
+            )
     model = loaded(arguments)
+    if arguments.advance and not arguments.learn and not model.time:
+        raise CommandError("--advance needs a monitor that was fitted with --time. This one has no state.")
     model.set_params(false_alarm_rate=arguments.false_alarm_rate or model.false_alarm_rate)
-    checked = opened(model, arguments.new, arguments, console)
-    return model, checked, {"model_file": arguments.model.name, "columns_used": checked.names}, []
+    paths = _unseen(arguments.files, model.followed_.get("files", []) if running else [], console)
+    files = [NewFile.of(path, opened(model, path, arguments, console)) for path in paths]
+    return (
+        model,
+        files,
+        {"model_file": arguments.model.name, "columns_used": files and files[0].features.names},
+        [],
+    )
 
 
-def _check_units(normal: Table, new: Table, names: list[str], arguments: Namespace, console: Console) -> None:
+def _unseen(paths: list[Path], digests: list[str], console: Console) -> list[Path]:
+    """Without the files that have come before."""
+    if len(paths) == 1 and not digests:
+        return paths
+    known, result = set(digests), []
+    for path in paths:
+        result += [] if (digest := following.digest(path)) in known else [path]
+        known.add(digest)
+    if len(result) < len(paths):
+        console.warn(f"Skipped {counted(len(paths) - len(result), 'file')} that the monitor has had already.")
+    return result
+
+
+def _together(model: Any, files: list[NewFile], running: bool, console: Console) -> tuple[Any, np.ndarray]:
+    """Where rows depend on each other: those of all the files, each once, and which of them come late."""
+    if not files[0].features.keyed_by:
+        return None, np.empty(0, bool)
+    X = pd.concat([file.features.frame() for file in files], keys=range(len(files)))
+    if following.has_stamps(model):
+        had = X.duplicated().to_numpy() if len(files) > 1 else np.zeros(len(X), bool)
+        with console.placing(lambda row: _where(files, X[~had].index[row])):
+            known, late = following.sorted_out(
+                model, X[~had], model.followed_.get("spans", {}) if running else {}
+            )
+        had[~had], late = known, late[~known] & running
+        for k, row in X.index[had]:
+            files[k].judged[row] = False
+        if had.any():
+            console.warn(f"Skipped {counted(had.sum(), 'row')} that the monitor has had already.")
+        if late.any():
+            console.warn(
+                f"{counted(late.sum(), 'row')} came late. They start afresh, and leave the state as it is."
+            )
+        return X[~had], late
+    return X, np.zeros(len(X), bool)
+
+
+def _where(files: list[NewFile], place: tuple[int, int]) -> str:
+    return f"{files[place[0]].path} {files[place[0]].features.table.where(place[1])}"
+
+
+def _carry_on(
+    model: Any, files: list[NewFile], X: Any, late: np.ndarray, learn: bool, console: Console
+) -> None:
+    digests = [*model.followed_.get("files", []), *(following.digest(file.path) for file in files)]
+    spans = model.followed_.get("spans", {})
+    spans = following.with_spans(model, X, spans) if following.has_stamps(model) else spans
+    batches = (
+        file.features.frame(batch)
+        for file in files
+        for batch in tables.following(file.features.table, console)
+    )
+    for rows in batches if X is None else [X[~late]] * (not late.all()):
+        if learn:
+            model.partial_fit(rows, skip_alarms=True)
+        else:
+            model.advance(rows)
+    model.followed_ = {"files": digests[-following.MOST_REMEMBERED :], "spans": spans}
+
+
+def _strike(arguments: Namespace, features: Features) -> list[Any] | None:
+    periods = list(map(tuple, arguments.strike_period))
+    if not isinstance(features.keyed_by.get("time"), str):
+        if not all(end.isdecimal() for period in periods for end in period):
+            raise CommandError(
+                "without --time COLUMN, --strike-period takes two row numbers, counted from 1."
+            )
+        periods = [(int(start) - 1, int(end) - 1) for start, end in periods]
+    return [*arguments.strike_mode, *periods] or None
+
+
+def _mode_lines(model: nlfa.Monitor) -> list[str]:
+    if len(modes := modes_listed(model)) < 2:
+        return []
+    rows = [(str(one["mode"]), percent(one["share"]), one["when"], one["fate"]) for one in modes]
+    heading = (
+        f"The history has {len(modes)} modes. The report has their values, and --strike-mode takes one out."
+    )
+    return [heading, *aligned(("mode", "share", "when", "taken for"), rows)]
+
+
+def _check_units(
+    normal: Table, new: Table, names: list[str], paths: tuple[Path, Path], console: Console
+) -> None:
     for name, other in zip(names, new.match(names), strict=True):
         if not normal.column(name).numeric:
             continue
         before, now = normal.column(name).unit, new.column(other).unit
         if before and now and str(before) != str(now):
             raise CommandError(
-                f"column {shown(name)} is in {before} in {arguments.normal}, but in {now} in {arguments.new}."
+                f"column {shown(name)} is in {before} in {paths[0]}, but in {now} in {paths[1]}."
             )
         if (str(before) == "%") != (str(now) == "%"):
             console.warn(f"Column {shown(name)} has % signs in only one of the files; 6.5% is read as 6.5.")
 
 
-def _scores(model: nlfa.Monitor, features: Features, found: Findings, console: Console) -> Iterator[Columns]:
-    table = features.table
-    for batch in tables.following(table, console):
-        results = score_columns(model, features.frame(batch))
-        found.scores[batch.rows] = results["score"]
-        yield outputs.with_labels(table, batch, table.match(features.outcomes), results, console)
-
-
-def _alarms(model: nlfa.Monitor, features: Features, found: Findings, console: Console) -> Iterator[Columns]:
-    table, names = features.table, features.names
-    for batch in tables.following(table, console):
-        raised = np.flatnonzero(found.scores[batch.rows] < model.offset_)
-        alarms = batch.take(raised)
-        X, scores = features.frame(alarms), found.scores[alarms.rows]
-        # In time a row needs its past, and in a new group its fellows.
-        asked, own = (features.frame(batch), raised) if features.keyed_by else (X, slice(None))
-        answers = (model.contributions(asked), model.expected(asked)) if len(X) else (np.empty(X.shape),) * 2
-        blame, guesses = np.asarray(answers[0])[own], np.asarray(answers[1], object)[own]
-        cells = np.arange(len(X)), blame.argmax(1)
-        blamed = [names[j] for j in cells[1]]
-        expected, observed = guesses[cells], X.to_numpy(object)[cells]
-
-        found.blamed.update(blamed)
-        shown_rows = alarms.take(np.arange(min(len(X), PRINTED_ALARMS - len(found.printed))))
-        for i, name in enumerate(tables.row_names(table, shown_rows)):
-            found.printed.append((name, blamed[i], *_told_apart(expected[i], observed[i]), figure(scores[i])))
-        results = {
-            "row": alarms.rows + 1,
-            "line": np.array([table.line(row) for row in alarms.rows], int),
-            "score": scores,
-            "column": pa.array(blamed, pa.string()),
-            "expected": pa.array(map(str, expected), pa.string()),
-            "observed": pa.array(map(str, observed), pa.string()),
-        }
-        yield outputs.with_labels(table, alarms, table.match(features.outcomes), results, console)
-
-
-def _told_apart(expected: float | str, observed: float | str) -> tuple[str, ...]:
-    """Both cells. Numbers get digits enough to show two of their difference."""
-    if isinstance(expected, str) or isinstance(observed, str):
-        return tuple(cell if isinstance(cell, str) else figure(cell) for cell in (expected, observed))
-    gap, size = abs(expected - observed), max(abs(expected), abs(observed))
-    digits = int(np.clip(3 + np.log10(size / gap), 4, 15)) if 0 < gap < np.inf else 4
-    return figure(expected, digits), figure(observed, digits)
-
-
-def _episode_columns(episodes: pd.DataFrame) -> Columns:
-    columns: dict[str, Any] = dict(episodes.items())
-    for name in "start", "end", "peak":
-        columns[name] = stamps.plain(pd.Index(episodes[name]))
-    columns["first_column"] = pa.array(map(str, episodes["first_column"]), pa.string())
-    return columns | {"columns": pa.array(map(_joined, episodes["columns"]), pa.string())}
-
-
-def _joined(names: list[Any]) -> str:
-    return ", ".join(map(str, names))
-
-
-def _picture(model: Any, found: Findings, paths: dict[str, Path], title: str, notes: list[str]) -> None:
+def _picture(
+    model: Any, files: list[NewFile], X: Any, episodes: Any, found: Findings,
+    paths: dict[str, Path], title: str, notes: list[str],
+) -> None:  # fmt: skip
     """Writes the chart and the report. Several series share one chart, in the file's order."""
     from matplotlib.figure import Figure
 
     from nlfa.report.series import alarms_page
 
-    scores, X = pd.Series(found.scores), found.X
+    scores = pd.Series(np.concatenate([file.scores[file.judged] for file in files]))
+    X = None if X is None else X.reset_index(drop=True)
     if (
         model.time
         and not model.series
@@ -191,26 +239,6 @@ def _picture(model: Any, found: Findings, paths: dict[str, Path], title: str, no
     chart = Figure(figsize=(10, 3.6), layout="constrained")
     nlfa.plot.control_chart(scores, model.offset_, chart.add_subplot())
     chart.savefig(paths["control_chart.png"], dpi=120)
-    blamed = dict(found.blamed.most_common())
-    page = alarms_page(model, scores, blamed, X, found.episodes, title, notes)
+    counts = dict(found.blamed.most_common()), dict(found.reasons.most_common())
+    page = alarms_page(model, scores, *counts, X, episodes, title, notes)
     paths["report.html"].write_text(page, "utf-8")
-
-
-def _alarm_lines(found: Findings, episodes: pd.DataFrame | None) -> list[str]:
-    count, rows = found.blamed.total(), len(found.scores)
-    if not count:
-        return [f"No alarms in {counted(rows, 'new row')}."]
-    lines = [f"{counted(count, 'alarm')} in {counted(rows, 'new row')} ({percent(count / rows)}):"]
-    if episodes is not None:
-        shown_episodes = [
-            (str(one.start), str(one.end), f"{one.alarms:,}", _joined(one.columns) + " (drift)" * one.drift)
-            for one in episodes.itertuples()
-        ]
-        lines[0] = lines[0].removesuffix(":") + f", in {counted(len(episodes), 'episode')}:"
-        return lines + aligned(("start", "end", "alarms", "columns to blame"), shown_episodes, PRINTED_ALARMS)
-    lines += aligned(("where", "column to blame", "expected", "observed", "score"), found.printed)
-    if count > len(found.printed):
-        blamed = [f"{name} ({times:,})" for name, times in found.blamed.most_common()]
-        lines.append(f"  and {count - len(found.printed):,} more in alarms.csv")
-        lines.append(f"Most blamed: {some(blamed, 5)}.")
-    return lines

@@ -28,7 +28,8 @@ Columns = Mapping[str, Any]
 
 def check_outputs(arguments: Namespace, paths: Sequence[Path], option: str = "--out") -> None:
     """Before any long work, refuses paths that cannot be written or that the command reads."""
-    inputs = [getattr(arguments, name, None) for name in ("file", "model", "normal", "new", "future")]
+    inputs = [getattr(arguments, name, None) for name in ("file", "model", "future")]
+    inputs += getattr(arguments, "files", [])
     for path in paths:
         target = target_of(path)
         for given in inputs:
@@ -69,10 +70,14 @@ def check_room(path: Path, table: Table, n_columns: int = 0) -> None:
 
 
 @contextmanager
-def publishing(folder: Path, names: Sequence[str]) -> Iterator[dict[str, Path]]:
-    """Temporary paths by name. They appear in `folder` together if the block succeeds, else not at all."""
-    with _making(folder), _blaming(folder), replacing_all(folder / name for name in names) as temporaries:
-        yield dict(zip(names, temporaries, strict=True))
+def publishing(folder: Path, names: Sequence[str], *others: Path) -> Iterator[dict[str, Path]]:
+    """Temporary paths by name. They appear in `folder` together if the block succeeds, else not at all.
+
+    So do the `others`, last, whose names are their whole paths.
+    """
+    targets = [*(folder / name for name in names), *others]
+    with _making(folder), _blaming(folder), replacing_all(targets) as temporaries:
+        yield dict(zip([*names, *(str(path.absolute()) for path in others)], temporaries, strict=True))
 
 
 def publish_table(

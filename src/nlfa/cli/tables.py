@@ -33,8 +33,7 @@ def read(path: Path, arguments: Namespace, console: Console, **columns: Sequence
         categories=tuple(name for name, kind in kinds.items() if kind == "category"),
     )
     table = read_table(path, options, **columns)
-    one_of_two = "new" in arguments
-    console.warn(*(f"{path}: {text}" if one_of_two else text for text in table.warnings))
+    console.warn(*(f"{path}: {text}" if "files" in arguments else text for text in table.warnings))
     return table
 
 

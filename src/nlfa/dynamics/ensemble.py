@@ -78,7 +78,7 @@ class SeriesEnsemble:
     def judge(self, engine: Engine, rows: Rows) -> LeaveOneOut:
         return self.filter.verdict(self._errors(engine, rows))
 
-    def reconsider(self, engine: Engine, z: Floats, first: LeaveOneOut, odd: np.ndarray) -> None:
+    def reconsider(self, engine: Engine, rows: Rows, first: LeaveOneOut, odd: np.ndarray) -> None:
         """The filter has taken its second look already."""
 
     @cached_property
@@ -87,7 +87,9 @@ class SeriesEnsemble:
 
     def _errors(self, engine: Engine, rows: Rows) -> Errors:
         series, slots = self._series(rows)
-        return Errors.joined(self.filter.over(engine, series), np.searchsorted(series.rows, slots))
+        widths = np.zeros(series.z.shape)
+        widths[slots] = 0 if rows.widths is None else rows.widths
+        return Errors.joined(self.filter.over(engine, series, widths), np.searchsorted(series.rows, slots))
 
     def _series(self, rows: Rows, strict: bool = False) -> tuple[Series, Indices]:
         series, slots = Series.on_grid(rows)

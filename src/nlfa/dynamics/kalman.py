@@ -27,6 +27,7 @@ from nlfa.model.packed import Floats, Indices
 
 ITERATIONS = 2  # of linearising the network; the first starts from what the row says by itself
 SITE_WEIGHTS = 1e-6, 1 - 1e-6  # a site tells something, and never everything
+COARSE = 0.3  # of a column's innovation; rounding to a finer step adds under 1% to a variance
 SUSPECT, SUSPECTS = 5.0, 4  # if a cell lies so many standard deviations out, so many get a second look
 
 
@@ -82,6 +83,11 @@ class KalmanFilter:
         cycles = np.hstack([block.cycles for block in blocks])
         return weights, cycles, block_diag(*(block.covariance for block in blocks))
 
+    @cached_property
+    def _spreads(self) -> Floats:
+        """Of each column's innovation, given those of the others."""
+        return np.linalg.inv(self._dynamics[2]).diagonal()[self.model.Q :] ** -0.5
+
     def first_belief(self) -> Belief:
         n = len(self._dynamics[0])
         return Belief(self.model.start.mean[:n], self.model.start.covariance[:n, :n])
@@ -98,10 +104,13 @@ class KalmanFilter:
             volumes=found.volumes - np.linalg.slogdet(covariance)[1],
         )
 
-    def over(self, engine: Engine, series: Series) -> list[Errors]:
+    def over(self, engine: Engine, series: Series, widths: Floats | None = None) -> list[Errors]:
         """For each stretch, without its lead."""
-        parts = [(series.z[stretch][LEAD:], series.times[stretch][LEAD:]) for stretch in series.stretches]
-        return [self.run(engine, *part, self.first_belief())[0] for part in parts]
+        parts = [slice(stretch.start + LEAD, stretch.stop) for stretch in series.stretches]
+        widths = np.zeros(series.z.shape) if widths is None else widths
+        return [
+            self.run(engine, series.z[t], series.times[t], self.first_belief(), widths[t])[0] for t in parts
+        ]
 
     def verdict(self, errors: Errors, spreads: Floats | float = 1.0) -> LeaveOneOut:
         """For the cells as they are recorded. `spreads` multiply the standard deviations."""
@@ -110,12 +119,18 @@ class KalmanFilter:
         blame = errors.pulls**2 * errors.variances
         return LeaveOneOut(errors.distances, errors.seen.sum(1), expected, variances * spreads**2, blame)
 
-    def run(self, engine: Engine, z: Floats, times: Floats, belief: Belief) -> tuple[Errors, Belief]:
-        """Over consecutive rows. Also returns the belief after the last."""
+    def run(
+        self, engine: Engine, z: Floats, times: Floats, belief: Belief, widths: Floats
+    ) -> tuple[Errors, Belief]:
+        """Over consecutive rows, with the `widths` of `Rows`. Also returns the belief after the last."""
         model, (y, exact) = self.model, hidden_values(z, self.model.likelihoods)
         seen = ~np.isnan(y) & (np.arange(z.shape[1]) < z.shape[1] - model.U)
         errors = Errors(*np.zeros((3, *z.shape)), *np.zeros((2, len(z))), seen)  # type: ignore[call-arg]
         drives, (low, high, constants) = model.cycles.waves(times) @ self._dynamics[1], self._intervals(z)
+        if (coarse := exact & seen & (widths > 0)).any():
+            ends = [hidden_values(z + side * widths, model.likelihoods)[0] for side in (-0.5, 0.5)]
+            coarse &= ends[1] - ends[0] > COARSE * self._spreads
+            (low, high), exact = np.where(coarse, ends, [low, high]), exact & ~coarse
         guesses = row_factors(engine, model.inverter, z)[0] if model.inverter else z[:, :0]
         unsure, t = (
             np.append(np.flatnonzero(~exact.all(1) | (model.blocks[0].network is not None)), len(z)),

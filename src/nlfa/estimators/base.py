@@ -304,7 +304,7 @@ class TableEstimator(SavedEstimator):
 
     def _coded(self, columns: tuple[Column, ...], table: Any, partition: int | None) -> CodedTable:
         coded = frames.coded(table, columns, self._names(), self._marker())
-        dask.warn(coded.warnings)
+        dask.warn([_as_new_state(each) if self._judges else each for each in coded.warnings])
         return replace(coded, partition=partition)
 
     def _codes(self, columns: tuple[Column, ...], table: Any, partition: int | None) -> Floats:
@@ -341,7 +341,9 @@ class TableEstimator(SavedEstimator):
         )
         self._warn_of_extrapolation(coded.codes)
         _, first = next(blocks(coded.codes), (0, None)) if self._schema_.is_count.any() else (0, None)
-        if first is not None and (odd := [self._names()[j] for j in self._schema_.uncounted(first)]):
+        if first is not None and (
+            odd := [self._names()[j] for j in self._schema_.uncounted(first, self._judges)]
+        ):
             raise ValueError(
                 f"The model took {listed(odd)} for counts, but these rows hold fractions or negative numbers "
                 "there. Give the raw counts, or fit a model to values like these."
@@ -496,6 +498,10 @@ class TableEstimator(SavedEstimator):
                 "The answer is sparse, so it cannot be a data frame. Set the output to 'default'."
             )
         return frames.converted(result, self._output(), names, matrices.row_labels(X))
+
+
+def _as_new_state(warning: Any) -> Warning:
+    return replace(warning, reason="new_state") if warning.reason == "unseen" else warning
 
 
 def _require_rows(n_rows: int, n_columns: int, least: int) -> None:

@@ -38,6 +38,7 @@ from nlfa.messages import FitWarning, about_columns
 from nlfa.model.engine import Engine
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
+from nlfa.monitoring.habits import Habits
 from nlfa.monitoring.surprise import Surprise
 from nlfa.monitoring.tail import Tail
 from nlfa.persistence.container import Tree
@@ -664,6 +665,7 @@ class NonlinearFactorAnalysis(
         with self._names_carried_over():
             sample = self._train(engine, progress, table, X, brief=bool(timeline))
         self._in_time_, self._tail_, rows = None, None, Rows(sample.z)
+        self._habits_ = Habits.of(sample.schema, sample.codes)
         if self._timing_ and timeline:
             log, rng = (
                 TrainingSeries(sample.schema, table.codes, timeline, self._timing_.clock),
@@ -818,7 +820,7 @@ class NonlinearFactorAnalysis(
     def _surprise(self) -> Surprise:
         """Without a measured tail, it is the one that the model's noise implies."""
         own = replace(Tail.gaussian(), dof=self._network().dof or Tail.gaussian().dof)
-        return Surprise(self._schema_, self._models()[2], self._tail_ or own)
+        return Surprise(self._schema_, self._models()[2], self._tail_ or own, self._habits_)
 
     def _measured_on(self, X: Any) -> Self:
         """Or, if it has no measured tail, a copy with that of these rows."""
@@ -831,7 +833,7 @@ class NonlinearFactorAnalysis(
         return result
 
     def _normal_scores(self, table: CodedTable) -> tuple[Floats]:
-        log_chances, shown = self._judged(table, Surprise.scores)
+        log_chances, shown = self._log_chances(table)
         return (np.where(shown, -ndtri_exp(np.minimum(log_chances, LEAST_SURPRISE)), np.nan),)
 
     def _decoded(self, codes: Floats) -> Any:
@@ -845,7 +847,12 @@ class NonlinearFactorAnalysis(
             "tail": self._tail_ and write_tail(self._tail_),
             "dynamics": self._in_time_ and write_dynamics(self._in_time_),
         }
-        return write_factor_model(self._result_) | write_factor_names(self._factor_names_) | own
+        return (
+            write_factor_model(self._result_)
+            | write_factor_names(self._factor_names_)
+            | own
+            | super()._sections()
+        )
 
     def _restore(self, root: Section) -> None:
         super()._restore(root)

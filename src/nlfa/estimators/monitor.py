@@ -1,53 +1,52 @@
 """`Monitor`: scikit-learn's outlier detector contract around the model."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import OutlierMixin
+from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from nlfa import messages
 from nlfa.dynamics.model import DynamicModel
 from nlfa.dynamics.preparing import TrainingSeries
-from nlfa.estimators import inputs, streams
-from nlfa.estimators.blame import BlamingEstimator
+from nlfa.estimators import dask, history, inputs, streams
+from nlfa.estimators.alarms import AlarmingEstimator, has_time
+from nlfa.estimators.history import Modes
 from nlfa.estimators.progress import Progress
 from nlfa.estimators.threads import working
 from nlfa.inference.interface import Rows
-from nlfa.learning.optimiser import FitSettings, Sweep
 from nlfa.learning.search.driver import Options
-from nlfa.messages import DriftWarning, FitWarning
+from nlfa.messages import MOST_LISTED, AbnormalRowWarning, FitWarning
 from nlfa.model.engine import Engine
 from nlfa.model.network import Network
-from nlfa.model.packed import Floats
-from nlfa.monitoring import episodes, tail
+from nlfa.model.packed import Floats, Indices
 from nlfa.monitoring.calibration import BLOCKS, FITTED_ROWS, calibrate
+from nlfa.monitoring.habits import UNSEEN, Habits
+from nlfa.monitoring.history import Survey, surveyed
+from nlfa.monitoring.runs import Runs
 from nlfa.monitoring.series import SeriesMonitor
 from nlfa.monitoring.streaming import MOST_ROWS, RowMonitor
 from nlfa.monitoring.surprise import Surprise
 from nlfa.persistence.container import Tree
 from nlfa.persistence.monitor import read_monitor, write_monitor
-from nlfa.persistence.section import Section
+from nlfa.persistence.section import Section, decoded, encoded
+from nlfa.table import frames, matrices
 from nlfa.table.frames import CodedTable
-from nlfa.table.sources import Sample, blocks
+from nlfa.table.sources import Sample, blocks, random_rows
 from nlfa.table.training import affordable
 
-TOL, MAX_ITER = 1e-4, 2000
-DRIFTING = 5  # times the false alarm rate: so many rows must raise alarms that crept up, for a warning
 
+class Monitor(OutlierMixin, streams.StreamingEstimator, AlarmingEstimator):
+    """Learns from history, and raises an alarm on a new row that is unlike it, with a column and a reason.
 
-def _has_time(monitor: "Monitor") -> bool:
-    return bool(monitor.time or monitor._timing_)
-
-
-class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
-    """Learns from normal rows, raises an alarm on a new row that is unlike them, and names the column.
-
-    Rows may have holes. Give `fit` the rows in their order in time: the limit comes from contiguous blocks
-    of them, each scored by a model that was fitted without it.
+    Rows may have holes, and some percent of them may be abnormal. Give `fit` the rows in their order in time:
+    the limit comes from contiguous blocks of them, each scored by a model that was fitted without it.
 
     With `time`, a row is judged by what its past predicts, and small lasting changes of a column's level or
     variance add up. The monitor then holds up to 10,000 of its latest normal rows in memory.
@@ -83,6 +82,9 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         The order of the stamps' fields, such as "%d/%m/%Y", if their steps do not show it; or "number".
     series : str or None, default=None
         With `time`, the name of a column that tells separate runs or machines apart.
+    strike : list or None, default=None
+        What `fit` must not take for normal: numbers from `modes_`, and periods as pairs (start, end). Those
+        are stamps with `time`, or else positions of rows. Both ends count.
     n_jobs : int or None, default=None
         Threads. None means one, and -1 all cores. Results do not depend on it.
     random_state : int, RandomState, Generator or None, default=None
@@ -95,7 +97,7 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
     offset_ : float
         The limit for the current `false_alarm_rate`. A lower score is an alarm.
     n_components_ : int
-        The number of factors behind the normal rows.
+        The number of factors behind the normal rows. Clusters may use more than a factor model would.
     kinds_ : dict
         Each column's kind, by its name or, without names, by its position.
     rules_ : dict
@@ -110,6 +112,13 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         Whether it holds training rows, which `save` leaves out by default.
     wild_cells_ : ndarray of shape (cells, 2)
         The row and column of each cell that was too far out to be fitted.
+    abnormal_rows_ : ndarray of shape (rows,)
+        The positions of the rows that were left out as abnormal.
+    modes_ : pandas frame
+        The history's operating modes, numbered from 1: each one's `share` and number of `rows`, in how many
+        `periods` it came, its `first` and `last` stamp or position, and the share of it that was `struck`.
+    mode_values_ : pandas frame
+        Each mode's typical value of each column.
     notes_ : list of str
         The warnings that the fit gave.
 
@@ -128,7 +137,10 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
     _fewest_rows = BLOCKS
     _judges = True
 
-    _monitor_: RowMonitor | SeriesMonitor
+    _modes_: Modes
+    _abnormal_: Indices
+    # What the command line has given it so far: the digests of files, and by series the spans of their times
+    followed_: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(
         self,
@@ -144,6 +156,7 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         time: bool | str | None = None,
         time_format: str | None = None,
         series: str | None = None,
+        strike: list[Any] | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -159,6 +172,7 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         self.time = time
         self.time_format = time_format
         self.series = series
+        self.strike = strike
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -187,7 +201,7 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         """
         return self._fit(X)
 
-    def partial_fit(self, X: Any, y: None = None) -> Self:
+    def partial_fit(self, X: Any, y: None = None, *, skip_alarms: bool = False) -> Self:
         """Learn from the next normal rows, in constant memory. Carries on from `fit` or a saved monitor.
 
         A new stream's first 5,000 rows are kept, and the monitor is found afresh whenever they have doubled.
@@ -203,6 +217,9 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
             Normal rows that follow those it has learned from. The first call settles each category's levels.
         y : None
             Ignored.
+        skip_alarms : bool, default=False
+            True learns only from the rows that raise no alarm, and with `time` advances over all. The limit
+            then stays, since those rows lack the tail that places it.
 
         Returns
         -------
@@ -216,9 +233,22 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         >>> monitor.partial_fit(X[200:]).offset_ < 0
         True
         """
-        return self._partial_fit(X)
+        if self.strike and not (self.__sklearn_is_fitted__() and self._early_rows_ is None):
+            raise ValueError("strike does not work in a new stream. Give the first rows to fit.")
+        if not skip_alarms:
+            return self._partial_fit(X)
+        check_is_fitted(self)
+        if self._early_rows_ or dask.is_lazy(X):
+            raise ValueError(
+                "skip_alarms needs rows in memory, and a monitor from fit or from a settled stream."
+            )
+        with self._fitting() as (engine, progress):
+            self.__dict__.update(vars(self._suited(table := self._read(X))))
+            found = self._continue(engine, progress, table, self._log_chances(table)[0] >= self.offset_)
+        messages.warn(found)
+        return self
 
-    @available_if(_has_time)
+    @available_if(has_time)
     def advance(self, X: Any) -> Self:
         """Take these rows as the past of those that are scored next, without learning from them.
 
@@ -244,58 +274,27 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         table = self._read_in_time(X)
         model: Any = self._suited(table)
         with working(self.n_jobs) as engine:
-            rows = Rows(model._schema_.standardise(np.asarray(table.codes, float)), table.timeline)
+            schema, codes = model._schema_, np.asarray(table.codes, float)
+            widths = schema.standard_widths(self._habits_.widths(schema, codes))
+            rows = Rows(schema.standardise(codes), table.timeline, widths)
             self._monitor_ = replace(self._monitor_, states=model._monitor_.advanced(engine, rows).states)  # type: ignore[call-arg]
         self._follow(table)
         return self
 
-    @available_if(_has_time)
-    def episodes(self, X: Any) -> pd.DataFrame:
-        """The alarms of a monitor with `time`, gathered where they follow each other within ten steps.
-
-        It warns if many of them look like drift.
-
-        Parameters
-        ----------
-        X : array or data frame of shape (rows, columns)
-
-        Returns
-        -------
-        episodes : pandas frame with a row for each
-            `start`, `end` and `peak` are stamps or, without stamps, positions in X. `alarms` counts its rows
-            with an alarm, and `score` is the peak's. `first_column` was the farthest out at the start, and
-            `columns` lists those to blame, the worst first. `drift` is True if the scores crept up to the
-            limit, or kept growing beyond it. With `series`, a column of that name comes first.
-
-        Examples
-        --------
-        >>> import nlfa, numpy as np
-        >>> X = np.random.default_rng(0).normal(size=(600, 3))
-        >>> X[550:570, 2] += 6
-        >>> found = nlfa.Monitor(time=True, random_state=0).fit(X[:500]).episodes(X[500:])
-        >>> found.loc[found["score"].idxmin(), "columns"]
-        [2]
-        """
-        table = self._read_in_time(X)
-        model, timeline = self._suited(table), table.timeline
-        assert timeline
-        scores, blame = (
-            model._judged(table, method)[0] for method in (Surprise.scores, Surprise.contributions)
-        )
-        found = episodes.find(timeline, scores, blame, self.offset_, self._monitor_.held_out)
-        crept = sum(episode.alarms for episode in found if episode.drift) / len(timeline)
-        if crept > DRIFTING * self._rate():
-            text = (
-                f"The alarms look like drift: {crept:.0%} of the rows raise one in episodes that grew slowly."
-            )
-            messages.warn([DriftWarning(f"{text} If that is the new normal, learn from those rows too.")])
-        names = self._keys() if table.frame is None else list(table.frame.columns)
-        return episodes.as_frame(found, timeline, names)
+    @property
+    def modes_(self) -> pd.DataFrame:
+        check_is_fitted(self)
+        return self._modes_.frames(self._keys())[0]
 
     @property
-    def offset_(self) -> float:
+    def mode_values_(self) -> pd.DataFrame:
         check_is_fitted(self)
-        return tail.limit(self._monitor_.held_out, self._rate())
+        return self._modes_.frames(self._keys())[1]
+
+    @property
+    def abnormal_rows_(self) -> Indices:
+        check_is_fitted(self)
+        return self._abnormal_
 
     def score_samples(self, X: Any) -> Floats:
         """About the log of the chance that a normal row is as far out as each row.
@@ -363,46 +362,74 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         """
         return 1 - 2 * (self.decision_function(X) < 0)
 
-    def _rate(self) -> float:
-        inputs.require_share("false_alarm_rate", self.false_alarm_rate)
-        return float(self.false_alarm_rate)
-
     def _settling_rows(self, n_columns: int) -> int:
         return FITTED_ROWS
 
     def _learn(self, engine: Engine, progress: Progress, table: Any, X: Any) -> list[Warning]:
-        rate, rng = self._rate(), inputs.generator(self.random_state)
-        noise, prior = self._noise_and_prior()
-        count = inputs.factor_count(self.n_components, table.columns)
-        room = table.n_rows if self._timing_ else max(affordable(MOST_ROWS, len(table.columns)), FITTED_ROWS)
-        rows = rng.choice(table.n_rows, min(table.n_rows, room, MOST_ROWS), replace=False)
-        sample = Sample.of(engine, table, self._asked_kinds(), np.sort(rows))
-        if len(sample.z) < BLOCKS:
-            raise ValueError(f"A monitor needs at least {BLOCKS} rows with a value in a column that varies.")
+        inputs.require_share("false_alarm_rate", self.false_alarm_rate)
+        rng, (noise, prior) = inputs.generator(self.random_state), self._noise_and_prior()
+        count, places = inputs.factor_count(self.n_components, table.columns), None
+        if history.asked(self.strike) != ([], []) and (dask.is_lazy(X) or matrices.is_matrix(X)):
+            raise ValueError("strike takes an array or a data frame: not Dask, not sparse and not AnnData.")
+        sample, survey = self._surveyed(engine, table, rng)
+        timeline = self._timing_.timeline(X, self.time_format) if self._timing_ else None
+        struck = history.struck(self.strike, sample, survey.modes, table.n_rows, timeline)
+        recorded = self._recorded(X, table) if self._structure_.matters(table.columns) else None
+        codes = sample.codes[sample.shown] if recorded is None else recorded[sample.positions]
+        self._modes_, self.followed_ = Modes.of(sample, survey.modes, struck, codes, timeline), {}
+        warnings = _about_modes(survey, struck[sample.positions])
+        if struck.any():  # nor may they leave a level or a range behind
+            X = _safe_indexing(X, places := np.flatnonzero(~struck))
+            sample, survey = self._surveyed(engine, table := self._open(X, self._fewest_rows), rng)
+            timeline = self._timing_.timeline(X, self.time_format) if self._timing_ else None
 
-        def show(sweep: Sweep) -> None:
-            progress(f"Learning: {sweep.n_components} factors, cost {sweep.cost:.3f}")
-
-        if self._timing_:
-            log, self.wild_cells_ = (
-                self._timing_.training_series(sample.schema, table.codes, X, self.time_format),
-                sample.wild,
-            )
+        schema, wild, self._habits_ = sample.schema, sample.wild, Habits.of(sample.schema, sample.codes)
+        if self._timing_ and timeline:
+            log = TrainingSeries(schema, table.codes, timeline, self._timing_.clock)
             self._adopt(SeriesMonitor.fit(engine, log, count, rng, progress))
+            codes, abnormal = self._recorded(X, table), np.flatnonzero(survey.far)
+            runs = Runs.of(schema, codes, timeline)
+            self._habits_ = replace(
+                self._habits_, runs=runs if timeline.counted else runs.advanced(codes, None, timeline)
+            )
         else:
-            context = FitSettings(engine, TOL, MAX_ITER, count or 0, show)
-            options = Options(count, noise, prior, sample.schema.model_kinds)
-            monitor, self.wild_cells_ = calibrate(context, table, sample, options, rng, progress)
+            options, sampled = (
+                Options(count, noise, prior, schema.model_kinds),
+                len(sample.codes) < table.n_rows,
+            )
+            monitor, left_out = calibrate(
+                engine, schema, sample.z, survey, options, rng, progress, table, sampled
+            )
             self._adopt(monitor)
-        warnings = sample.schema.warnings(self._names())
-        warnings += self._about_wild_cells(self.wild_cells_, len(self.wild_cells_), in_fit=True)
-        if rate * (len(sample.z) + 1) < 1:
-            few = f"{len(sample.z):,} rows are too few to measure a false alarm rate of {rate:g}"
-            warnings.append(FitWarning(f"{few}, so the limit is extrapolated."))
+            (rows, columns), abnormal = left_out.cells.T, left_out.rows
+            cells = np.column_stack([sample.positions[rows], schema.model_owners[columns]])
+            wild = np.unique(np.vstack([wild if left_out.wild is None else left_out.wild, cells]), axis=0)
+        self.wild_cells_, self._abnormal_ = wild, sample.positions[abnormal]
+        if places is not None:
+            self.wild_cells_[:, 0], self._abnormal_ = places[wild[:, 0]], places[self._abnormal_]
+
+        warnings += schema.warnings(self._names()) + self._about_wild_cells(wild, len(wild), in_fit=True)
+        warnings += [AbnormalRowWarning(self._abnormal_[:MOST_LISTED].tolist(), len(abnormal))] * bool(
+            len(abnormal)
+        )
+        if self.false_alarm_rate * (len(sample.z) + 1) < 1:
+            few = f"{len(sample.z):,} rows are too few to measure a false alarm rate of"
+            warnings.append(FitWarning(f"{few} {self.false_alarm_rate:g}, so the limit is extrapolated."))
         return warnings
 
-    def _continue(self, engine: Engine, progress: Progress, table: CodedTable) -> list[Warning]:
-        monitor, found = self._monitor_, []
+    def _surveyed(self, engine: Engine, table: Any, rng: np.random.Generator) -> tuple[Sample, Survey]:
+        room = MOST_ROWS if self._timing_ else max(affordable(MOST_ROWS, len(table.columns)), FITTED_ROWS)
+        sample = Sample.of(engine, table, self._asked_kinds(), random_rows(table.n_rows, room, rng))
+        if len(sample.z) < BLOCKS:
+            raise ValueError(f"A monitor needs at least {BLOCKS} rows with a value in a column that varies.")
+        return sample, surveyed(engine, sample.schema, sample.z)
+
+    def _continue(
+        self, engine: Engine, progress: Progress, table: CodedTable, normal: np.ndarray | None = None
+    ) -> list[Warning]:
+        """With the rows that are `normal`, if not all are."""
+        monitor, found, habits = self._monitor_, [], self._habits_
+        codes, rows = table.marked(UNSEEN), np.ones(len(table.codes), bool) if normal is None else normal
         if isinstance(monitor, SeriesMonitor):
             assert self._timing_ and table.timeline
             log = TrainingSeries(self._schema_, table.codes, table.timeline, self._timing_.clock)
@@ -410,24 +437,42 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
                 inputs.factor_count(self.n_components, table.columns),
                 not len(monitor.window.codes),
             )
-            monitor = monitor.moved_on(
-                engine, log, self._asked_kinds(), count, inputs.generator(self.random_state), progress
-            )
+            rng = inputs.generator(self.random_state)
+            monitor = monitor.moved_on(engine, log, normal, self._asked_kinds(), count, rng, progress)
             if fresh and monitor.window.dropped:
                 found.append(streams.without_its_rows(monitor.window.dropped, "it only advances"))
+            if monitor.schema is not self._schema_:
+                habits = replace(Habits.of(monitor.schema, monitor.window.codes), runs=habits.runs)
+            habits = replace(habits, runs=habits.runs and habits.runs.learned(codes, table.timeline, rows))
         elif not monitor.memory:
             raise ValueError(streams.NO_MEMORY)
         else:
-            for _, codes in blocks(table.codes):
-                monitor = monitor.continued(engine, self._schema_.standardise(codes))
+            for first, block in blocks(table.codes):
+                z = self._schema_.standardise(block[rows[first : first + len(block)]])
+                monitor = monitor.continued(engine, z, whole_tail=normal is None)
+        for first, block in () if habits.idle else blocks(codes):
+            habits = habits.learned(monitor.schema, block[rows[first : first + len(block)]])
         self._adopt(monitor)
+        self._habits_ = habits
         self._follow(table)
-        self._warn_of_wild_cells(table)
+        if normal is None:
+            self._warn_of_wild_cells(table)
         return found
+
+    def _recorded(self, X: Any, table: Any) -> Floats:
+        """The user's codes of the rows that are being fitted."""
+        cells = self._checked(self._without_keys(X), reset=False)
+        return np.asarray(
+            frames.coded(cells, table.columns[: self.n_features_in_], self._names(), np.nan).codes, float
+        )
 
     def _follow(self, table: CodedTable) -> None:
         if table.arranged:
             self._structure_ = self._structure_.after(table.arranged)
+        if (runs := self._habits_.runs) and table.timeline:
+            codes = np.asarray(table.marked(UNSEEN), float)
+            runs = runs.advanced(codes, self._habits_.widths(self._schema_, codes), table.timeline)
+            self._habits_ = replace(self._habits_, runs=runs)
 
     def _adopt(self, monitor: RowMonitor | SeriesMonitor) -> None:
         self._monitor_, self._schema_ = monitor, monitor.schema
@@ -439,12 +484,6 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
     def _forget_rows(self, engine: Engine) -> None:
         self._monitor_ = self._monitor_.without_rows()
 
-    def _read_in_time(self, X: Any) -> CodedTable:
-        check_is_fitted(self)
-        if not self._timing_:
-            raise ValueError("This monitor was fitted without time. Fit it again.")
-        return self._read(X)
-
     def _dynamics(self) -> tuple[DynamicModel, ...]:
         return (self._monitor_.filter.model,) if isinstance(self._monitor_, SeriesMonitor) else ()
 
@@ -453,14 +492,35 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, BlamingEstimator):
         return inverter.net if inverter else None
 
     def _surprise(self) -> Surprise:
-        return Surprise(self._schema_, self._monitor_.detector, self._monitor_.tail)
+        return Surprise(self._schema_, self._monitor_.detector, self._monitor_.tail, self._habits_)
 
     def _scores(self, table: CodedTable) -> tuple[Floats, ...]:
-        return self._judged(table, Surprise.scores)[:1]
+        return self._log_chances(table)[:1]
 
     def _sections(self) -> Tree:
-        return write_monitor(self._monitor_)
+        abnormal = {"optional": True, "rows": self._abnormal_} if len(self._abnormal_) else None
+        own = {
+            "modes": self._modes_.written(),
+            "abnormal": abnormal,
+            "followed": encoded(self.followed_) if self.followed_ else None,
+        }
+        return write_monitor(self._monitor_) | own | super()._sections()
 
     def _restore(self, root: Section) -> None:
         super()._restore(root)
         self._monitor_ = read_monitor(root, self._schema_, in_time=bool(self._timing_))
+        self._modes_, self.followed_ = Modes.read(root), decoded(root.value("followed", dict | None)) or {}
+        self._abnormal_ = np.empty(0, np.intp)
+        if "abnormal" in root:
+            self._abnormal_ = root.section("abnormal").array("rows", None, dtype=int)
+
+
+def _about_modes(survey: Survey, struck: np.ndarray) -> list[Warning]:
+    rows, apart = (np.bincount(survey.modes, each) for each in (None, survey.together & ~struck))
+    return [
+        FitWarning(
+            f"Mode {k + 1} holds {rows[k] / rows.sum():.1%} of the rows and lies far from the rest. "
+            "It was taken for normal; strike it out if it is not."
+        )
+        for k in np.flatnonzero(apart > rows / 2)
+    ]

@@ -18,6 +18,7 @@ from nlfa.inference.rows import Inverter
 from nlfa.learning.streaming import EarlyRows
 from nlfa.model.engine import Engine
 from nlfa.model.records import rebuilt
+from nlfa.monitoring.runs import Runs
 from nlfa.persistence import container
 from nlfa.persistence.dynamics import read_clock, write_clock
 from nlfa.persistence.memory import read_early_rows, write_early_rows
@@ -138,7 +139,7 @@ class SavedEstimator(BaseEstimator):
 
 
 def _holds_rows(part: Any) -> bool:
-    return isinstance(part, Inverter | Groups | Structure) and part.holds_rows
+    return isinstance(part, Inverter | Groups | Structure | Runs) and part.holds_rows
 
 
 def _stored(name: str, value: Any) -> Any:

@@ -4,7 +4,7 @@ All arrays are in the standardised columns z of `nlfa.table.schema`. Calibration
 and the way back to the user's units are written once above this, in `nlfa.prediction` and `nlfa.monitoring`.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -39,6 +39,11 @@ class Rows(NamedTuple):
 
     z: Floats
     timeline: Timeline | None = None
+    widths: Floats | None = None  # like z: of the interval that a coarse cell was rounded from, and else 0
+
+    def at(self, rows: Any) -> "Rows":
+        """Some rows that stand alone."""
+        return Rows(self.z[rows], None, None if self.widths is None else self.widths[rows])
 
 
 class Prediction(NamedTuple):
@@ -61,6 +66,18 @@ class LeaveOneOut(NamedTuple):
     variances: Floats  # likewise; in an observed cell, such that it lies as many deviations out as its y
     blame: Floats | None = None  # likewise, if it is more than that squared distance
     charts: Floats | None = None  # (rows, charts), of a monitor in time; see `nlfa.monitoring.charts`
+    # Of rows that stand alone; see `nlfa.monitoring.gauge`
+    squares: Floats | None = None  # (rows, D): each y's squared deviations out, and NaN in a hole
+    hidden: Floats | None = None  # (rows, D): y as each cell gives it by itself
+    rarities: Floats | None = None  # (rows,): -2 log density at its cluster's centre, less a usual cluster's
+
+    @classmethod
+    def joined(cls, parts: Sequence["LeaveOneOut"], rows: Any = slice(None)) -> "LeaveOneOut":
+        """Some rows of these, one after the other."""
+        fields: Any = (
+            None if each[0] is None else np.concatenate(each)[rows] for each in zip(*parts, strict=True)
+        )
+        return cls(*fields)
 
 
 class Model(Protocol):
@@ -89,5 +106,5 @@ class Judge(Protocol):
 
     def judge(self, engine: Engine, rows: Rows) -> LeaveOneOut: ...
 
-    def reconsider(self, engine: Engine, z: Floats, first: LeaveOneOut, odd: np.ndarray) -> None:
+    def reconsider(self, engine: Engine, rows: Rows, first: LeaveOneOut, odd: np.ndarray) -> None:
         """Improves `first` in the `odd` rows, whose blame matters."""

@@ -9,7 +9,8 @@ So y is Gaussian with covariance C = J J' + noise. With u = C^-1 (y - offset), o
 
 For a linear model with a full noise covariance this is the Mahalanobis distance. A cell that does not give
 its y exactly stands in by its site: the target is y, and the noise is divided by the weight. Known inputs
-only move the offset, so they add nothing to the distance; a hole in one counts as a further factor.
+only move the offset, so they add nothing to the distance; a hole in one counts as a further factor. A cell
+that was rounded is the middle of its interval, with the variance of a uniform error added to its noise.
 """
 
 from collections.abc import Iterator
@@ -21,17 +22,19 @@ import numpy as np
 
 from nlfa.inference.cells import recorded_moments
 from nlfa.inference.interface import LeaveOneOut, Rows
-from nlfa.inference.rows import Inverter
+from nlfa.inference.rows import STARTS, TOLERANCE, Inverter
 from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
 from nlfa.model.likelihoods import Outputs, Sites
-from nlfa.model.packed import Floats
+from nlfa.model.packed import Floats, Indices
+from nlfa.model.rows import Latents
 
 MOST_CORRELATED = 128  # columns; a row with holes costs their cube, and past this the noise stays diagonal
 # The noise covariance is shrunk towards its diagonal by the share (this many columns per row).
 SHRINKAGE = 2.0
 NOISE_ROWS = 2000  # enough to estimate that covariance
 SUSPECTS = 4  # cells of an abnormal row that are hidden in turn
+ROUGHLY = 0.03  # nats a row
 CHUNK_NUMBERS = 1 << 20
 TINY = 1e-8  # a squared miss below this is rounding
 
@@ -44,6 +47,8 @@ class Tangent(NamedTuple):
     y: Floats  # (rows, D), with NaN for a hole
     excess: Floats  # (rows, D): the variance that a site, or extrapolation, adds to its column's noise
     site_cost: Floats  # (rows,): what the cells cost beyond their Gaussian stand-ins
+    hidden: Floats  # (rows, D): y as each cell gives it by itself
+    factors: Floats
 
     @property
     def seen(self) -> np.ndarray:
@@ -57,6 +62,16 @@ class Solution(NamedTuple):
     diagonal: Floats  # of P
     explained: Floats  # E
     root: Floats  # R, such that R' R is the factors' posterior covariance
+    information: Floats  # J' P J
+
+
+class Suspect(NamedTuple):
+    """One cell of each of some rows, as the rest of its row sees it."""
+
+    columns: Indices
+    tangent: Tangent  # at the factors that the rest gives
+    rest: Floats  # its squared distance
+    rarities: Floats
 
 
 @dataclass(frozen=True)
@@ -65,25 +80,40 @@ class Detector:
 
     inverter: Inverter
     noise: Floats  # (D, D) covariance, or (D,) variances
+    tolerance: float = TOLERANCE  # of each row's factors
 
     @classmethod
-    def of(cls, engine: Engine, inverter: Inverter, z: Floats, least_noise: Floats) -> "Detector":
+    def of(
+        cls,
+        engine: Engine,
+        inverter: Inverter,
+        z: Floats,
+        least_noise: Floats,
+        latents: Latents | None = None,
+    ) -> "Detector":
         """Learns from the training rows `z` how their residuals vary together, by one step of EM.
 
         The factors leave out weak correlations, which cost more than they explain but still betray a fault.
+        The rows' `latents` save time, if they are at hand.
         """
         variances = np.maximum(1 / inverter.net.noise.precision, least_noise)
-        plain, D = cls(inverter, variances), len(variances)
+        plain, D = cls(inverter, variances, ROUGHLY), len(variances)
         shrinkage = SHRINKAGE * D / max((~np.isnan(z[:, :D])).sum(0).mean(), 1)
         if D > MOST_CORRELATED or shrinkage >= 1:
-            return plain
-        z, excess = z[:: -(-len(z) // NOISE_ROWS)], np.zeros((D, D))
-        for rows in plain.chunks(len(z)):
-            pulls, diagonal, explained, _ = plain._solve(plain._tangent(engine, z[rows]))
+            return cls(inverter, variances)
+        some, excess = np.arange(0, len(z), -(-len(z) // NOISE_ROWS)), np.zeros((D, D))
+        for rows in (some[own] for own in plain.chunks(len(some))):
+            tangent = plain._tangent(engine, Rows(z[rows]), latents=latents and latents.rows(rows))
+            pulls, diagonal, explained, *_ = plain._solve(tangent)
             explained = explained.reshape(-1, D)
             excess += pulls.T @ pulls - np.diag(diagonal.sum(0)) + explained.T @ explained
-        step = variances[:, None] * excess * variances / len(z)
-        return replace(plain, noise=np.diag(variances) + (1 - shrinkage) * step)
+        step = variances[:, None] * excess * variances / len(some)
+        return cls(inverter, np.diag(variances) + (1 - shrinkage) * step)
+
+    @property
+    def rough(self) -> "Detector":
+        """As precise as a summary of many rows needs."""
+        return replace(self, tolerance=ROUGHLY)
 
     @property
     def _variances(self) -> Floats:
@@ -95,56 +125,77 @@ class Detector:
         return (slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size))
 
     def judge(self, engine: Engine, rows: Rows) -> LeaveOneOut:
-        return self._verdict(rows.z, self._tangent(engine, rows.z))
+        return self._verdict(rows.z, self._tangent(engine, rows))
 
-    def measure(self, engine: Engine, z: Floats) -> Floats:
-        """(3, rows): the squared distance, its number of cells, and the rest of -2 log density."""
-        results = np.empty((3, len(z)))
+    def measure(self, engine: Engine, z: Floats, widths: Floats | None = None) -> tuple[LeaveOneOut, Floats]:
+        """For any number of rows. Also returns the rest of -2 log density, besides the squared distance."""
+        verdicts, volumes = [], []
         for rows in self.chunks(len(z)):
-            tangent = self._tangent(engine, z[rows])
-            solution = self._solve(tangent)
+            tangent = self._tangent(engine, Rows(z, None, widths).at(rows))
+            verdict, solution = self._hidden_verdict(tangent)
             if self.noise.ndim == 2:
-                volumes = np.linalg.slogdet(self._observed_noise(tangent.seen, tangent.excess))[1]
+                volume = np.full(len(tangent.y), np.linalg.slogdet(self.noise)[1])
+                own = ~tangent.seen.all(1) | tangent.excess.any(1)
+                volume[own] = np.linalg.slogdet(self._observed_noise(tangent.seen[own], tangent.excess[own]))[
+                    1
+                ]
             else:
-                volumes = (tangent.seen * np.log(self.noise + tangent.excess)).sum(1)
-            volumes += 2 * (tangent.site_cost - np.log(solution.root.diagonal(0, 1, 2)).sum(1))
-            results[:, rows] = _distances(tangent, solution), tangent.seen.sum(1), volumes
-        return results
+                volume = (tangent.seen * np.log(self.noise + tangent.excess)).sum(1)
+            volume += 2 * (tangent.site_cost - np.log(solution.root.diagonal(0, 1, 2)).sum(1))
+            volumes.append(volume + self.inverter.net.prior.rarities(tangent.factors))
+            verdicts.append(verdict)
+        return LeaveOneOut.joined(verdicts), np.concatenate(volumes)
 
-    def reconsider(self, engine: Engine, z: Floats, first: LeaveOneOut, odd: np.ndarray) -> None:
+    def suspects(self, engine: Engine, rows: Rows, squares: Floats) -> Iterator[Suspect]:
         """A bad cell drags a row's factors away, and the tangent or the cluster with them.
 
-        So each suspect is hidden in turn, and the row is judged from the factors that suit the rest best.
+        So each row's farthest cell is hidden in turn, and so are those with the largest `squares`.
         """
+        D, places, misfits = self.inverter.net.D, np.arange(len(squares)), np.nan_to_num(squares, nan=-1)
+        misfits[places, np.nan_to_num(np.abs(rows.z[:, :D]), nan=-1).argmax(1)] = np.inf
+        for columns in np.argsort(-misfits, axis=1, kind="stable")[:, :SUSPECTS].T:
+            shown = rows.z.copy()
+            shown[places, columns] = np.nan
+            tangent = self._tangent(engine, rows, shown)
+            others = tangent._replace(y=np.where(np.isnan(shown[:, :D]), np.nan, tangent.y))
+            solution = self._solve(others)
+            yield Suspect(columns, tangent, _distances(others, solution), self._rarities(others, solution))
+
+    def given_others(self, tangent: Tangent) -> tuple[Floats, Floats]:
+        """The mean and variance of each y."""
+        return self._hidden_verdict(tangent)[0][2:4]
+
+    def reconsider(self, engine: Engine, rows: Rows, first: LeaveOneOut, odd: np.ndarray) -> None:
+        """Each row is judged from the factors that suit it best without one of its suspects."""
         if (not self.inverter.net.Q and self.inverter.net.prior.isotropic) or not odd.any():
             return
-        z, D, rows = z[odd], self.inverter.net.D, np.arange(odd.sum())
-        misfits = np.nan_to_num((z - first.expected[odd]) ** 2 / first.variances[odd], nan=-1)[:, :D]
-        misfits[rows, np.nan_to_num(np.abs(z[:, :D]), nan=-1).argmax(1)] = np.inf
-        best, least = None, np.full(len(z), np.inf)
-        for columns in np.argsort(-misfits, axis=1, kind="stable")[:, :SUSPECTS].T:
-            shown = z.copy()
-            shown[rows, columns] = np.nan
-            tangent = self._tangent(engine, z, shown)
-            others = tangent._replace(y=np.where(np.isnan(shown[:, :D]), np.nan, tangent.y))
-            distances = _distances(others, self._solve(others))
-            best, better = best or tangent, distances < least
+        assert first.squares is not None
+        rows = rows.at(odd)
+        best, least = None, np.full(len(rows.z), np.inf)
+        for _, tangent, distances, rarities in self.suspects(engine, rows, first.squares[odd]):
+            best, better = best or tangent, distances + rarities < least
             for kept, part in zip(best, tangent, strict=True):
                 kept[better] = part[better]
-            least = np.minimum(least, distances)
+            least = np.minimum(least, distances + rarities)
         assert best is not None
-        first.expected[odd], first.variances[odd] = self._verdict(z, best)[2:4]
+        first.expected[odd], first.variances[odd] = self._verdict(rows.z, best)[2:4]
 
-    def _tangent(self, engine: Engine, z: Floats, shown: Floats | None = None) -> Tangent:
-        """At the factors that the `shown` cells give, which by default are all of z."""
+    def _tangent(
+        self, engine: Engine, rows: Rows, shown: Floats | None = None, latents: Latents | None = None
+    ) -> Tangent:
+        """At the factors that the `shown` cells give, which by default are all of the rows'."""
+        z = rows.z
         net, cells = self.inverter.net, Cells.of(self.inverter.net, z)
         excess, site_cost = np.zeros(cells.values.shape), cells.jacobians
         factors: Floats = np.zeros((len(z), net.n_factors))
         if net.Q or not net.conjugate or not net.prior.isotropic:
-            latents = self.inverter.infer(engine, z if shown is None else shown)[0]
+            latents = (
+                latents
+                or self.inverter.infer(engine, z if shown is None else shown, STARTS, self.tolerance)[0]
+            )
             factors = latents.means
         centre, covariance = net.prior.around(factors)
-        if not net.conjugate:
+        if latents and not net.conjugate:
             outputs = engine.outputs(net, latents)
             cells = engine.refreshed(net, cells, latents)
             noise = outputs.noise / np.where(cells.seen, np.minimum(cells.weights, 1), 1)
@@ -153,11 +204,17 @@ class Detector:
         if net.U:
             excess = excess + self.inverter.extrapolation(cells.known)
         y = np.where(cells.seen, cells.targets, np.nan)
+        if rows.widths is not None:
+            low, high = (Cells.of(net, z + side * rows.widths).values for side in (-0.5, 0.5))
+            coarse = cells.seen & (high > low)
+            y = np.where(coarse & (cells.weights == 1), (low + high) / 2, y)
+            excess = excess + np.where(coarse, (high - low) ** 2 / 12, 0)
         if net.Q == 0:
-            factors, known = np.broadcast_to(centre, factors.shape), np.nan_to_num(cells.known)
-            offset = net.outputs(factors, known)
+            known = np.nan_to_num(cells.known)
+            offset = net.outputs(np.broadcast_to(centre, factors.shape), known)
             slopes = np.tile(net.output_weights, (len(z), 1, 1))
         else:
+            assert latents
             known = latents.known
             slopes = net.jacobians(factors, known)
             offset = engine.predict(net, latents)[0] - np.einsum("nq,nqd->nd", factors - centre, slopes)
@@ -166,11 +223,11 @@ class Detector:
             by_holes = holes[:, :, None] * net.known_jacobians(factors, known)
             offset -= np.einsum("nu,nud->nd", known, by_holes)
             slopes = np.concatenate([slopes, by_holes], axis=1)
-        return Tangent(offset, slopes, y, excess, site_cost)
+        return Tangent(offset, slopes, y, excess, site_cost, cells.values.copy(), factors)
 
-    def _verdict(self, z: Floats, tangent: Tangent) -> LeaveOneOut:
-        z, known = np.hsplit(z, [self.inverter.net.D])
-        solution = pulls, diagonal, explained, root = self._solve(tangent)
+    def _hidden_verdict(self, tangent: Tangent) -> tuple[LeaveOneOut, Solution]:
+        """About the cells' y."""
+        solution = pulls, diagonal, explained, root, _ = self._solve(tangent)
         seen, J, noise = tangent.seen, tangent.slopes, self._variances
         factors = np.einsum("nqd,nd->nq", J, pulls)
         filled = tangent.offset + np.einsum("nq,nqd->nd", factors, J)
@@ -180,24 +237,48 @@ class Detector:
         given_others = 1 / np.maximum(diagonal - (explained**2).sum(1), 1 / alone)
         variances = np.where(seen, given_others, ((root @ J) ** 2).sum(1) + noise)
         expected = np.where(seen, tangent.y - pulls * variances, filled)
+        verdict = LeaveOneOut(_distances(tangent, solution), seen.sum(1), expected, variances)
+        squares, rarities = np.where(seen, pulls**2 * variances, np.nan), self._rarities(tangent, solution)
+        return verdict._replace(squares=squares, hidden=tangent.hidden, rarities=rarities), solution
+
+    def _verdict(self, z: Floats, tangent: Tangent) -> LeaveOneOut:
+        """About the cells as they are recorded."""
+        (z, known), verdict = np.hsplit(z, [self.inverter.net.D]), self._hidden_verdict(tangent)[0]
+        expected, variances, noise = verdict.expected, verdict.variances, self._variances
         if self.inverter.net.likelihoods:
-            squares = np.where(seen, pulls**2 * variances, 0)
             doubts = np.maximum(variances - tangent.excess - noise, 0)
             outputs = Outputs(expected, doubts, np.broadcast_to(noise, z.shape))
             expected, variances = recorded_moments(self.inverter.net, z, outputs, holes_only=False)
-            variances = np.where(np.isnan(z), variances, ((z - expected) ** 2 + TINY) / (squares + TINY))
+            assert verdict.squares is not None
+            variances = np.where(
+                tangent.seen, ((z - expected) ** 2 + TINY) / (verdict.squares + TINY), variances
+            )
         expected, variances = np.hstack([expected, known]), np.hstack([variances, np.ones(known.shape)])
-        return LeaveOneOut(_distances(tangent, solution), seen.sum(1), expected, variances)
+        return verdict._replace(expected=expected, variances=variances)
+
+    def _rarities(self, tangent: Tangent, solution: Solution) -> Floats:
+        """-2 log(weight) + log det C for the row's own cluster, less the same for a usual one."""
+        prior, (n, Q) = self.inverter.net.prior, tangent.factors.shape
+        if prior.isotropic:
+            return np.zeros(n)
+        usual, rarity = prior.usual(Q)
+        turn = np.linalg.solve(
+            np.linalg.cholesky(prior.around(tangent.factors)[1]), np.linalg.cholesky(usual)
+        )
+        own = solution.information[:, :Q, :Q]
+        volumes = (np.linalg.slogdet(np.eye(Q) + each)[1] for each in (own, turn.mT @ own @ turn))
+        return prior.rarities(tangent.factors) - rarity + np.subtract(*volumes)
 
     def _solve(self, tangent: Tangent) -> Solution:
         J = tangent.slopes
         residuals = np.nan_to_num(tangent.y - tangent.offset)
         weighted, diagonal = self._weighted(np.concatenate([residuals[:, None], J], axis=1), tangent)
-        information = weighted[:, 1:] @ J.swapaxes(1, 2) + np.eye(J.shape[1])
-        root = np.linalg.inv(np.linalg.cholesky(information))
+        information = weighted[:, 1:] @ J.swapaxes(1, 2)
+        root = np.linalg.inv(np.linalg.cholesky(information + np.eye(J.shape[1])))
         explained = root @ weighted[:, 1:]
         along = np.einsum("nqd,nd->nq", explained, residuals)
-        return Solution(weighted[:, 0] - np.einsum("nq,nqd->nd", along, explained), diagonal, explained, root)
+        pulls = weighted[:, 0] - np.einsum("nq,nqd->nd", along, explained)
+        return Solution(pulls, diagonal, explained, root, information)
 
     def _weighted(self, sides: Floats, tangent: Tangent) -> tuple[Floats, Floats]:
         """`sides @ P` and P's diagonal, for each row's P."""

@@ -219,6 +219,10 @@ class Batch:
         holes = np.isnan(self._read(name).values) if as_numbers else mask(self._labels(name).is_null())
         return self._coded(name, cells, holes & mask(typed(cells).is_valid()) & ~self.withheld(name))
 
+    def replaced(self, name: str, values: np.ndarray, at: np.ndarray) -> Cells:
+        """The cells as they stand in the file, with these numbers `at` some of them."""
+        return self._coded(name, self._filled_numbers(name, values, at), at)
+
     def _coded(self, name: str, cells: Cells, new: np.ndarray) -> Cells:
         """For an SPSS, Stata or SAS file, the cells beside its own values, of which only the `new` change."""
         variable = self._table.source.variables.get(self._table.column(name).name)
@@ -240,13 +244,13 @@ class Batch:
             result = result.cast(cells.type)
         return Labels(self._encoded(column, result), holes)
 
-    def _filled_numbers(self, name: str, fills: np.ndarray) -> Cells:
+    def _filled_numbers(self, name: str, fills: np.ndarray, at: np.ndarray | None = None) -> Cells:
         cells, fills = self._get(name)[1], fills.astype(float)
         observed = self._read(name).values
-        holes = np.isnan(observed)
+        holes = np.isnan(observed) if at is None else at
         values = np.where(holes, fills, observed)
         if pa.types.is_floating(cells.type):
-            return pa.array(values, from_pandas=True).cast(cells.type)
+            return pc.if_else(holes, pa.array(values, from_pandas=True).cast(cells.type), cells)
         if pa.types.is_integer(cells.type):
             ends = np.iinfo(cells.type.to_pandas_dtype())
             whole = np.where(holes, fills, 0).round().clip(ends.min, np.nextafter(ends.max + 1.0, 0))

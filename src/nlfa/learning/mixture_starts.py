@@ -40,10 +40,10 @@ def clustered(point: VariationalState, rng: np.random.Generator) -> VariationalS
     """One mixture over all the factors, started from k-means. Spare clusters empty themselves."""
     means = point.latents.means
     count = int(np.clip(len(means) // ROWS_PER_CLUSTER, 1, MOST_CLUSTERS))
-    return _with_mixture(point, _shares(means, count, rng), MixturePrior)
+    return _with_mixture(point, memberships(means, count, rng), MixturePrior)
 
 
-def _shares(points: Floats, count: int, rng: np.random.Generator) -> Floats:
+def memberships(points: Floats, count: int, rng: np.random.Generator) -> Floats:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # repeated rows are harmless
         labels = KMeans(count, n_init=1, max_iter=20, random_state=rng.integers(2**31)).fit_predict(points)
     return np.eye(count)[labels][:, np.bincount(labels, minlength=count) > 0]
@@ -68,7 +68,7 @@ def far_apart(point: VariationalState, rng: np.random.Generator) -> VariationalS
 
     total = volume(means.sum(0, keepdims=True) / np.sqrt(n))[0]
     for count in (count for count in FEW_CLUSTERS if count * ROWS_PER_CLUSTER <= n and precisions.any()):
-        shares = _shares(means @ root.T, count, rng)
+        shares = memberships(means @ root.T, count, rng)
         sizes = shares.sum(0)
         left, within = volume(shares.T @ means / np.sqrt(sizes)[:, None])
         gain = total - left + sizes @ np.log(sizes / n) / n

@@ -6,40 +6,49 @@ Neighbouring rows of a process are alike, so rows held out at random would look 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from nlfa.inference import rows as inference
+from nlfa.inference.interface import LeaveOneOut
 from nlfa.inference.rows import Inverter
 from nlfa.inference.surprise import Detector
-from nlfa.learning import fitting
-from nlfa.learning.optimiser import FitSettings, Optimiser
-from nlfa.learning.search.driver import Options, SearchResult
+from nlfa.learning.optimiser import FitSettings, Optimiser, Sweep
+from nlfa.learning.search.driver import Options
 from nlfa.learning.streaming import Learner, RunningStatistics
-from nlfa.learning.structure import VariationalState
-from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats, Indices
 from nlfa.model.rows import Latents
-from nlfa.monitoring.faults import FaultFinder, find_faults, screened, sound
-from nlfa.monitoring.streaming import LEAST_NOISE_SHARE, RowMonitor
+from nlfa.monitoring import gauge, screening, tail
+from nlfa.monitoring.gauge import Gauge
+from nlfa.monitoring.history import Survey
+from nlfa.monitoring.screening import LEAST_NOISE_SHARE, sound
+from nlfa.monitoring.streaming import RowMonitor
 from nlfa.monitoring.tail import Tail
 from nlfa.table import passes
-from nlfa.table.sources import LocalCallback, Parts, Sample
+from nlfa.table.schema import Schema
+from nlfa.table.sources import LocalCallback, Parts, Whole
 
+TOL, MAX_ITER = 4e-4, 2000
 BLOCKS = 5
 FITTED_ROWS = 5000  # settle the structure; further rows adapt the weights
-REFIT_SWEEPS = 30  # for the network to forget a block; the output layer forgets it in the first
-WIDE_REFIT_SWEEPS = 6  # in a wide table, that layer holds nearly all the weights
-FAULT_ROUNDS = 2  # several faults in one column can hide a further one, until they are left out
-LINEAR_SWEEPS = 100  # the search leaves the linear model unfinished when it is far behind
-# Nats per cell by which a network must beat the linear model. Its refits start from weights that saw the
-# block, and it raises more false alarms when a process wanders a little past its training range.
-# Slight warps must gain as much: faults lie beyond their last knots, where their slopes are a guess.
+# Nats per cell. A network must beat the plain linear model by so much on held-out rows: its refits start from
+# weights that saw the block, and it raises more false alarms when a process wanders past its training range.
+# Clusters may lose by as much, since they alone know that a gap is empty.
 CLEAR_GAIN = 0.05
 FULLEST = 0.9  # of the training rows, ranked by their cells; a limit for fuller rows was never measured
 KEPT_SHARES = 0.7, 0.35  # of the cells, when held-out rows are scored again with holes made in them
+HOLEY_ROWS = 1000  # so many are enough for that
+FALSE_SHARE = 0.02  # of the rows that do not count for the limit, so many may be normal
+
+
+class LeftOut(NamedTuple):
+    """What a monitor has not learned from."""
+
+    cells: Indices  # (cells, 2): the row and the column of z
+    rows: Indices
+    wild: Indices | None  # if a pass was made over the table: the row and the user's column there
 
 
 class _Candidate:
@@ -49,133 +58,151 @@ class _Candidate:
         self, context: FitSettings, table: Parts, run: Optimiser, z: Floats, blocks: Indices
     ) -> None:
         self.engine, self.table, self.run = context.engine, table, run
-        self.whole = replace(Inverter.of(run.point), net=run.net.without_strays())
+        self.whole = Inverter.of(run.point)
         self.least_noise = LEAST_NOISE_SHARE / run.net.noise.precision
         settings = context.tol, context.max_iter, context.fewest_factors, LocalCallback(context.on_sweep)
-        parts = self.engine.map(
-            lambda rows: self.whole.infer(self.engine, z[rows])[0], inference.chunks(run.net, len(z))
-        )
-        latents = Latents.joined(parts)
+        own = np.array_equal(run.data.recorded, z, equal_nan=True)
+        self.latents = latents = run.point.latents if own else screening.inferred(self.engine, self.whole, z)
         rests = [(z[blocks != k], latents.rows(np.flatnonzero(blocks != k))) for k in range(BLOCKS)]
-        job = partial(_refit, settings, self.whole.net, self.least_noise)
+        job = partial(_refit, settings, run.net, self.least_noise)
         self.learners, self.refits = zip(*table.share(self.engine, job, rests), strict=True)
-        measured = self.measure(z, blocks)
-        self.sample, self.cost = tuple(measured[:2]), _cost(*measured)
+        self.verdict, volumes = self.measure(z, blocks)
+        self.cost = _cost(self.verdict, volumes)
 
-    def measure(self, z: Floats, blocks: Indices) -> Floats:
+    def measure(self, z: Floats, blocks: Indices) -> tuple[LeaveOneOut, Floats]:
         """`Detector.measure`, each row by the refit that has not seen its block."""
-        jobs = [(refit, z[blocks == k]) for k, refit in enumerate(self.refits)]
-        return np.concatenate(self.table.share(self.engine, _measured, jobs), axis=1)
+        jobs, back = self._jobs(z, blocks)
+        verdicts, volumes = zip(*self.table.share(self.engine, _measured, jobs), strict=True)
+        return LeaveOneOut.joined(verdicts, back), np.concatenate(volumes)[back]
 
-    def learner(self, z: Floats) -> Learner:
-        """The whole fit, ready to go on from its rows z."""
-        if self.whole.net.likelihoods == self.run.net.likelihoods:
-            return Learner(self.whole, RunningStatistics.of(self.run))
-        return Learner.after(self.engine, self.whole, z)
+    def scores(self, scale: Gauge, z: Floats, blocks: Indices) -> Floats:
+        jobs, back = self._jobs(z, blocks)
+        return np.concatenate([np.empty(0), *self.table.share(self.engine, partial(_scored, scale), jobs)])[
+            back
+        ]
 
-    def catch_up(self, z: Floats, blocks: Indices, fitted: Indices, further: Indices) -> None:
-        """Teaches each refit the `further` rows of z outside its block, and measures all rows."""
+    def _jobs(self, z: Floats, blocks: Indices) -> tuple[list[tuple[Detector, Floats]], Indices]:
+        """Each refit with its block, and what puts their rows back in order."""
+        jobs = [(refit, z[blocks == k]) for k, refit in enumerate(self.refits) if (blocks == k).any()]
+        return jobs, np.argsort(np.argsort(blocks, kind="stable"))
+
+    def catch_up(self, fitted: Floats, blocks: Indices, further: Floats, further_blocks: Indices) -> None:
+        """Teaches each refit the `further` rows outside its block."""
         jobs = [
-            (learner, *(z[rows[blocks[rows] != k]] for rows in (fitted, further)), z[blocks == k])
+            (learner, fitted[blocks != k], further[further_blocks != k])
             for k, learner in enumerate(self.learners)
         ]
-        found = self.table.share(self.engine, partial(_caught_up, self.least_noise), jobs)
-        self.refits, parts = zip(*found, strict=True)
-        self.sample = tuple(np.concatenate(parts, axis=1)[:2])
+        self.refits = tuple(self.table.share(self.engine, partial(_caught_up, self.least_noise), jobs))
+        self.verdict = self.measure(fitted, blocks)[0]
 
 
-def _cost(distances: Floats, counts: Floats, volumes: Floats) -> float:
-    return float(Tail.of(distances, counts).cost(distances, counts) + volumes.mean() / 2)
+def _blocks(modes: Indices) -> Indices:
+    """Each mode is cut by itself, so that every refit knows it."""
+    blocks = np.empty(len(modes), np.intp)
+    for mode, count in enumerate(np.bincount(modes)):
+        blocks[modes == mode] = np.arange(count) * BLOCKS // max(count, 1)
+    return blocks
+
+
+def _cost(verdict: LeaveOneOut, volumes: Floats) -> float:
+    return float(Tail.of(*verdict[:2]).cost(*verdict[:2]) + volumes.mean() / 2)
 
 
 def _refit(
     settings: tuple, net: Network, least_noise: Floats, engine: Engine, rows: tuple[Floats, Latents]
 ) -> tuple[Learner, Detector]:
-    """The same structure, carried on from the whole fit with only these rows."""
-    z, latents = rows
-    cells = engine.refreshed(net, Cells.of(net, z), latents)
-    run = Optimiser(FitSettings(engine, *settings), cells, VariationalState.at_rest(net, latents))
-    learner = Learner.of(run.advance(WIDE_REFIT_SWEEPS if net.wide else REFIT_SWEEPS, 0.0 if net.Q else None))
-    return learner, Detector.of(engine, learner.inverter, z, least_noise)
+    run = screening.refitted(FitSettings(engine, *settings), net, *rows)
+    return Learner.of(run), screening.of_run(engine, run, rows[0], least_noise)
 
 
 def _chosen(
-    context: FitSettings, table: Parts, found: SearchResult, z: Floats, blocks: Indices
+    context: FitSettings, table: Parts, found: screening.Screened, z: Floats, blocks: Indices, forced: bool
 ) -> _Candidate:
-    """The network if it is clearly the better on held-out rows, and else the linear model."""
-    linear = found.linear
-    if not linear.converged:
-        linear = Optimiser(context, linear.data, linear.point).advance(LINEAR_SWEEPS)
-    if not found.best.net.Q:
-        return _Candidate(context, table, linear, z, blocks)
-    network = _Candidate(context, table, found.best, z, blocks)
-    bar = network.cost + CLEAR_GAIN * network.sample[1].mean()
-    whole = replace(Inverter.of(linear.point), net=linear.net.without_strays())
-    detector = Detector.of(context.engine, whole, z, LEAST_NOISE_SHARE / linear.net.noise.precision)
-    if _cost(*detector.measure(context.engine, z)) > bar:
-        return network  # the linear model does no better on new rows than on its own
+    """The best fit, unless the plain linear one does about as well on held-out rows."""
+    best, linear = _Candidate(context, table, found.best, z, blocks), found.linear
+    if linear is found.best or (forced and linear.net.prior.isotropic):
+        return best
+    bar = best.cost + CLEAR_GAIN * best.verdict.counts.mean() * (1 if found.best.net.Q else -1)
+    engine = context.engine
+    if _cost(*screening.of_run(engine, linear, z).measure(engine, z)) > bar:
+        return best  # the linear model does no better on new rows than on its own
+    linear = screening.refitted(
+        context, linear.net, z, screening.inferred(engine, Inverter.of(linear.point), z)
+    )
     rival = _Candidate(context, table, linear, z, blocks)
-    return network if rival.cost > bar else rival
+    return best if rival.cost > bar else rival
 
 
-def _measured(engine: Engine, job: tuple[Detector, Floats]) -> Floats:
+def _measured(engine: Engine, job: tuple[Detector, Floats]) -> tuple[LeaveOneOut, Floats]:
     return job[0].measure(engine, job[1])
 
 
-def _caught_up(least_noise: Floats, engine: Engine, job: tuple) -> tuple[Detector, Floats]:
-    learner, fitted, further, own = job
-    detector = Detector.of(engine, learner.continued(engine, further).inverter, fitted, least_noise)
-    return detector, detector.measure(engine, own)
+def _scored(scale: Gauge, engine: Engine, job: tuple[Detector, Floats]) -> Floats:
+    detector, z = job
+    return np.concatenate(
+        [scale.log_chances(detector.measure(engine, z[own])[0]) for own in detector.chunks(len(z))]
+    )
+
+
+def _caught_up(least_noise: Floats, engine: Engine, job: tuple) -> Detector:
+    learner, fitted, further = job
+    return Detector.of(engine, learner.continued(engine, further).inverter, fitted, least_noise).rough
+
+
+def _gauge(best: _Candidate, z: Floats, blocks: Indices, rng: np.random.Generator) -> Gauge:
+    """From the held-out rows, as they are and with holes made in them."""
+    usual = ~tail.beyond_any_tail(gauge.distances(best.verdict), best.verdict.counts, FALSE_SHARE)
+    verdict, z, blocks = LeaveOneOut.joined([best.verdict], usual), z[usual], blocks[usual]
+    D, samples, step = best.run.net.D, [verdict], -(-len(z) // HOLEY_ROWS)
+    for share in KEPT_SHARES:
+        holey = z[::step].copy()
+        draws = np.where(np.isnan(holey[:, :D]), np.inf, rng.random((len(holey), D)))
+        holey[:, :D][draws > np.maximum(draws.min(1, keepdims=True), share)] = np.nan
+        samples.append(best.measure(holey, blocks[::step])[0])
+    rows = Tail.of(gauge.distances(verdict), verdict.counts)
+    rows = replace(rows, most_cells=float(np.quantile(verdict.counts, FULLEST)))
+    return Gauge.of(verdict, rows, bool(best.run.net.U)).stretched(samples)
 
 
 def calibrate(
-    context: FitSettings,
-    table: Parts,
-    sample: Sample,
-    options: Options,
-    rng: np.random.Generator,
-    say: Callable[..., None],
-) -> tuple[RowMonitor, Indices]:
-    """Learns from the whole table, and places the limit by its `sample`. Rows are in their order in time.
+    engine: Engine, schema: Schema, z: Floats, survey: Survey, options: Options,
+    rng: np.random.Generator, say: Callable[..., None], table: Parts | None = None, sampled: bool = False,
+) -> tuple[RowMonitor, LeftOut]:  # fmt: skip
+    """Learns from the rows z, in their order in time. They may be `sampled` from a `table`."""
 
-    Also returns the table's row and column of each cell that was left out.
-    """
-    options, z, schema = replace(options, slight_gain=CLEAR_GAIN), sample.z, sample.schema
+    def show(sweep: Sweep) -> None:
+        say(f"Learning: {sweep.n_components} factors, cost {sweep.cost:.3f}")
+
+    context = FitSettings(engine, TOL, MAX_ITER, options.n_factors or 0, show)
     chosen = np.sort(rng.permutation(len(z))[:FITTED_ROWS])
-    found = fitting.fit(context, z[chosen], options, rng)
-    finder, faults = FaultFinder.of(found.best, z), np.empty((0, 2), np.intp)
-    for _ in range(FAULT_ROUNDS):
-        if not len(more := find_faults(context.engine, FaultFinder.of(found.best, z), z)):
-            break
-        z, faults = z.copy(), np.vstack([faults, more])
-        z[*more.T] = np.nan
-        found = fitting.fit(context, z[chosen], options, rng)
-    all_blocks = np.arange(len(z)) * BLOCKS // len(z)
-    rows, blocks = z[chosen], all_blocks[chosen]
+    found = screening.fit(context, z[chosen], survey.at(chosen), replace(options, dense=True), rng)
+    kept, all_blocks = schema.shown(found.z), _blocks(survey.modes)
+    rows, blocks = found.z[kept], all_blocks[chosen[kept]]
     context = replace(context, on_sweep=lambda _: say("Setting the limit"))
-    best = _chosen(context, table, found, rows, blocks)
+    best = _chosen(context, table or Whole((), z), found, rows, blocks, options.prior == "mixture")
 
-    whole, wild = best.learner(rows), sample.wild
-    if len(rows) < len(z) or len(sample.codes) < table.n_rows:
-        seed, screen = int(rng.integers(2**63)), partial(screened, finder, best.whole)
+    whole, wild = Learner(best.whole, RunningStatistics.of(best.run)), None
+    if table and (sampled or len(chosen) < len(z)):
+        seed, screen = int(rng.integers(2**63)), partial(screening.only_sound, best.whole)
         on_rows = partial(say, "Refining on all rows")
-        (whole,), wild = passes.taught(context.engine, table, schema, [whole], seed, screen, on_rows)
+        (whole,), wild = passes.taught(engine, table, schema, [whole], seed, screen, on_rows)
         say("Setting the limit")
         best.least_noise = LEAST_NOISE_SHARE / whole.inverter.net.noise.precision
         further = rng.permutation(np.setdiff1d(np.arange(len(z)), chosen))
-        best.catch_up(z, all_blocks, chosen, further[sound(context.engine, best.whole, z[further])])
+        further = further[sound(engine, best.whole, z[further])]
+        best.catch_up(rows, blocks, z[further], all_blocks[further])
 
-    samples = [best.sample]
-    cells = rows[:, : best.run.net.D]
-    for share in KEPT_SHARES:
-        holey, draws = rows.copy(), np.where(np.isnan(cells), np.inf, rng.random(cells.shape))
-        holey[:, : best.run.net.D][draws > np.maximum(draws.min(1, keepdims=True), share)] = np.nan
-        samples.append(tuple(best.measure(holey, blocks)[:2]))
-    tail = replace(Tail.of(*samples[0]), most_cells=float(np.quantile(samples[0][1], FULLEST)))
-    tail = tail.stretched(samples)
-    detector = Detector.of(context.engine, whole.inverter, rows, best.least_noise)
-    places = np.column_stack([sample.positions[faults[:, 0]], schema.model_owners[faults[:, 1]]])
-    wild = np.unique(np.vstack([wild, places]), axis=0)
-    return RowMonitor(
-        schema, detector, tail, tail.scores(*samples[0]), whole.memory, finder, z[:0].copy()
-    ), wild
+    scale, scores = _gauge(best, rows, blocks, rng), np.full(len(z), np.nan)
+    hidden = np.isnan(found.z) & ~np.isnan(z[chosen])
+    scores[chosen[kept]] = np.where(hidden[kept].any(1), np.nan, scale.log_chances(best.verdict))
+    rest = np.isnan(scores)
+    scores[rest] = best.scores(scale, z[rest], all_blocks[rest])
+    faulty = tail.abnormal(scores, FALSE_SHARE)
+    scores[faulty] = -np.inf
+
+    places, columns = np.nonzero(hidden & (kept & faulty[chosen])[:, None])
+    left_out = LeftOut(np.column_stack([chosen[places], columns]), chosen[~kept], wild)
+    detector = Detector.of(
+        engine, whole.inverter, rows, best.least_noise, best.latents if whole.inverter is best.whole else None
+    )
+    return RowMonitor(schema, detector, scale, scores, whole.memory, z[:0].copy()), left_out

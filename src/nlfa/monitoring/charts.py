@@ -1,4 +1,4 @@
-"""Control charts of a filter's errors: two that judge a row by itself, and two that accumulate.
+"""Control charts of a filter's errors: two that judge a row by itself, and others that accumulate.
 
 With r the error of a cell given the past and the rest of its row, in standard deviations:
 
@@ -6,7 +6,9 @@ With r the error of a cell given the past and the rest of its row, in standard d
     cell        the largest r^2
     level       the largest m^2,    m(t) = m(t - 1) + LEVEL_RATE (r - m(t - 1))
     variance    the largest v,      v(t) = v(t - 1) + VARIANCE_RATE (r^2 - v(t - 1))
+    state       u(t) = u(t - 1) + STATE_RATE (s - u(t - 1)),  for a row's surprise s without its past
 
+The filter follows a lasting fault, but the state does not. Only a process that returns has that chart.
 Each chart's root is measured against held-out normal rows, and the one that is farthest out gives the score.
 """
 
@@ -23,7 +25,10 @@ from nlfa.model.packed import Floats
 LEVEL_RATE, VARIANCE_RATE = 0.15, 0.05  # a variance takes more rows to measure than a level
 LEVEL_CLIP, VARIANCE_CLIP = 8.0, 3.0  # of r, so that one spike does not ring for long
 RATES, CLIPS = np.array([LEVEL_RATE, VARIANCE_RATE]), np.array([LEVEL_CLIP, VARIANCE_CLIP])
-HIGH = 0.95  # the quantile that sets a chart's scale
+STATE_RATE, STATE_CLIP = 0.3, 10.0
+HIGH, FAR_ROWS, FARTHEST = 0.95, 5, 0.998  # the quantiles that set a chart's scale and its bend
+BENDS = np.append(0, np.geomspace(0.01, 0.3, 30))
+SLOPE = np.log(HIGH / (1 - HIGH))
 # An accumulating chart has few independent values among n held-out rows, about n * rate / 2. So its scale is
 # widened by this much over the root of their number. In normal running a level wanders more than a variance.
 DOUBT = np.array([5.0, 3.5])
@@ -31,7 +36,7 @@ PULL = 5  # cells' worth of belief that a column's errors have the spread that t
 
 
 class Readings(NamedTuple):
-    charts: Floats  # (rows, 4)
+    charts: Floats  # (rows, charts)
     blame: Floats  # (rows, D): the largest of a cell's r^2, and of its m and v in their own variances
     sums: Floats  # (2, D): m and v after the last row
 
@@ -43,29 +48,33 @@ def first_sums(D: int) -> Floats:
 @dataclass(frozen=True)
 class Charts:
     spreads: Floats  # (D,): of held-out errors, in the filter's standard deviations
-    centres: Floats  # (4,)
+    centres: Floats  # (charts,)
     scales: Floats
     rates: Floats  # (2,): of the level and the variance, as are the clips
     clips: Floats
+    bends: Floats  # (charts,): how much heavier each one's tail is than a logistic distribution's
 
     scale: ClassVar = 1.0  # of the variances, which have the spreads in them already
 
     @classmethod
-    def of(cls, held_out: list[Errors]) -> tuple["Charts", Floats]:
-        """From the errors in some stretches. Also returns the scores of their rows."""
-        errors = Errors.joined(held_out)
+    def of(cls, held_out: list[Errors], states: Floats | None) -> tuple["Charts", Floats]:
+        """From the errors in some stretches, and their shown rows' state chart. Also returns the scores."""
+        errors, nothing = Errors.joined(held_out), np.empty(0)
         squares = np.minimum(errors.pulls**2 * errors.variances, LEVEL_CLIP**2).sum(0)
         result = cls(
-            np.sqrt((squares + PULL) / (errors.seen.sum(0) + PULL)), np.empty(0), np.empty(0), RATES, CLIPS
+            np.sqrt((squares + PULL) / (errors.seen.sum(0) + PULL)), nothing, nothing, RATES, CLIPS, nothing
         )
         values = np.vstack([result.readings(each, first_sums(len(squares))).charts for each in held_out])
         values = values[errors.seen.any(1)]
-        centres, highs = np.quantile(values, [0.5, HIGH], axis=0)
         margins = np.append([1, 1], 1 + DOUBT / np.sqrt(len(values) * RATES / 2))
-        result = replace(
-            result, centres=centres, scales=np.maximum(highs - centres, 0.1 * centres + 1e-3) * margins
-        )
-        return result, result._scores(values)
+        if states is not None:
+            values, margins = np.column_stack([values, states]), np.append(margins, margins[2])
+        far = float(np.clip(1 - FAR_ROWS / len(values), HIGH, FARTHEST))
+        centres, highs, ends = np.quantile(values, [0.5, HIGH, far], axis=0)
+        scales = np.maximum(highs - centres, 0.1 * centres + 1e-3) * margins
+        misses = np.abs(_bent(SLOPE * (ends - centres) / scales, BENDS[:, None]) - np.log(far / (1 - far)))
+        result = replace(result, centres=centres, scales=scales, bends=BENDS[misses.argmin(0)])
+        return result, result.scores(values).min(1)
 
     def readings(self, errors: Errors, sums: Floats) -> Readings:
         """Over consecutive rows. In a hole, a column's sums fall back towards their normal values."""
@@ -90,8 +99,24 @@ class Charts:
 
     def log_chances(self, verdict: LeaveOneOut) -> Floats:
         assert verdict.charts is not None
-        return np.where(verdict.counts > 0, self._scores(verdict.charts), 0)
+        return np.where(verdict.counts > 0, self.scores(verdict.charts).min(1), 0)
 
-    def _scores(self, charts: Floats) -> Floats:
-        """The log chance of so high a value in the chart that is farthest out, if its tail is logistic."""
-        return -np.logaddexp(0, np.log(HIGH / (1 - HIGH)) * (charts - self.centres) / self.scales).max(1)
+    def scores(self, charts: Floats) -> Floats:
+        """The log chance of so high a value in each chart."""
+        return -np.logaddexp(0, _bent(SLOPE * (charts - self.centres) / self.scales, self.bends))
+
+
+def state_chart(scores: Floats, before: float) -> Floats:
+    """From consecutive rows' own scores. A hole in time has NaN, and counts as an ordinary row."""
+    surprises = np.minimum(np.nan_to_num(-scores, nan=1), STATE_CLIP)
+    return np.asarray(
+        scipy.signal.lfilter([STATE_RATE], [1, STATE_RATE - 1], surprises, zi=[(1 - STATE_RATE) * before])[0]
+    )
+
+
+def _bent(odds: Floats, bends: Floats) -> Floats:
+    """Log odds that grow as in a generalised Pareto distribution, beyond those of `HIGH`."""
+    beyond = np.maximum(odds - SLOPE, 0)
+    return (
+        odds - beyond + np.where(bends > 0, np.log1p(bends * beyond) / np.where(bends > 0, bends, 1), beyond)
+    )

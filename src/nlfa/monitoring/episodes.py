@@ -1,15 +1,17 @@
 """Gathers alarms that follow each other closely into episodes."""
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from nlfa.model.packed import Floats, Indices
+from nlfa.monitoring.habits import OUT_OF_LINE
 from nlfa.table.clock import Timeline
 
 LONGEST_LULL = 10  # steps between two alarms of one episode
-LEAST_SHARE, MOST_BLAMED = 0.5, 5  # a column is named if its blame peaks at this share of the worst one's
+LEAST_SHARE, MOST_BLAMED = 0.5, 5  # a column is named if it has this share of the worst one's votes
 # An episode looks like drift if it crept up: most of so many rows before it, but no fewer than a third of
 # that number, already scored as low as this share of normal rows does.
 RUN_UP, UNEASY = 30, 0.15
@@ -30,15 +32,15 @@ class Episode(NamedTuple):
     first_column: int
     columns: Indices
     drift: bool
+    reason: str
 
 
-def find(timeline: Timeline, scores: Floats, blame: Floats, limit: float, held_out: Floats) -> list[Episode]:
-    """`scores` and `blame` are in the table's order. `held_out` are the scores of normal rows."""
-    scores, blame, uneasy = (
-        scores[timeline.order],
-        blame[timeline.order],
-        float(np.quantile(held_out, UNEASY)),
-    )
+def find(
+    timeline: Timeline, scores: Floats, blame: Floats, reasons: np.ndarray, limit: float, held_out: Floats
+) -> list[Episode]:
+    """The rows' `scores`, `blame` and `reasons` are in the table's order. `held_out` are normal scores."""
+    scores, blame, reasons = (each[timeline.order] for each in (scores, blame, reasons))
+    uneasy = float(np.quantile(held_out[held_out > -np.inf], UNEASY))
     elapsed = np.cumsum(np.where(timeline.steps, timeline.steps, LONGEST_LULL + 1))
     found = []
     for label, run in timeline.runs.items():
@@ -46,8 +48,11 @@ def find(timeline: Timeline, scores: Floats, blame: Floats, limit: float, held_o
         shown = run.start + np.flatnonzero(scores[run])
         for rows in np.split(alarms, 1 + np.flatnonzero(np.diff(elapsed[alarms]) > LONGEST_LULL)):
             if len(rows):
-                peaks, peak = blame[rows].max(0), rows[scores[rows].argmin()]
-                worst = np.argsort(-peaks, kind="stable")[:MOST_BLAMED]
+                # Each alarm has one vote, so that one spike does not outweigh a lasting fault.
+                votes = (blame[rows] / np.maximum(blame[rows].max(1, keepdims=True), 1e-300)) ** 2
+                votes, peak = votes.sum(0), rows[scores[rows].argmin()]
+                reason = Counter(reasons[rows]).most_common(1)[0][0]
+                worst = np.argsort(-votes, kind="stable")[:MOST_BLAMED]
                 during = scores[shown[slice(*np.searchsorted(shown, rows[[0, -1]]))]]
                 before = scores[shown[: np.searchsorted(shown, rows[0])][-RUN_UP:]]
                 episode = Episode(
@@ -58,8 +63,9 @@ def find(timeline: Timeline, scores: Floats, blame: Floats, limit: float, held_o
                     alarms=len(rows),
                     score=scores[peak],
                     first_column=int(blame[rows[0]].argmax()),
-                    columns=worst[peaks[worst] >= LEAST_SHARE * peaks.max()],
-                    drift=_is_drift(before, during, uneasy),
+                    columns=worst[votes[worst] >= LEAST_SHARE * votes.max()],
+                    drift=reason == OUT_OF_LINE and _is_drift(before, during, uneasy),
+                    reason=reason,
                 )
                 found.append(episode)
     return found
@@ -74,7 +80,11 @@ def _is_drift(before: Floats, during: Floats, uneasy: float) -> bool:
 def as_frame(found: list[Episode], timeline: Timeline, names: list[Any]) -> pd.DataFrame:
     """With stamps, or else positions in the table, and with the columns' `names`."""
     places = pd.Index(timeline.order) if timeline.stamps is None else timeline.stamps
-    types = dict.fromkeys(("start", "end", "peak", "alarms"), int) | {"score": float, "drift": bool}
+    types = dict.fromkeys(("start", "end", "peak", "alarms"), int) | {
+        "score": float,
+        "drift": bool,
+        "reason": object,
+    }
     frame = pd.DataFrame(found, columns=Episode._fields).astype(types)
     for name in "start", "end", "peak":
         frame[name] = places[frame[name].to_numpy()]

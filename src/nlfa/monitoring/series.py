@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from nlfa.dynamics import preparing
 from nlfa.dynamics.cycles import Cycles
@@ -16,7 +17,8 @@ from nlfa.inference.rows import Inverter
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 from nlfa.monitoring import series_fitting
-from nlfa.monitoring.charts import Charts, first_sums
+from nlfa.monitoring.charts import HIGH, Charts, first_sums, state_chart
+from nlfa.monitoring.streaming import RowMonitor
 from nlfa.table.clock import steps_in
 from nlfa.table.schema import Schema
 
@@ -30,6 +32,7 @@ class SeriesState(NamedTuple):
     time: float
     belief: Belief
     sums: Floats  # see `Readings`
+    state: float = 1.0  # that chart
 
 
 @dataclass(frozen=True)
@@ -48,15 +51,19 @@ class Window:
         )
 
     def extended(self, codes: Floats, timeline: Timeline) -> "Window":
-        """Rows without stamps follow on from the last of their series."""
+        """Rows without stamps follow on from the last of their series. A repeated stamp counts once."""
         times, labels = timeline.times.copy(), np.empty(len(codes), object)
         for label, rows in timeline.runs.items():
             labels[rows], before = str(label), self.times[self.labels == str(label)]
             times[rows] += before[-1] + 1 if timeline.counted and len(before) else 0
         arrival = np.argsort(timeline.order if timeline.counted else times, kind="stable")[-self.size :]
         new = codes[timeline.order[arrival]], times[arrival], labels[arrival]
-        joined = map(np.concatenate, zip((self.codes, self.times, self.labels), new, strict=True))
-        codes, times, labels = (part[-self.size :] for part in joined)
+        codes, times, labels = map(
+            np.concatenate, zip((self.codes, self.times, self.labels), new, strict=True)
+        )
+        kept = np.flatnonzero(~pd.MultiIndex.from_arrays([times, labels]).duplicated("last"))
+        kept = kept if timeline.counted else kept[np.argsort(times[kept], kind="stable")]
+        codes, times, labels = (part[kept[-self.size :]] for part in (codes, times, labels))
         return replace(self, codes=codes, times=times, labels=labels)
 
     def series(self, schema: Schema) -> Series:
@@ -73,6 +80,7 @@ class SeriesMonitor:
     schema: Schema
     filter: KalmanFilter
     tail: Charts
+    alone: RowMonitor | None  # judges rows without their past, for the state chart
     held_out: Floats  # each row's score under a model that was fitted without its block
     window: Window
     states: Mapping[str, SeriesState]  # by the text of each series' label
@@ -98,6 +106,7 @@ class SeriesMonitor:
         self,
         engine: Engine,
         log: TrainingSeries,
+        normal: np.ndarray | None,
         kinds: list[str],
         n_factors: int | None,
         rng: np.random.Generator,
@@ -105,17 +114,32 @@ class SeriesMonitor:
     ) -> "SeriesMonitor":
         """Learned afresh from the window with these rows added. Factors that have once lost are not tried.
 
-        It only advances while the window holds fewer rows than a file has dropped from it.
+        It only advances while the window holds fewer rows than a file has dropped from it. If only some rows
+        are `normal`, those lack the tail that places a limit, so the limit stays, and so do the charts' sums.
         """
-        window = self.window.extended(log.codes, log.timeline)
+        codes = log.codes if normal is None else np.where(normal[:, None], log.codes, np.nan)
+        window, moved = (
+            self.window.extended(codes, log.timeline),
+            self.advanced(engine, Rows(log.z, log.timeline)),
+        )
         if len(window.codes) < window.dropped:
-            return replace(self.advanced(engine, Rows(log.z, log.timeline)), window=window)
+            return replace(moved, window=window)
         schema = Schema.of(self.schema.columns, window.codes, kinds)
         series = preparing.learnable(window.series(schema))
         n_factors = n_factors if n_factors or self.filter.model.Q else 0
         found = series_fitting.fit(engine, series, schema, _cycles(log, series), n_factors, rng, say)
         result = SeriesMonitor(schema, *found, replace(window, dropped=0), {})
-        return result if log.timeline.counted and not self.states else result._after_window(engine)
+        if normal is None:
+            return result if log.timeline.counted and not self.states else result._after_window(engine)
+        states = (
+            replace(result, window=self.window.extended(log.codes, log.timeline))._after_window(engine).states
+        )
+        if np.array_equal(schema.scaling.used, self.schema.scaling.used):
+            states = {
+                label: state._replace(sums=moved.states.get(label, state).sums)
+                for label, state in states.items()
+            }
+        return replace(result, held_out=self.held_out, states=states)
 
     @property
     def detector(self) -> "SeriesMonitor":
@@ -142,44 +166,69 @@ class SeriesMonitor:
     def judge(self, engine: Engine, rows: Rows) -> LeaveOneOut:
         return self._followed(engine, rows)[0]
 
-    def reconsider(self, engine: Engine, z: Floats, first: LeaveOneOut, odd: np.ndarray) -> None:
+    def reconsider(self, engine: Engine, rows: Rows, first: LeaveOneOut, odd: np.ndarray) -> None:
         """The filter has taken its second look already."""
 
     def _followed(self, engine: Engine, rows: Rows) -> tuple[LeaveOneOut, dict[str, SeriesState]]:
         """Each series carries on from its state if its rows follow that, and else starts afresh."""
         timeline, states, parts = rows.timeline, {}, []
         assert timeline
+        widths = np.zeros(rows.z.shape) if rows.widths is None else rows.widths
         for label, run in timeline.runs.items():
-            state, times = self.states.get(str(label)), timeline.times[run]
+            state, times, own = self.states.get(str(label)), timeline.times[run], timeline.order[run]
             times = times + (state.time + 1 if state and timeline.counted else 0)
             found, states[str(label)] = self._run(
-                engine, rows.z[timeline.order[run]], times, timeline.steps[run], state
+                engine, rows.z[own], widths[own], times, timeline.steps[run], state
             )
             parts.append(found)
-        return LeaveOneOut(
-            *(timeline.in_table_order(np.concatenate(each)) for each in zip(*parts, strict=True))
-        ), states
+        return LeaveOneOut.joined(parts, np.argsort(timeline.order)), states
 
     def _run(
-        self, engine: Engine, z: Floats, times: Floats, steps: np.ndarray, state: SeriesState | None
-    ) -> tuple[list[Floats], SeriesState]:
-        """For the rows of one series: the fields of their `LeaveOneOut`, and the state after them."""
-        (series, slots), parts = Series.of(z, times, steps), []
+        self,
+        engine: Engine,
+        z: Floats,
+        widths: Floats,
+        times: Floats,
+        steps: np.ndarray,
+        state: SeriesState | None,
+    ) -> tuple[LeaveOneOut, SeriesState]:
+        """For the rows of one series. Also returns the state after them."""
+        (series, slots), parts, D = Series.of(np.hstack([z, widths]), times, steps), [], z.shape[1]
         for stretch in series.stretches:
-            rows, when = series.z[stretch][LEAD:], series.times[stretch][LEAD:]
+            cells, when = series.z[stretch][LEAD:], series.times[stretch][LEAD:]
             absent = int(steps_in(when[:1] - state.time)[0]) - 1 if state else -1
             if not state or absent < 0:
-                state, absent = SeriesState(0, self.filter.first_belief(), first_sums(z.shape[1])), 0
-            rows = np.vstack([np.full((absent, z.shape[1]), np.nan), rows])
-            when = np.append(when[0] - np.arange(absent, 0, -1), when)
-            errors, belief = self.filter.run(engine, rows, when, state.belief)
+                state, absent = SeriesState(0, self.filter.first_belief(), first_sums(D)), 0
+            rows, widths = np.hsplit(np.vstack([np.full((absent, 2 * D), np.nan), cells]), 2)
+            when, widths = np.append(when[0] - np.arange(absent, 0, -1), when), np.nan_to_num(widths)
+            errors, belief = self.filter.run(engine, rows, when, state.belief, widths)
             read = self.tail.readings(errors, state.sums)
-            verdict = *self.filter.verdict(errors, self.tail.spreads)[:4], read.blame, read.charts
-            parts.append([part[absent:] for part in verdict])
-            state = SeriesState(float(when[-1]), belief, read.sums)
+            verdict = self.filter.verdict(errors, self.tail.spreads)._replace(
+                blame=read.blame, charts=read.charts
+            )
+            if self.alone:
+                verdict = self._with_state(
+                    engine, Rows(rows, None, widths if widths.any() else None), verdict, state.state
+                )
+            assert verdict.charts is not None
+            parts.append(LeaveOneOut.joined([verdict], slice(absent, None)))
+            state = SeriesState(
+                float(when[-1]), belief, read.sums, float(verdict.charts[-1, -1]) if self.alone else 1.0
+            )
         assert state
-        places = np.searchsorted(series.rows, slots)
-        return [np.concatenate(each)[places] for each in zip(*parts, strict=True)], state
+        return LeaveOneOut.joined(parts, np.searchsorted(series.rows, slots)), state
+
+    def _with_state(self, engine: Engine, rows: Rows, verdict: LeaveOneOut, before: float) -> LeaveOneOut:
+        """Where that chart is the farthest out, the blame is that of the row by itself."""
+        assert self.alone and verdict.charts is not None and verdict.blame is not None
+        found = self.alone.detector.measure(engine, rows.z, rows.widths)[0]
+        scores = np.where(found.counts > 0, self.alone.tail.log_chances(found), np.nan)
+        charts = np.column_stack([verdict.charts, state_chart(scores, before)])
+        chances = self.tail.scores(charts)
+        own = (chances.argmin(1) == charts.shape[1] - 1) & (chances[:, -1] < np.log(1 - HIGH))
+        assert found.squares is not None
+        verdict.blame[own, : self.schema.D] = np.nan_to_num(found.squares[own])
+        return verdict._replace(charts=charts)
 
     def _after_window(self, engine: Engine) -> "SeriesMonitor":
         """With each series standing at its last normal row."""
@@ -187,7 +236,9 @@ class SeriesMonitor:
         for label in dict.fromkeys(window.labels):
             own = np.flatnonzero(window.labels == label)[-SETTLING_ROWS:]
             z, times = self.schema.standardise(window.codes[own]), window.times[own]
-            states[label] = self._run(engine, z, times, np.append(0, steps_in(np.diff(times))), None)[1]
+            states[label] = self._run(
+                engine, z, np.zeros(z.shape), times, np.append(0, steps_in(np.diff(times))), None
+            )[1]
         return replace(self, states=states)
 
 

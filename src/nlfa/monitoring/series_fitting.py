@@ -1,9 +1,12 @@
 """Learns a filter from normal rows, and scores contiguous blocks of them that it was not fitted to."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from nlfa.dynamics.cycles import Cycles
 from nlfa.dynamics.kalman import Errors, KalmanFilter
@@ -11,10 +14,13 @@ from nlfa.dynamics.learning import DynamicsLearner
 from nlfa.dynamics.preparing import likelihoods_in_time, short_fit
 from nlfa.dynamics.series import Series
 from nlfa.learning.kinds import Candidates
+from nlfa.learning.search.driver import Options
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
+from nlfa.monitoring import calibration, history
 from nlfa.monitoring.calibration import BLOCKS
-from nlfa.monitoring.charts import Charts
+from nlfa.monitoring.charts import Charts, state_chart
+from nlfa.monitoring.streaming import RowMonitor
 from nlfa.monitoring.tail import Tail
 from nlfa.table.schema import Schema
 
@@ -22,6 +28,9 @@ SWEEPS, REFIT_SWEEPS = 5, 3  # of the whole fit; and for a refit to forget its b
 # Nats per cell by which the model with factors must predict held-out rows better. Its hidden units have seen
 # those rows, and it raises more false alarms when a process wanders past its training range.
 CLEAR_GAIN = 0.15
+# A process keeps returning if its blocks differ by less than this share of the variance, in the mean over
+# the columns and in nine of ten. Else new rows would often lie where no training row did.
+RETURNING, FEWEST_RETURNING = (0.015, 0.05), 300
 
 
 class _Trial:
@@ -42,6 +51,13 @@ class _Trial:
         self.cost = (Tail.of(distances, counts).cost(distances, counts) + volumes.mean() / 2) / counts.mean()
 
 
+class Fitted(NamedTuple):
+    filter: KalmanFilter
+    charts: Charts
+    alone: RowMonitor | None  # for the state chart
+    held_out: Floats  # each row's score under a model that was fitted without its block
+
+
 def fit(
     engine: Engine,
     series: Series,
@@ -50,13 +66,17 @@ def fit(
     n_factors: int | None,
     rng: np.random.Generator,
     say: Callable[[str], None],
-) -> tuple[KalmanFilter, Charts, Floats]:
-    """Also returns each row's score under a model that was fitted without its block.
+) -> Fitted:
+    """Rows that lie far from all others are left out.
 
     The dynamics are linear, and a column that may be a random walk is taken to be one. Without `n_factors`,
     the held-out rows decide whether there are any.
     """
     say("Learning the dynamics")
+    shown = np.flatnonzero(schema.shown(series.z))
+    survey, far = history.surveyed(engine, schema, series.z[shown]), np.zeros(series.z.shape, bool)
+    far[shown[survey.far], : schema.D] = True
+    series, shown = series.without(far), shown[~survey.far]
     likelihoods = likelihoods_in_time(series, Candidates.of(series.z, schema.model_kinds))
     inverter = short_fit(engine, series.z, likelihoods, schema.U, n_factors, rng) if n_factors != 0 else None
     inverters = [inverter] if n_factors or not inverter else [None, inverter]
@@ -76,4 +96,19 @@ def fit(
     say("Setting the limit")
     trials = engine.map(_Trial, learners)
     best = trials[-1] if trials[-1].cost < trials[0].cost - CLEAR_GAIN else trials[0]
-    return best.filter, *Charts.of(best.held_out)
+    alone = states = None
+    if _keeps_returning(series.z[shown, : schema.D]):
+        options = Options(n_factors or None, "gaussian", "auto", schema.model_kinds)
+        alone = calibration.calibrate(
+            engine, schema, series.z[shown], survey.at(~survey.far), options, rng, say
+        )[0]
+        states, alone = state_chart(alone.held_out, 1.0), replace(alone, held_out=np.empty(0), memory=None)
+    return Fitted(best.filter, (found := Charts.of(best.held_out, states))[0], alone, found[1])
+
+
+def _keeps_returning(z: Floats) -> bool:
+    if len(z) < FEWEST_RETURNING:
+        return False
+    cells = pd.DataFrame(z)
+    shares = (cells.groupby(np.arange(len(z)) * BLOCKS // len(z)).mean().var(ddof=0) / cells.var()).dropna()
+    return bool(shares.mean() < RETURNING[0] and shares.quantile(0.9) < RETURNING[1])

@@ -8,14 +8,12 @@ from nlfa.inference.surprise import NOISE_ROWS, Detector
 from nlfa.learning.streaming import FORGETTING, Learner, RunningStatistics
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
-from nlfa.monitoring.faults import FaultFinder, sound, without_faults
+from nlfa.monitoring.gauge import Gauge
+from nlfa.monitoring.screening import LEAST_NOISE_SHARE, sound
 from nlfa.monitoring.tail import Tail
 from nlfa.table.schema import Schema
 
 MOST_ROWS = 50_000  # scored for the limit; so many place one of 0.1% to within a seventh of that rate
-# A refit's noise variance is at least this share of the whole fit's. Else a column that moves in only
-# one block would put that block at an absurd distance, and the limit with it.
-LEAST_NOISE_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -24,10 +22,9 @@ class RowMonitor:
 
     schema: Schema
     detector: Detector
-    tail: Tail
+    tail: Gauge | Tail  # formats 1 and 2 have the row's tail alone
     held_out: Floats  # each row's score under a model that had not seen it
     memory: RunningStatistics | None  # None in a file that was saved without
-    finder: FaultFinder | None
     recent: Floats  # standardised rows that the noise covariance has yet to learn from
 
     @property
@@ -37,14 +34,17 @@ class RowMonitor:
     def without_rows(self) -> "RowMonitor":
         return replace(self, recent=self.recent[:0])
 
-    def continued(self, engine: Engine, z: Floats) -> "RowMonitor":
-        """After these standardised rows."""
+    def continued(self, engine: Engine, z: Floats, whole_tail: bool = True) -> "RowMonitor":
+        """After these standardised rows. If they lack the `whole_tail`, they do not move the limit."""
         assert self.memory
         if not len(z := z[self.schema.shown(z)]):
             return self
-        z, detector = without_faults(engine, self.finder, z), self.detector
-        held_out = np.append(self.held_out, self.tail.scores(*detector.measure(engine, z)[:2]))[-MOST_ROWS:]
-        z = z[sound(engine, detector.inverter, z)]
+        detector, learned = self.detector, sound(engine, self.detector.inverter, z)
+        held_out = self.held_out
+        if whole_tail:
+            scores = self.tail.log_chances(detector.measure(engine, z)[0])
+            held_out = np.append(held_out, np.where(learned, scores, -np.inf))[-MOST_ROWS:]
+        z = z[learned]
         learner = Learner(detector.inverter, self.memory).continued(engine, z)
         noise, recent = detector.noise, np.vstack([self.recent, z])
         if len(recent) >= (NOISE_ROWS if noise.ndim == 2 else 1):

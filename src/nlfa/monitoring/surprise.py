@@ -8,6 +8,8 @@ from nlfa.inference.interface import Judge, LeaveOneOut, Rows, Timeline
 from nlfa.model.engine import Engine
 from nlfa.model.packed import Floats
 from nlfa.monitoring.charts import Charts
+from nlfa.monitoring.gauge import Gauge
+from nlfa.monitoring.habits import Habits
 from nlfa.monitoring.tail import Tail
 from nlfa.table.scaling import CONSTANT, DERIVED, FARTHEST
 from nlfa.table.schema import Schema
@@ -23,7 +25,8 @@ class Surprise:
 
     schema: Schema
     detector: Judge
-    tail: Tail | Charts
+    tail: Tail | Gauge | Charts
+    habits: Habits
 
     def measured(self, engine: Engine, rows: Rows) -> Tail:
         """The tail of these rows: of some thousand, evenly spaced, if they stand alone."""
@@ -36,10 +39,10 @@ class Surprise:
 
     def scores(self, engine: Engine, codes: Floats, timeline: Timeline | None) -> tuple[Floats, np.ndarray]:
         """The log chance that a normal row is as far out, and whether the row shows anything to judge."""
-        values = self.schema.values(codes)
-        z, verdict, scores = self._judge(engine, values, timeline)
-        departures = self.schema.departures(values, *self._predictions(verdict)).sum(1)
-        return scores - 0.5 * departures, self.schema.shown(z) | (departures > 0)
+        values, widths = self.schema.values(codes), self.habits.widths(self.schema, codes)
+        rows, verdict, scores = self._judge(engine, values, widths, timeline)
+        departures = self.schema.departures(values, *self._predictions(verdict), widths).sum(1)
+        return scores - 0.5 * departures, self.schema.shown(rows.z) | (departures > 0)
 
     def contributions(self, engine: Engine, codes: Floats, timeline: Timeline | None) -> tuple[Floats]:
         return (self.schema.blame(self._explain(engine, codes, timeline)[0]),)
@@ -59,11 +62,11 @@ class Surprise:
         return (np.where(self.schema.is_known, codes, expected),)
 
     def _judge(
-        self, engine: Engine, values: Floats, timeline: Timeline | None
-    ) -> tuple[Floats, LeaveOneOut, Floats]:
-        z = self.schema.scaling.standardise(values)
-        verdict = self.detector.judge(engine, Rows(z, timeline))
-        return z, verdict, self.tail.log_chances(verdict)
+        self, engine: Engine, values: Floats, widths: Floats | None, timeline: Timeline | None
+    ) -> tuple[Rows, LeaveOneOut, Floats]:
+        rows = Rows(self.schema.scaling.standardise(values), timeline, self.schema.standard_widths(widths))
+        verdict = self.detector.judge(engine, rows)
+        return rows, verdict, self.tail.log_chances(verdict)
 
     def _predictions(self, verdict: LeaveOneOut) -> tuple[Floats, Floats]:
         std = np.sqrt(self.tail.scale * verdict.variances)
@@ -72,10 +75,12 @@ class Surprise:
     def _explain(self, engine: Engine, codes: Floats, timeline: Timeline | None) -> tuple[Floats, Floats]:
         """The blame and the expected value of each number and indicator."""
         scaling, values = self.schema.scaling, self.schema.values(codes)
-        z, verdict, scores = self._judge(engine, values, timeline)
-        self.detector.reconsider(engine, z, verdict, scores < SUSPICIOUS)
+        rows, verdict, scores = self._judge(
+            engine, values, widths := self.habits.widths(self.schema, codes), timeline
+        )
+        self.detector.reconsider(engine, rows, verdict, scores < SUSPICIOUS)
         expected, std = self._predictions(verdict)
-        departures = self.schema.departures(values, expected, std)
+        departures = self.schema.departures(values, expected, std, widths)
         with np.errstate(all="ignore"):
             distances = np.minimum(np.abs(values - expected) / std, FARTHEST)
         blame = np.where(
@@ -91,16 +96,16 @@ class Surprise:
             blame[odd, parts[blame[odd][:, parts].argmax(1)]] += blame[odd, own]
             blame[odd, own] = 0
         # When copies disagree, the one that the other columns contradict most takes the blame.
-        rows = np.arange(len(values))[:, None]
+        places = np.arange(len(values))[:, None]
         for source in np.unique(scaling.source[scaling.copies]):
             group = np.flatnonzero(scaling.source == source)
             worst = group[blame[:, group].argmax(1)]
-            blame[rows[:, 0], worst] += departures[:, group].sum(1)
+            blame[places[:, 0], worst] += departures[:, group].sum(1)
             best, next_best = group[np.argsort(distances[:, group], axis=1, kind="stable")].T[:2, :, None]
             witness = np.where(group == best, next_best, best)
             with np.errstate(over="ignore"):
-                told = (values[rows, witness] - scaling.centre[witness]) / scaling.scale[witness]
-            usable = ~np.isnan(told) & ~scaling.wild(values)[rows, witness]
+                told = (values[places, witness] - scaling.centre[witness]) / scaling.scale[witness]
+            usable = ~np.isnan(told) & ~scaling.wild(values)[places, witness]
             expected[:, group] = np.where(
                 usable, scaling.centre[group] + scaling.scale[group] * told, expected[:, group]
             )

@@ -14,6 +14,8 @@ DOF_RANGE = 1.0, 1e5  # from Cauchy's tails to a Gaussian's
 SMALLEST_CHANCE = 1e-250  # below this the incomplete beta function is about to underflow
 WORST_SHARE, FEWEST_WORST = 0.03, 8  # the rows that show a tail's weight: near usual limits, yet enough
 LEAST_DISTANCE = 1e-12
+MOST_ABNORMAL = 0.1
+LEAST_TAIL = 0.1  # of the log distance, between those two shares of the rows
 # For rows that may not all be normal; see `Tail.of_table`.
 FEWEST_ROWS = 20  # fewer say nothing of their tail
 TAIL_SHARE = 0.25  # of the rows; those that fit well say little about those that fit badly
@@ -107,14 +109,44 @@ class Tail:
         """The log of the chance that a normal row lies farther out. An empty row gets 0."""
         distances = distances * np.minimum(self.most_cells / np.maximum(counts, 1), 1)
         counts = np.minimum(counts, self.most_cells)
-        a, b, ratio = self.dof / 2, np.maximum(counts, 1) / 2, distances / (self.scale * self.dof)
-        x = 1 / (1 + ratio)
-        chance = betainc(a, b, x)
-        with np.errstate(all="ignore"):  # the leading term of the function's continued fraction
-            far = b * np.log(ratio) + (a + b) * np.log(x) - betaln(a, b)
-            far -= np.log(a - a * x * (a + b) / (a + 1))
-            logs = np.where(chance > SMALLEST_CHANCE, np.log(chance), far)
+        logs = log_beyond(distances / self.scale, np.maximum(counts, 1), self.dof)
         return logs * np.interp(counts, self.counts, self.stretches)
+
+
+def log_beyond(distances: Floats, counts: Floats | float, dof: Floats | float) -> Floats:
+    """The log chance that a multivariate t in so many dimensions has a larger squared distance."""
+    a, b, ratio = dof / 2, counts / 2, distances / dof
+    x = 1 / (1 + ratio)
+    chance = betainc(a, b, x)
+    with np.errstate(all="ignore"):  # the leading term of the function's continued fraction
+        far = b * np.log(ratio) + (a + b) * np.log(x) - betaln(a, b)
+        far -= np.log(a - a * x * (a + b) / (a + 1))
+        return np.where(chance > SMALLEST_CHANCE, np.log(chance), far)
+
+
+def beyond_any_tail(distances: Floats, counts: Floats, false_share: float) -> np.ndarray:
+    """The rows that are `abnormal` even if the tail of the others' distances is a power law.
+
+    Its index is that between the farthest quarter and the farthest tenth of those others.
+    """
+    sizes, which = np.unique(np.maximum(counts, 1), return_inverse=True)
+    logs = np.log(np.maximum(distances, LEAST_DISTANCE) / (sizes * fdtri(sizes, 20, 0.9))[which])
+    ordered, n = -np.sort(-logs[counts > 0]), np.count_nonzero(counts)
+    k = np.arange(1, 1 + int(MOST_ABNORMAL * n))
+    start, end = (ordered[k + (share * (n - k)).astype(int)] for share in (TAIL_SHARE, MOST_ABNORMAL))
+    index = np.log(TAIL_SHARE / MOST_ABNORMAL) / np.maximum(end - start, LEAST_TAIL)
+    chances = np.log(MOST_ABNORMAL) - index * (ordered[k - 1] - end)
+    return (logs >= ordered[k - 1][chances < np.log(false_share * k / n)].min(initial=np.inf)) & (counts > 0)
+
+
+def abnormal(scores: Floats, false_share: float) -> np.ndarray:
+    """The rows that score too low to be normal, by Benjamini and Hochberg's rule.
+
+    About that share of them are normal after all. More than `MOST_ABNORMAL` of a table are a way of its own.
+    """
+    ordered = np.sort(scores)[: int(MOST_ABNORMAL * len(scores))]
+    due = np.log(false_share * np.arange(1, 1 + len(ordered)) / len(scores))
+    return scores <= ordered[ordered < due].max(initial=-np.inf)
 
 
 def limit(held_out: Floats, rate: float) -> float:
@@ -122,6 +154,12 @@ def limit(held_out: Floats, rate: float) -> float:
 
     A new row falls below the k-th lowest of n held-out scores with chance k / (n + 1). Below the lowest,
     the fitted tail takes over: a score is a log chance, so a tenth of the rate is log(10) lower.
+
+    A score of -inf stands for a row that was taken for abnormal. It may be no more than the end of a heavy
+    tail, so such rows use up as much as half of the rate.
     """
-    beyond = min(np.log(rate * (len(held_out) + 1)), 0.0)
-    return float(np.quantile(held_out, rate, method="weibull") + beyond)
+    if not len(normal := held_out[held_out > -np.inf]):
+        return float(np.log(rate))
+    rate -= min(1 - len(normal) / len(held_out), rate / 2)
+    beyond = min(np.log(rate * (len(normal) + 1)), 0.0)
+    return float(np.quantile(normal, rate, method="weibull") + beyond)

@@ -51,7 +51,9 @@ class FactorAnswers:
         mean, variance = np.zeros((2, *rows.z.shape))
         if scaling.wild(values).any():  # the others are constants and copies, which need no prediction
             mean, variance = self.model.predict(engine, rows)[:2]
-        departures = schema.departures(values, scaling.restore(mean), scaling.restore_std(np.sqrt(variance)))
+        departures = schema.departures(
+            values, scaling.restore(mean), scaling.restore_std(np.sqrt(variance)), None
+        )
         return (scores + schema.shared_log_chances(codes) - 0.5 * departures.sum(1),)
 
     def sample(self, given: Floats, rng: np.random.Generator) -> Floats:

@@ -11,9 +11,10 @@ from nlfa import plot
 from nlfa.plot import _time
 from nlfa.report.pictures import page_style, picture
 from nlfa.report.templates import rendered
-from nlfa.wording import covariate_names, cycles_found, rows_from_one, trust
+from nlfa.wording import column_names, covariate_names, cycles_found, modes_listed, rows_from_one, trust
 
 MOST_PICTURES, MOST_LISTED = 12, 200  # more would make the page slow to write and to open
+MOST_TELLING = 12  # columns that describe the modes
 SIZE = 6.8, 1.7  # inches
 
 
@@ -44,9 +45,10 @@ def filling_page(
 
 
 def alarms_page(
-    monitor: Any, scores: pd.Series, blamed: Mapping, X: Any, episodes: Any, title: str, notes: Iterable[str]
-) -> str:
-    """`blamed` counts each column's alarms. X and its episodes are given if the monitor has `time`."""
+    monitor: Any, scores: pd.Series, blamed: Mapping, reasons: Mapping,
+    X: Any, episodes: Any, title: str, notes: Iterable[str],
+) -> str:  # fmt: skip
+    """`blamed` and `reasons` count the alarms. X and its episodes are given if the monitor has `time`."""
     worst, listed = {}, None
     with page_style():
         chart = picture(partial(_chart, scores, monitor.offset_), *SIZE)
@@ -60,7 +62,21 @@ def alarms_page(
         "alarms.html", title, notes, n_rows=len(scores), n_alarms=sum(blamed.values()), chart=chart,
         rate=monitor.false_alarm_rate, blamed=list(blamed.items())[:MOST_LISTED], episodes=listed,
         n_episodes=0 if episodes is None else len(episodes), pictures=worst, cycles=cycles_found(monitor),
+        reasons=reasons, modes=modes_listed(monitor), telling=_telling(monitor)[:MOST_TELLING],
+        n_abnormal=len(monitor.abnormal_rows_),
     )  # fmt: skip
+
+
+def _telling(monitor: Any) -> list[str]:
+    """The columns' names, first those in which the modes differ most."""
+    values, scales = monitor.mode_values_, monitor._schema_.scales
+    spreads = [
+        (cells.max() - cells.min()) / (scale or 1)
+        if cells.dtype.kind in "iuf"
+        else 2.0 * (cells.nunique() > 1)
+        for (_, cells), scale in zip(values.items(), scales, strict=False)
+    ]
+    return [column_names(monitor)[j] for j in np.argsort(-np.nan_to_num(spreads), kind="stable")]
 
 
 def forecast_page(model: Any, past: Any, ahead: Any, level: float, title: str, notes: Iterable[str]) -> str:

@@ -74,6 +74,14 @@ class CodedTable:
                 holes[:, j] &= self.frame.iloc[:, j].isna().to_numpy() & (column.kind == LEVELS)
         return holes
 
+    def marked(self, unseen: float) -> Any:
+        """The user's codes, with that code for a level that the fit never saw."""
+        own = self.recorded
+        if own.frame is None or not any(column.levels for column in own.columns):
+            return own.codes
+        new = np.isnan(own.codes) & own.frame.notna().to_numpy() & [bool(each.levels) for each in own.columns]
+        return np.where(new, unseen, own.codes)
+
     def restored(self, tables: Floats, reach: float | None = None) -> Floats:
         """As `Arranged.restored`. The `recorded` table takes the result."""
         return self.arranged.restored(tables, reach) if self.arranged else tables
@@ -91,15 +99,18 @@ class CodedTable:
             (column.kind == NUMBER and not column.limits) or column.numbered for column in self.columns
         )
 
-    def filled(self, codes: Floats, added: dict[str, Floats] | None = None) -> Any:
-        """The caller's table with `codes` in its holes, and with the `added` columns after its own."""
+    def filled(
+        self, codes: Floats, added: dict[str, Floats] | None = None, at: np.ndarray | None = None
+    ) -> Any:
+        """The caller's table with `codes` in its holes, or `at` other cells, and then the `added` columns."""
         added = added or {}
         if self.frame is None:
             return np.column_stack([codes, *added.values()]) if added else codes
         parts = [cells.reset_index(drop=True) for _, cells in self.frame.items()]
-        changed = np.flatnonzero(self.holes.any(0)).tolist()
+        at = self.holes if at is None else at
+        changed = np.flatnonzero(at.any(0)).tolist()
         for j in changed:
-            parts[j] = _filled(self.columns[j], parts[j], self.holes[:, j], codes[:, j])
+            parts[j] = _filled(self.columns[j], parts[j], at[:, j], codes[:, j])
         if not nw.dependencies.is_into_dataframe(self.original):
             return np.column_stack([*parts, *added.values()]).astype(float)
         if self.original is self.frame:

@@ -125,10 +125,11 @@ class Scaling:
             np.where(self.source <= EMPTY, np.nan, np.abs(self.scale)) * std[..., np.maximum(self.source, 0)]
         )
 
-    def departures(self, values: Floats, expected: Floats, std: Floats) -> Floats:
+    def departures(self, values: Floats, expected: Floats, std: Floats, widths: Floats) -> Floats:
         """For cells that the model does not see, their squared distance from where they belong; else 0.
 
         These are wild cells, constants and copies. `expected` and `std` are predictions in the user's units.
+        Each value may lie anywhere in an interval of its `widths`.
         """
         target, allowed = expected.copy(), np.where(self.wild(values), std, np.inf)
         constant = self.source == CONSTANT
@@ -138,8 +139,10 @@ class Scaling:
         target[:, self.copies] = np.where(known, twins, target[:, self.copies])
         close = (10 * EXACT * np.abs(self.scale) + 3 * self.slack)[self.copies]
         allowed[:, self.copies] = np.where(known, close, allowed[:, self.copies])
+        leeway, first = widths / 2, self.used[self.source[self.copies]]
+        leeway[:, self.copies] += leeway[:, first] * np.abs(self.scale[self.copies] / self.scale[first])
         with np.errstate(all="ignore"):
-            return np.minimum(np.nan_to_num(np.abs(values - target) / allowed), FARTHEST) ** 2
+            return np.clip(np.nan_to_num((np.abs(values - target) - leeway) / allowed), 0, FARTHEST) ** 2
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -157,11 +157,16 @@ class Schema:
         """The rows that have a cell which the model predicts."""
         return np.asarray(~np.isnan(z[:, : self.D]).all(1))
 
-    def departures(self, values: Floats, expected: Floats, std: Floats) -> Floats:
-        """As `Scaling.departures`, but a covariate may be anything, and a derived cell must be right."""
-        found = np.where(self.is_known[self.owners], 0, self.scaling.departures(values, expected, std))
+    def departures(self, values: Floats, expected: Floats, std: Floats, widths: Floats | None) -> Floats:
+        """As `Scaling.departures`, but a covariate may be anything, and a derived cell must be right.
+
+        `widths` are for the user's columns.
+        """
+        widths = np.zeros((len(values), len(self.columns))) if widths is None else widths
+        found = self.scaling.departures(values, expected, std, widths[:, self.owners])
+        found = np.where(self.is_known[self.owners], 0, found)
         if self.formulas:
-            misses = self.formulas.misses(self._bare(values))
+            misses = self.formulas.misses(self._bare(values), widths)
             found[:, self.firsts[list(self.formulas.by_column)]] = np.clip(misses - LEEWAY, 0, FARTHEST) ** 2
         return found
 
@@ -174,11 +179,20 @@ class Schema:
         cells, margin = codes[:, own], FAR_BEYOND * (high - low)
         return own[((cells < low - margin) | (cells > high + margin)).any(0)]
 
-    def uncounted(self, codes: Floats) -> Indices:
-        """The columns of counts that these rows hold on another scale. Some fractions may be fills."""
+    def uncounted(self, codes: Floats, judged: bool) -> Indices:
+        """The columns of counts that these rows hold on another scale. Some fractions may be fills.
+
+        In rows that are `judged`, negative whole numbers are a fault to find.
+        """
         own = np.flatnonzero(self.is_count & [not column.course for column in self.columns])
         cells = codes[:, own]
-        tallies = np.array([(np.abs(cells) > 0).sum(0), (cells % 1 > 0).sum(0), (cells < 0).sum(0)])
+        tallies = np.array(
+            [
+                (np.abs(cells) > 0).sum(0),
+                (cells % 1 > 0).sum(0),
+                ((cells < 0) & ((cells % 1 > 0) | (not judged))).sum(0),
+            ]
+        )
         given, fractions, negative = np.column_stack([tallies, tallies.sum(1)])
         odd = (given >= FEWEST_COUNTED) & (
             (fractions > MOSTLY * given) | (negative > (1 - MOSTLY) * given + 1)
@@ -199,6 +213,13 @@ class Schema:
 
     def standardise(self, codes: Floats) -> Floats:
         return self.scaling.standardise(self.values(codes))
+
+    def standard_widths(self, widths: Floats | None) -> Floats | None:
+        """Of intervals in z, given those in the user's columns. An angle's are left out."""
+        if widths is None:
+            return None
+        plain = np.array([column.width == 1 for column in self.columns])
+        return (widths * plain)[:, self.model_owners] / np.abs(self.scaling.scale[self.scaling.used])
 
     def numbers(self, values: Floats) -> Floats:
         """Codes for the numeric columns, and NaN for the others and for covariates."""

@@ -8,7 +8,7 @@ from scipy.linalg import block_diag
 from nlfa.learning import mixture_starts, phases, structure
 from nlfa.learning.kinds import Candidates, ColumnKind
 from nlfa.learning.optimiser import FitSettings, Optimiser
-from nlfa.learning.search import choices, growing, moves, sketch, starts
+from nlfa.learning.search import choices, density, growing, moves, sketch, starts
 from nlfa.learning.search.moves import cheapest
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.search.starts import filled as filled
@@ -25,7 +25,7 @@ class Options:
     noise: str = "gaussian"  # "auto" lets the cost decide, as for the prior
     prior: str = "gaussian"
     kinds: tuple[ColumnKind, ...] = ()  # without them every column is Gaussian
-    slight_gain: float = SETTINGS.straight_margin  # nats per cell that nearly straight warps must earn
+    dense: bool = False  # whether only the density matters, and not the factors; see `density`
     linear: bool = False  # whether no network is tried
     brief: bool = False  # one start on fewer rows, for a network that dynamics will go on to refit
 
@@ -51,15 +51,42 @@ def search(
     """The best model of these standardised rows, whether linear or not."""
     candidates = candidates or Candidates.of(values, options.kinds)
     dof = student.FIRST_DOF if options.noise == "student" else 0.0
-    trusted = np.where(suspects(values, candidates), np.nan, values)
+    trusted = values if options.dense else np.where(suspects(values, candidates), np.nan, values)
 
     def first_linear(likelihoods: tuple[Likelihood, ...]) -> Optimiser:
         return starts.first_linear(context, Cells(trusted, likelihoods, candidates.U), options.n_factors, dof)
 
     linears = context.engine.map(first_linear, candidates.starts())
-    linears = linears[: linears.index(cheapest(*linears)) + 1]  # further warps have not paid
+    if options.dense and (flat := density.without_bends(linears, options.n_factors, options.prior, rng)):
+        best = choices.with_heavy_tails(flat[1]) if options.noise == "auto" and flat[1].net.K else flat[1]
+        found = SearchResult(best, flat[0], 0.0)
+    else:
+        found = _contested(linears[: linears.index(cheapest(*linears)) + 1], candidates, options, rng)
+    best, linear, upset = found.best, found.linear, found.upset
+    if options.prior in ("auto", "mixture") and linears[0].net.K and moves.sweeps_left(linears[0]) > 0:
+        gapped = _with_gaps(best, linears[0], options, rng)
+        best, upset = gapped, upset * (gapped is best)
+    if not np.array_equal(trusted, values, equal_nan=True):
+        runs = {run: choices.with_suspects(run, values, candidates) for run in dict.fromkeys((best, linear))}
+        best, linear = runs[best].advance(moves.sweeps_left(best)), runs[linear]
+    best = best.released(SETTINGS.release)
+    if candidates.reals and not options.n_factors:  # a factor must not win by the shape of one column
+        cells = Cells(values, candidates.warped(0), candidates.U)
+        best = cheapest(starts.without_factors(context, cells, dof, best.checked_cost), best)
+    linear = linear if best.net.Q or options.dense else best
+    return SearchResult(best, linear, linear.cost - best.cost, found.runner_up, upset)
+
+
+def _contested(
+    linears: list[Optimiser], candidates: Candidates, options: Options, rng: np.random.Generator
+) -> SearchResult:
+    """`linears` are the first runs, with ever more warps, as far as those have paid."""
     wide = linears[-1] if options.n_factors else moves.with_more_latents(linears[-1])
-    bends = not options.linear and values.shape[1] > 1 and moves.sweeps_left(wide) > SETTINGS.growth.length
+    bends = (
+        not options.linear
+        and wide.data.recorded.shape[1] > 1
+        and moves.sweeps_left(wide) > SETTINGS.growth.length
+    )
     fixed, sketched = options.n_factors, bends and sketch.pays(wide)
     if sketched:
         linear, best = wide, growing.sketched_network(wide, linears[:-1], fixed, options.brief, rng)
@@ -85,17 +112,6 @@ def search(
         linear if best.net.Q else network,
         moves.upset(linear, network) if network.net.Q else 0.0,
     )
-    if options.prior in ("auto", "mixture") and linears[0].net.K and moves.sweeps_left(linears[0]) > 0:
-        gapped = _with_gaps(best, linears[0], options, rng)
-        best, upset = gapped, upset * (gapped is best)
-    if not np.array_equal(trusted, values, equal_nan=True):
-        runs = {run: choices.with_suspects(run, values, candidates) for run in dict.fromkeys((best, linear))}
-        best, linear = runs[best].advance(moves.sweeps_left(best)), runs[linear]
-    best = best.released(SETTINGS.release)
-    if candidates.reals and not options.n_factors:  # a factor must not win by the shape of one column
-        cells = Cells(values, candidates.warped(0), candidates.U)
-        best = cheapest(starts.without_factors(context, cells, dof, best.checked_cost), best)
-    linear = linear if best.net.Q else best
     return SearchResult(best, linear, linear.cost - best.cost, runner_up, upset)
 
 
@@ -146,7 +162,8 @@ def _finished(
 ) -> Optimiser:
     """With the likelihoods, the noise and the prior that pay, and settled."""
     before = run.cost
-    run = choices.without_slight_warps(choices.with_warps(run, candidates), options.slight_gain)
+    margin = SETTINGS.dense_straight_margin if options.dense else SETTINGS.straight_margin
+    run = choices.without_slight_warps(choices.with_warps(run, candidates), margin)
     if options.noise == "auto" and run.net.n_factors:
         run = choices.with_heavy_tails(run)
     if not options.n_factors and before - run.cost > SETTINGS.rethink * run.data.row_counts.mean():

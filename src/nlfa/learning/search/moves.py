@@ -96,15 +96,15 @@ def upset(linear: Optimiser, network: Optimiser) -> float:
     return float(ndtr(-abs(_lead(linear, network)) / luck))
 
 
-def race_against(run: Optimiser, target: float, persist: bool = False) -> Optimiser:
+def race_against(run: Optimiser, target: float, persist: bool = False, enough: bool = False) -> Optimiser:
     """Advances `run` until it roughly settles, or until it cannot hope to get below `target`.
 
-    With `persist`, a run that is still behind settles fully.
+    With `persist`, a run that is still behind settles fully. With `enough`, one that is ahead stops.
     """
     stretch, rough = SETTINGS.stretch, SETTINGS.rough * run.context.tol
 
     def over() -> bool:
-        if run.pace() <= rough and not (persist and run.cost > target):
+        if (run.pace() <= rough and not (persist and run.cost > target)) or (enough and run.cost < target):
             return True
         if run.sweeps <= max(run.schedule.units, stretch):
             return False

@@ -82,5 +82,11 @@ class SearchSettings(NamedTuple):
     rethink: float = 0.02  # after such a gain, some factors may have lost their job
     source_tolerance: float = 0.05  # times `tol`: sources keep getting cleaner while the cost hardly moves
 
+    # Where only the density matters.
+    dense_straight_margin: float = 0.05  # faults lie beyond a warp's last knots, where its slope is a guess
+    cluster_sweeps: tuple[int, int] = (8, 12)  # to rank the starts, and then to settle the best
+    spare_latents_margin: float = 0.05  # clusters on more latents predict as well although they cost so much
+    clear_bends: float = 0.12  # by which a network must beat clusters; it then predicts clearly better too
+
 
 SETTINGS = SearchSettings()

@@ -57,6 +57,18 @@ class FactorPrior(ABC):
         mean, covariance = self.spread(factors.shape[1])
         return mean[None], covariance[None]
 
+    def usual(self, n: int) -> tuple[Floats, float]:
+        """What `around` and `rarities` are on average: a covariance and a number."""
+        return self.spread(n)[1], 0.0
+
+    def rarities(self, factors: Floats) -> Floats:
+        """-2 log of the weight of the Gaussian that each row lies in."""
+        return np.zeros(len(factors))
+
+    def without_rare(self, least_rows: float) -> Self:
+        """Without the clusters of fewer rows."""
+        return self
+
     def modes(self, n: int) -> Floats:
         """(modes, n): where to start inverting a linear model."""
         return np.zeros((1, n))

@@ -7,7 +7,6 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import digamma, gammaln, logsumexp
-from scipy.stats import multivariate_t
 
 from nlfa.model import packed
 from nlfa.model.packed import Floats, Indices
@@ -74,17 +73,34 @@ class MixturePrior(FactorPrior):
         return mean.ravel(), block_diag(*blocks)
 
     def around(self, factors: Floats) -> tuple[Floats, Floats]:
-        """Those of the likeliest component of each group.
-
-        A learned prior no longer keeps a small component wide, so then the predictive's scale is given.
-        """
-        (_, means, covariances), (n, Q) = self.components(), factors.shape
-        if self.predictive:
-            rows, _, _, dof = self._posterior
-            covariances = covariances * (dof * (1 + 1 / (rows + 1)) / (dof - Q + 1))[:, None, None]
+        """Those of the likeliest component of each group."""
+        (n, Q), means = factors.shape, self.components()[1]
         best, groups = self._log_densities(factors).argmax(1).T, np.arange(self.groups)
-        apart = np.einsum("ngij,gh->ngihj", covariances[groups, best], np.eye(self.groups))
+        apart = np.einsum("ngij,gh->ngihj", self._scales[groups, best], np.eye(self.groups))
         return means[groups, best].reshape(n, Q), apart.reshape(n, Q, Q)
+
+    def usual(self, n: int) -> tuple[Floats, float]:
+        """Geometric means over the components, by their weights."""
+        weights, (sizes, axes) = self.components()[0], np.linalg.eigh(self._scales)
+        sizes, axes = np.linalg.eigh(
+            np.einsum("gk,gkij->gij", weights, axes * np.log(sizes)[..., None, :] @ axes.mT)
+        )
+        return block_diag(*(axes * np.exp(sizes)[:, None] @ axes.mT)), -2 * (weights * np.log(weights)).sum()
+
+    def rarities(self, factors: Floats) -> Floats:
+        best = self._log_densities(factors).argmax(1)
+        return -2 * np.log(np.take_along_axis(self.components()[0], best, axis=1)).sum(0)
+
+    def without_rare(self, least_rows: float) -> Self:
+        rows = self.moments[:, 0]
+        return replace(self, moments=self.moments[rows >= min(least_rows, rows.max())])
+
+    @cached_property
+    def _scales(self) -> Floats:
+        """The covariances, or the predictive's scales if a learned prior keeps no small component wide."""
+        (rows, _, _, dof), covariances = self._posterior, self.components()[2]
+        widening = dof * (1 + 1 / (rows + 1)) / (dof - self.n_factors + 1)
+        return covariances * widening[:, None, None] if self.predictive else covariances
 
     def log_density(self, factors: Floats) -> Floats:
         return logsumexp(self._log_densities(factors), axis=1).sum(0)
@@ -92,12 +108,14 @@ class MixturePrior(FactorPrior):
     def _log_densities(self, factors: Floats) -> Floats:
         """(groups, components, rows), weights included. Each posterior predictive is a multivariate t."""
         (rows, mean, scatter, dof), own = self._posterior, self._own_factors()[:, 1:] - 1
-        free = dof - mean.shape[1] + 1
-        shapes = scatter * ((1 + 1 / (rows + self.mean_weight)) / free)[:, None, None]
-        logs = [
-            multivariate_t(mean[k], shapes[k], free[k]).logpdf(factors[:, own[k]]) for k in range(len(own))
-        ]
-        return np.reshape(logs, (self.groups, -1, len(factors))) + np.log(self.components()[0])[:, :, None]
+        d, free = mean.shape[1], dof - mean.shape[1] + 1
+        roots = np.linalg.cholesky(scatter * (1 + 1 / (rows + self.mean_weight))[:, None, None])
+        parts = zip(own, mean, np.linalg.inv(roots), strict=True)
+        distances = np.array([(((factors[:, j] - m) @ back.T) ** 2).sum(1) for j, m, back in parts])
+        peaks = gammaln((free + d) / 2) - gammaln(free / 2) - d / 2 * np.log(np.pi)
+        peaks += np.log(self.components()[0].ravel()) - np.log(roots.diagonal(0, 1, 2)).sum(1)
+        logs = peaks[:, None] - (free[:, None] + d) / 2 * np.log1p(distances)
+        return logs.reshape(self.groups, len(own) // self.groups, len(factors))
 
     def draw(self, n: int, count: int, rng: np.random.Generator) -> Floats:
         columns = []
@@ -149,8 +167,7 @@ class MixturePrior(FactorPrior):
 
         The best prior expects their mean precision. The map makes that round, and keeps the volume.
         """
-        rows = self.moments[:, 0]
-        prior = replace(self, moments=self.moments[rows >= min(0.5, rows.max())])
+        prior = self.without_rare(0.5)
         if len(prior.moments) < 2:
             return prior, None
         _, _, scatter, dof = prior._posterior

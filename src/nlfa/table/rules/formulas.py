@@ -97,10 +97,20 @@ class Formulas:
                     codes[unknown[:, k], column] = nearest(column, found)
         return codes
 
-    def misses(self, codes: Floats) -> Floats:
-        """(rows, formulas): by how many times its slack each is missed. A row with a hole misses none."""
-        own = [(codes[:, j] - each.of(codes)) / each.slack for j, each in self.by_column.items()]
-        return np.abs(np.nan_to_num(np.transpose(own)))
+    def misses(self, codes: Floats, widths: Floats) -> Floats:
+        """(rows, formulas): by how many times its slack each is missed. A row with a hole misses none.
+
+        Each cell may lie anywhere in an interval of its `widths`.
+        """
+        own = [
+            (
+                np.abs(codes[:, j] - each.of(codes))
+                - (widths[:, j] + (np.abs(each.slopes(codes)) * widths[:, each.parts]).sum(1)) / 2
+            )
+            / each.slack
+            for j, each in self.by_column.items()
+        ]
+        return np.maximum(np.nan_to_num(np.transpose(own)), 0)
 
     def met(
         self, codes: Floats, free: np.ndarray, spreads: Floats, bounds: Floats,
@@ -111,7 +121,9 @@ class Formulas:
         for j in self.members:
             guess = self.by_column[j].of(codes) if j in self.by_column else codes[:, j]
             codes[:, j] = np.where(free[:, j], np.clip(nearest(j, guess), *bounds[:, j]), codes[:, j])
-        broken = np.flatnonzero((self.misses(codes) > 1).any(1) & free[:, self.members].any(1))
+        broken = np.flatnonzero(
+            (self.misses(codes, np.zeros(codes.shape)) > 1).any(1) & free[:, self.members].any(1)
+        )
         for rows in np.array_split(broken, len(broken) // ROWS_AT_ONCE + 1):
             own, variances = codes[rows], free[rows] * spreads[rows] ** 2
             variances[:, list(self.by_column)] *= FREELY**2
