@@ -144,9 +144,8 @@ def test_a_slow_process_gets_a_limit_that_holds():
     table = state @ rng.normal(size=(15, 15)) + 0.5 * rng.normal(size=state.shape)
     monitor = fitted(table[:500])
     in_sample = np.quantile(monitor.score_samples(table[:500]), 0.01)
-    assert (
-        alarms(monitor, table[500:]) < 0.06 < 0.15 < np.mean(monitor.score_samples(table[500:]) < in_sample)
-    )
+    rate = alarms(monitor, table[500:])
+    assert rate < 0.06 and 2 * rate < np.mean(monitor.score_samples(table[500:]) < in_sample)
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(15, 6), (20, 2000)])

@@ -30,7 +30,7 @@ def test_the_verdict_is_gaussian_conditioning(found, full):
     mean, weights = inverter.net.A[0], inverter.net.A[1:]
     C = weights.T @ weights + (noise if full else np.diag(noise))
     detector, rows = Detector(inverter, noise), np.vstack([z[:3], problems.hide(z[:9], 0, 0.3)[0]])
-    verdict, (distances, _, volumes) = detector.judge(ENGINE, Rows(rows)), detector.measure(ENGINE, rows)
+    verdict, ((distances, *_), volumes) = detector.judge(ENGINE, Rows(rows)), detector.measure(ENGINE, rows)
     np.testing.assert_allclose(verdict.distances, distances)
     for i, row in enumerate(rows):
         seen = ~np.isnan(row)
@@ -50,7 +50,7 @@ def test_the_tangent_matches_finite_differences(found):
     net, factors = inverter.net, inverter.infer(ENGINE, z[:5])[0].means
     assert net.Q == 2
     slopes = [(net.outputs(factors + step) - net.outputs(factors - step)) / 2e-6 for step in 1e-6 * np.eye(2)]
-    tangent = Detector(inverter, np.ones(6))._tangent(ENGINE, z[:5])
+    tangent = Detector(inverter, np.ones(6))._tangent(ENGINE, Rows(z[:5]))
     np.testing.assert_allclose(tangent.slopes, np.stack(slopes, axis=1), atol=1e-6)
 
 

@@ -267,9 +267,12 @@ def test_an_unknown_likelihood_is_refused(path):
 def entries(tree, prefix=""):
     for key, value in tree.items():
         name = prefix + ("N" if key.isdigit() else key)
-        opaque = name in ("parameters", "attributes/categories", "value_labels") or not isinstance(
-            value, dict
-        )
+        opaque = name in (
+            "parameters",
+            "attributes/categories",
+            "value_labels",
+            "followed",
+        ) or not isinstance(value, dict)
         yield from [name] if opaque else entries(value, name + "/")
 
 
@@ -280,12 +283,12 @@ def test_the_format_has_exactly_its_recorded_entries(path):
         nlfa.load(fixture).save(path, rows=True)
         trees.append(container.read(path))
     rows = make.table(300, 0).drop(columns="kind").to_numpy(copy=True)
-    rows[::25, 0] += 6 * np.nanstd(rows[:, 0])  # faults, for which a monitor keeps a sentry
+    rows[::25, 0] += 6 * np.nanstd(rows[:, 0])  # faults, which a monitor leaves out
     for young in nlfa.Imputer(n_components=1, random_state=0), nlfa.Monitor(random_state=0):
         young.partial_fit(rows[: 300 if isinstance(young, nlfa.Monitor) else 30]).save(path, rows=True)
         trees.append(container.read(path))
     # These hold the same entries as a factor model.
-    shared = "^ensemble/members/N/|^learning/sentry/(?=network|starts)|^structure/groups/(?=schema)"
+    shared = "^ensemble/members/N/|^watch/alone/|^structure/groups/(?=schema)"
     found = {re.sub(shared, "", name) for tree in trees for name in entries(tree)}
     assert sorted(found) == (make.FOLDER / f"entries-{container.VERSION}.txt").read_text().split()
 

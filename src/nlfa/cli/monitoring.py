@@ -142,7 +142,7 @@ def _together(model: Any, files: list[NewFile], running: bool, console: Console)
         return None, np.empty(0, bool)
     X = pd.concat([file.features.frame() for file in files], keys=range(len(files)))
     if following.has_stamps(model):
-        had = X.duplicated().to_numpy() if len(files) > 1 else np.zeros(len(X), bool)
+        had = X.duplicated().to_numpy(copy=True) if len(files) > 1 else np.zeros(len(X), bool)
         with console.placing(lambda row: _where(files, X[~had].index[row])):
             known, late = following.sorted_out(
                 model, X[~had], model.followed_.get("spans", {}) if running else {}
@@ -151,10 +151,10 @@ def _together(model: Any, files: list[NewFile], running: bool, console: Console)
         for k, row in X.index[had]:
             files[k].judged[row] = False
         if had.any():
-            console.warn(f"Skipped {counted(had.sum(), 'row')} that the monitor has had already.")
+            console.warn(f"Skipped {counted(int(had.sum()), 'row')} that the monitor has had already.")
         if late.any():
             console.warn(
-                f"{counted(late.sum(), 'row')} came late. They start afresh, and leave the state as it is."
+                f"{counted(int(late.sum()), 'row')} came late. They start afresh, and leave the state as it is."
             )
         return X[~had], late
     return X, np.zeros(len(X), bool)
@@ -175,7 +175,7 @@ def _carry_on(
         for file in files
         for batch in tables.following(file.features.table, console)
     )
-    for rows in batches if X is None else [X[~late]] * (not late.all()):
+    for rows in batches if X is None else [] if late.all() else [X[~late]]:
         if learn:
             model.partial_fit(rows, skip_alarms=True)
         else:

@@ -419,7 +419,9 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, AlarmingEstimator):
 
     def _surveyed(self, engine: Engine, table: Any, rng: np.random.Generator) -> tuple[Sample, Survey]:
         room = MOST_ROWS if self._timing_ else max(affordable(MOST_ROWS, len(table.columns)), FITTED_ROWS)
-        sample = Sample.of(engine, table, self._asked_kinds(), random_rows(table.n_rows, room, rng))
+        sample = Sample.of(
+            engine, table, self._asked_kinds(), random_rows(table.n_rows, min(room, MOST_ROWS), rng)
+        )
         if len(sample.z) < BLOCKS:
             raise ValueError(f"A monitor needs at least {BLOCKS} rows with a value in a column that varies.")
         return sample, surveyed(engine, sample.schema, sample.z)

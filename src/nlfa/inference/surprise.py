@@ -34,6 +34,10 @@ MOST_CORRELATED = 128  # columns; a row with holes costs their cube, and past th
 SHRINKAGE = 2.0
 NOISE_ROWS = 2000  # enough to estimate that covariance
 SUSPECTS = 4  # cells of an abnormal row that are hidden in turn
+REACH = 4.0  # of y; an interval that goes beyond says no more than that it lies within
+# A cell with so many times its noise in rounding does not help to find its row's factors, unless most are
+# so. Then it takes the second variance.
+COARSE, BLURRED = 4.0, 0.1
 ROUGHLY = 0.03  # nats a row
 CHUNK_NUMBERS = 1 << 20
 TINY = 1e-8  # a squared miss below this is rounding
@@ -188,11 +192,12 @@ class Detector:
         net, cells = self.inverter.net, Cells.of(self.inverter.net, z)
         excess, site_cost = np.zeros(cells.values.shape), cells.jacobians
         factors: Floats = np.zeros((len(z), net.n_factors))
+        shown = z if shown is None else shown
+        if rows.widths is not None:
+            middles, errors, misleading = self._rounded(rows)
+            shown = np.where(np.pad(misleading, ((0, 0), (0, net.U))), np.nan, shown)
         if net.Q or not net.conjugate or not net.prior.isotropic:
-            latents = (
-                latents
-                or self.inverter.infer(engine, z if shown is None else shown, STARTS, self.tolerance)[0]
-            )
+            latents = latents or self.inverter.infer(engine, shown, STARTS, self.tolerance)[0]
             factors = latents.means
         centre, covariance = net.prior.around(factors)
         if latents and not net.conjugate:
@@ -205,10 +210,8 @@ class Detector:
             excess = excess + self.inverter.extrapolation(cells.known)
         y = np.where(cells.seen, cells.targets, np.nan)
         if rows.widths is not None:
-            low, high = (Cells.of(net, z + side * rows.widths).values for side in (-0.5, 0.5))
-            coarse = cells.seen & (high > low)
-            y = np.where(coarse & (cells.weights == 1), (low + high) / 2, y)
-            excess = excess + np.where(coarse, (high - low) ** 2 / 12, 0)
+            y = np.where((errors > 0) & (cells.weights == 1), middles, y)
+            excess = excess + errors
         if net.Q == 0:
             known = np.nan_to_num(cells.known)
             offset = net.outputs(np.broadcast_to(centre, factors.shape), known)
@@ -224,6 +227,19 @@ class Detector:
             offset -= np.einsum("nu,nud->nd", known, by_holes)
             slopes = np.concatenate([slopes, by_holes], axis=1)
         return Tangent(offset, slopes, y, excess, site_cost, cells.values.copy(), factors)
+
+    def _rounded(self, rows: Rows) -> tuple[Floats, Floats, np.ndarray]:
+        """The middle of each y's interval, the variance within it, and which cells would drag the factors."""
+        assert rows.widths is not None
+        low, high = (Cells.of(self.inverter.net, rows.z + side * rows.widths).values for side in (-0.5, 0.5))
+        inside = (low < REACH) & (high > -REACH)
+        low, high = (
+            np.where(inside & (high > low), np.clip(each, -REACH, REACH), each) for each in (low, high)
+        )
+        errors = np.nan_to_num(high - low) ** 2 / 12
+        coarse = errors > COARSE * self._variances
+        few = 2 * coarse.sum(1, keepdims=True) <= (~np.isnan(low)).sum(1, keepdims=True)
+        return (low + high) / 2, errors, coarse & (few | (errors > BLURRED))
 
     def _hidden_verdict(self, tangent: Tangent) -> tuple[LeaveOneOut, Solution]:
         """About the cells' y."""

@@ -17,6 +17,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 import scipy
+from scipy.special import logit
 
 from nlfa.dynamics.kalman import Errors
 from nlfa.inference.interface import LeaveOneOut
@@ -26,9 +27,16 @@ LEVEL_RATE, VARIANCE_RATE = 0.15, 0.05  # a variance takes more rows to measure 
 LEVEL_CLIP, VARIANCE_CLIP = 8.0, 3.0  # of r, so that one spike does not ring for long
 RATES, CLIPS = np.array([LEVEL_RATE, VARIANCE_RATE]), np.array([LEVEL_CLIP, VARIANCE_CLIP])
 STATE_RATE, STATE_CLIP = 0.3, 10.0
+STATE_HIGH, STATE_ROWS = (
+    0.99,
+    15,
+)  # that chart is bounded, so its scale is set farther out, with such rows beyond
 HIGH, FAR_ROWS, FARTHEST = 0.95, 5, 0.998  # the quantiles that set a chart's scale and its bend
-BENDS = np.append(0, np.geomspace(0.01, 0.3, 30))
-SLOPE = np.log(HIGH / (1 - HIGH))
+BENDS, UNBENT = (
+    np.append(0, np.geomspace(0.01, 1, 40)),
+    0.04,
+)  # a share stays straight, so a gross fault shows
+SLOPE = logit(HIGH)
 # An accumulating chart has few independent values among n held-out rows, about n * rate / 2. So its scale is
 # widened by this much over the root of their number. In normal running a level wanders more than a variance.
 DOUBT = np.array([5.0, 3.5])
@@ -68,12 +76,17 @@ class Charts:
         values = values[errors.seen.any(1)]
         margins = np.append([1, 1], 1 + DOUBT / np.sqrt(len(values) * RATES / 2))
         if states is not None:
-            values, margins = np.column_stack([values, states]), np.append(margins, margins[2])
+            values, margins = np.column_stack([values, states]), np.append(margins, 1)
         far = float(np.clip(1 - FAR_ROWS / len(values), HIGH, FARTHEST))
         centres, highs, ends = np.quantile(values, [0.5, HIGH, far], axis=0)
         scales = np.maximum(highs - centres, 0.1 * centres + 1e-3) * margins
-        misses = np.abs(_bent(SLOPE * (ends - centres) / scales, BENDS[:, None]) - np.log(far / (1 - far)))
-        result = replace(result, centres=centres, scales=scales, bends=BENDS[misses.argmin(0)])
+        misses = np.abs(_bent(SLOPE * (ends - centres) / scales, BENDS[:, None]) - logit(far))
+        bends = BENDS[misses.argmin(0)]
+        if states is not None:  # a lasting fault matters more than a jump, so it counts twice
+            high = min(STATE_HIGH, 1 - STATE_ROWS / len(values))
+            scale = (np.quantile(values[:, -1], high) - centres[-1]) * SLOPE / logit((1 + high) / 2)
+            scales[-1], bends[-1] = max(scale, 0.1 * centres[-1] + 1e-3), 0
+        result = replace(result, centres=centres, scales=scales, bends=bends)
         return result, result.scores(values).min(1)
 
     def readings(self, errors: Errors, sums: Floats) -> Readings:
@@ -117,6 +130,5 @@ def state_chart(scores: Floats, before: float) -> Floats:
 def _bent(odds: Floats, bends: Floats) -> Floats:
     """Log odds that grow as in a generalised Pareto distribution, beyond those of `HIGH`."""
     beyond = np.maximum(odds - SLOPE, 0)
-    return (
-        odds - beyond + np.where(bends > 0, np.log1p(bends * beyond) / np.where(bends > 0, bends, 1), beyond)
-    )
+    bent = np.where(bends > 0, np.log1p(bends * beyond) / np.where(bends > 0, bends, 1), beyond)
+    return odds + (1 - UNBENT) * (bent - beyond)

@@ -12,6 +12,8 @@ from nlfa.table.clock import Timeline
 
 LONGEST_LULL = 10  # steps between two alarms of one episode
 LEAST_SHARE, MOST_BLAMED = 0.5, 5  # a column is named if it has this share of the worst one's votes
+LOUDEST = 400  # an alarm's vote grows with its blame up to this, so one spike cannot outweigh a lasting fault
+AFTERMATH = 4  # the charts ring after any fault, so another reason counts so many times as much
 # An episode looks like drift if it crept up: most of so many rows before it, but no fewer than a third of
 # that number, already scored as low as this share of normal rows does.
 RUN_UP, UNEASY = 30, 0.15
@@ -48,10 +50,12 @@ def find(
         shown = run.start + np.flatnonzero(scores[run])
         for rows in np.split(alarms, 1 + np.flatnonzero(np.diff(elapsed[alarms]) > LONGEST_LULL)):
             if len(rows):
-                # Each alarm has one vote, so that one spike does not outweigh a lasting fault.
-                votes = (blame[rows] / np.maximum(blame[rows].max(1, keepdims=True), 1e-300)) ** 2
-                votes, peak = votes.sum(0), rows[scores[rows].argmin()]
-                reason = Counter(reasons[rows]).most_common(1)[0][0]
+                tops = np.maximum(blame[rows].max(1), 1e-300)
+                votes = np.sqrt(np.minimum(tops, LOUDEST)) @ (blame[rows] / tops[:, None]) ** 2
+                peak = rows[scores[rows].argmin()]
+                counts = Counter(reasons[rows])
+                counts[OUT_OF_LINE] //= AFTERMATH
+                reason = counts.most_common(1)[0][0]
                 worst = np.argsort(-votes, kind="stable")[:MOST_BLAMED]
                 during = scores[shown[slice(*np.searchsorted(shown, rows[[0, -1]]))]]
                 before = scores[shown[: np.searchsorted(shown, rows[0])][-RUN_UP:]]

@@ -29,6 +29,7 @@ UNSEEN = -1.0  # the code of a level that the fit never saw
 USUAL_RATE = 0.01  # a run that is just too long has a little less than this chance
 NO_CHANCE = -50.0
 BOUND_MARGIN = 0.25  # standard deviations; a sensor at rest may read a little past its bound
+STRAY_SHARE, STRAY_RANGES = 0.01, 3  # at most so many answers, and so many times the others' range beyond
 MOST_STATES = 6  # a column with more answers is a measurement, and the model judges a further one
 UNSEEN_LEVELS = 0.1  # are expected among as many rows again, besides one for each level that came once
 FEWEST_RATINGS, FEWEST_RESPONDENTS = 10, 30
@@ -48,16 +49,12 @@ class Habits:
     @classmethod
     def of_schema(cls, schema: Schema) -> "Habits":
         """As far as the schema tells them."""
-        columns, domains = schema.columns[schema.own], schema.domains[schema.own]
-        decimals = [
-            (rounding.UNROUNDED if domain.decimals is None else domain.decimals) * (domain.kind == REAL)
-            for domain in domains
-        ]
+        columns = schema.columns[schema.own]
         bounds = np.array([np.where(schema.is_count[schema.own], 0, -np.inf), np.full(len(columns), np.inf)])
         novelty = [
             _novelty(np.array(each.counts)) if each.levels and not each.known else 0.0 for each in columns
         ]
-        return cls(np.array(decimals, np.intp), bounds, np.array(novelty), np.empty(0))
+        return cls(np.zeros(len(columns), np.intp), bounds, np.array(novelty), np.empty(0))
 
     @classmethod
     def of(cls, schema: Schema, codes: Floats) -> "Habits":
@@ -77,6 +74,7 @@ class Habits:
                 continue
             if schema.domains[j].kind == ORDINAL:
                 found.novelty[j] = _novelty(counts) if len(values) <= MOST_STATES else 0
+                found.bounds[:, j] = _short_of_strays(values, counts)
             elif schema.domains[j].kind == REAL:
                 ends = values[[0, -1]] + BOUND_MARGIN * schema.scales[j] * np.array([-1, 1])
                 found.bounds[:, j] = np.where(piled(counts)[[0, -1]], _outwards(ends), found.bounds[:, j])
@@ -131,6 +129,10 @@ class Habits:
         signed = np.array([domain.low < 0 for domain in schema.domains[schema.own]])
         outside |= new & schema.is_number[schema.own] & (codes < 0) & ~signed
         note(IMPOSSIBLE, outside * NO_CHANCE)
+        reasons[new], reasons[outside] = (
+            REASONS.index(NEW_STATE),
+            REASONS.index(IMPOSSIBLE),
+        )  # even if it stays
         return scores, reasons
 
     def _new(self, schema: Schema, codes: Floats, widths: Floats | None) -> np.ndarray:
@@ -155,6 +157,19 @@ class Habits:
 def _novelty(counts: Indices) -> float:
     """By Good and Turing's estimate."""
     return float(np.log(((counts == 1).sum() + UNSEEN_LEVELS) / (counts.sum() + 1)))
+
+
+def _short_of_strays(answers: Floats, counts: Indices) -> Floats:
+    """Bounds that leave out a rare answer far beyond the others, such as 55 on a scale of five."""
+    shares = counts.cumsum() / counts.sum()
+    low, high = answers[np.searchsorted(shares, [STRAY_SHARE, 1 - STRAY_SHARE])]
+    bounds = np.array([low, high]) + STRAY_RANGES * (high - low) * np.array([-1, 1])
+    strays = [answers[0] < bounds[0], answers[-1] > bounds[1]]
+    return np.where(
+        np.array(strays) & (np.searchsorted(answers, high) - np.searchsorted(answers, low) > 1),
+        bounds,
+        [-np.inf, np.inf],
+    )
 
 
 def _outwards(ends: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """A first look at a history, before any flexible model can make room for its faults.
 
-A plain linear model of the numbers is fitted to its nearest rows, again and again. Rows that lie far from it
+A plain linear model of the numbers is fitted to its nearest rows, twice. Rows that lie far from it
 are abnormal, unless they lie together: then they are a mode, which the user may strike out.
 """
 
@@ -22,7 +22,6 @@ from nlfa.monitoring import modes, tail
 from nlfa.table.schema import Schema
 
 FEWEST_ROWS, MOST_ROWS, MOST_CELLS = 30, 5000, 1 << 21  # that are fitted
-CONCENTRATIONS = 2
 FALSE_SHARE = 0.05  # of the far rows, so many may be the end of a heavy tail
 LEAST_COMPANY, FEWEST_IN_COMPANY = 0.015, 6  # of the rows, within the reach of one
 MOST_COMPARED = 1000
@@ -60,16 +59,23 @@ def surveyed(engine: Engine, schema: Schema, z: Floats) -> Survey:
 
 
 def _rigid_verdict(engine: Engine, x: Floats, U: int) -> LeaveOneOut:
-    cells = x[:, : x.shape[1] - U]
-    counts, distances = (~np.isnan(cells)).sum(1), np.nansum((cells - np.nanmedian(cells, 0)) ** 2, axis=1)
-    for _ in range(CONCENTRATIONS):
+    """In the end each half of the rows is judged by the other, or those that were left out would stand out."""
+    cells, odd = x[:, : x.shape[1] - U], np.arange(len(x)) % 2 == 1
+    counts = (~np.isnan(cells)).sum(1)
+
+    def nearest(distances: Floats) -> np.ndarray:
         means = np.where(counts > 0, distances / np.maximum(counts, 1), np.nan)
-        near = x[means <= np.nanquantile(means, 1 - tail.MOST_ABNORMAL)]
-        near = near[:: -(-len(near) // min(MOST_ROWS, MOST_CELLS // x.shape[1]))]
-        run = starts.first_linear(FitSettings(engine, 1e-3, 100), Cells(near, (), U), None, 0.0)
-        found = Detector.of(engine, Inverter.of(run.point), near, np.zeros(run.net.D)).measure(engine, x)[0]
-        distances = found.distances
-    return found
+        return np.asarray(means <= np.nanquantile(means, 1 - tail.MOST_ABNORMAL))
+
+    def judged(rows: Floats, by: Floats) -> LeaveOneOut:
+        by = by[:: -(-len(by) // min(MOST_ROWS, MOST_CELLS // x.shape[1]))]
+        run = starts.first_linear(FitSettings(engine, 1e-3, 100), Cells(by, (), U), None, 0.0)
+        return Detector.of(engine, Inverter.of(run.point), by, np.zeros(run.net.D)).measure(engine, rows)[0]
+
+    near = nearest(judged(x, x[nearest(np.nansum((cells - np.nanmedian(cells, 0)) ** 2, axis=1))]).distances)
+    odd[near] = np.arange(near.sum()) % 2 == 1
+    halves = [judged(x[odd == side], x[near & (odd != side)]) for side in (False, True)]
+    return LeaveOneOut.joined(halves, np.argsort(np.argsort(odd, kind="stable")))
 
 
 def _in_company(found: LeaveOneOut, far: np.ndarray) -> np.ndarray:

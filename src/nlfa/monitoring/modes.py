@@ -5,6 +5,8 @@ seen along one direction, thin out between two peaks, and then each side is trie
 are the columns, their residuals given the other columns, and Fisher's between a few k-means centres.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from nlfa.learning import embeddings, mixture_starts
@@ -17,7 +19,8 @@ DEPTH, CHANCE_ROWS = 0.2, 3  # a valley with so many rows added is still this sh
 APART = 2.4  # times the sum of their standard deviations, between the means of the two sides
 CENTRES, MOST_AXES = (2, 4, 8), 30
 ROWS_PER_AXIS = 10  # with fewer, a direction that was chosen by the rows shows a valley by chance
-UNKNOWN = 0.1  # a row does not show a direction if more than this share of it lies in holes
+UNKNOWN = 0.01  # a row does not show a direction if more than this share of it lies in holes
+FILLING_STEPS, FILLING_AXES, FILLING_ROWS = 10, 4, 200
 REACH = 30  # standard deviations
 
 
@@ -40,12 +43,11 @@ def _split(x: Floats, least_share: float) -> np.ndarray:
     centred = np.where(holes, 0, x - np.nansum(x, 0) / np.maximum((~holes).sum(0), 1))
     x = centred / (np.sqrt((centred**2).mean(0)) + 1e-9)
     some = np.sort(rng.permutation(len(x))[:MOST_ROWS])
-    if holes.any():  # by the other columns, or a row would fall into the valley
-        ridge = (
-            np.linalg.pinv(sizes := embeddings.principal_components(x[some], min(x.shape[1], 4))[0]) @ x[some]
-        )
-        for _ in range(10 * bool(len(sizes))):
-            x = np.where(holes, x @ np.linalg.pinv(ridge) @ ridge, x)
+    for _ in range(FILLING_STEPS * holes.any()):  # by the other columns, or a row would fall into the valley
+        axes = np.linalg.svd(x[some[:FILLING_ROWS]], full_matrices=False)[2][
+            : min(FILLING_AXES, x.shape[1] // 2)
+        ]
+        x = np.where(holes, x @ axes.T @ axes, x)
     directions = _directions(x[some], rng)
     shown = holes[some] @ directions**2 <= UNKNOWN * (directions**2).sum(0)
     along = np.hstack([x[some], x[some] @ directions]).T
@@ -63,7 +65,7 @@ def _split(x: Floats, least_share: float) -> np.ndarray:
 def _directions(x: Floats, rng: np.random.Generator) -> Floats:
     """(columns, any)"""
     count = min(x.shape[1], MOST_AXES, len(x) // ROWS_PER_AXIS)
-    axes = np.linalg.svd(x, full_matrices=False)[2][:count].T
+    axes = np.linalg.qr(x.T @ embeddings.principal_components(x, count)[0])[0]
     scores, ridge = x @ axes, 1e-4 * np.eye(count)
     found = [np.eye(count, 1), np.linalg.solve(scores.T @ scores / len(x) + ridge, axes.T[:, :MOST_AXES])]
     for k in (k for k in CENTRES if k * FEWEST_ROWS <= len(x)):
@@ -91,11 +93,13 @@ def _valley(values: Floats, least_share: float) -> tuple[float, float]:
     depths = np.where(
         np.minimum(below, 1 - below) >= least_share, (heights + CHANCE_ROWS) / (peaks + 1e-9), np.inf
     )
-    deepest = np.flatnonzero(depths == depths.min())
-    cut = float(low + width * (deepest[len(deepest) // 2] + 0.5))
-    sides = inside[inside <= cut], inside[inside > cut]
-    if depths.min() > DEPTH or sides[1].mean() - sides[0].mean() < APART * (
-        sides[0].std() + sides[1].std() + width
-    ):
-        return np.inf, 0.0
-    return float(depths.min()), cut
+    runs = np.split(bins := np.flatnonzero(depths <= DEPTH), 1 + np.flatnonzero(np.diff(bins) > 1))
+    runs = [run[depths[run] == depths[run].min()] for run in runs if len(run)]
+    cuts = np.array([low + width * (run[len(run) // 2] + 0.5) for run in runs])
+    sides = [inside[np.searchsorted(cuts, inside) == k] for k in range(1 + len(cuts))]
+    clear = [
+        (float(depths[run[0]]), float(cut))
+        for run, cut, (a, b) in zip(runs, cuts, pairwise(sides), strict=True)
+        if min(len(a), len(b)) > 1 and b.mean() - a.mean() >= APART * (a.std() + b.std() + width)
+    ]
+    return min(clear, default=(np.inf, 0.0))

@@ -115,7 +115,7 @@ class SeriesMonitor:
         """Learned afresh from the window with these rows added. Factors that have once lost are not tried.
 
         It only advances while the window holds fewer rows than a file has dropped from it. If only some rows
-        are `normal`, those lack the tail that places a limit, so the limit stays, and so do the charts' sums.
+        are `normal`, those lack the tail that places a limit, so the limit and the charts stay.
         """
         codes = log.codes if normal is None else np.where(normal[:, None], log.codes, np.nan)
         window, moved = (
@@ -139,7 +139,10 @@ class SeriesMonitor:
                 label: state._replace(sums=moved.states.get(label, state).sums)
                 for label, state in states.items()
             }
-        return replace(result, held_out=self.held_out, states=states)
+        if bool(result.alone) != bool(self.alone):
+            return replace(result, states=states)
+        charts = replace(self.tail, spreads=result.tail.spreads)
+        return replace(result, tail=charts, held_out=self.held_out, states=states)
 
     @property
     def detector(self) -> "SeriesMonitor":

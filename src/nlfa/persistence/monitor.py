@@ -54,6 +54,7 @@ def _read_rows(root: Section, schema: Schema, held_out: np.ndarray) -> RowMonito
     recent, tail = np.empty((0, schema.D + schema.U)), read_tail(root.section("tail"))
     if "learning" in root:
         section = root.section("learning")
+        section.value("sentry")  # a second network, which looked for faults in a stream
         memory = read_memory(section.section("memory"), inverter.net)
         recent = section.array("recent_rows", None, schema.D + schema.U)
     gauge = None
@@ -105,9 +106,9 @@ def _read_watch(section: Section, schema: Schema, held_out: np.ndarray) -> Serie
         else None
     )
     n = 4 + bool(alone)
-    charts = Charts(
-        *(section.array(name, size) for name, size in zip(CHARTS, (D, n, n, 2, 2, n), strict=True))
-    )
+    spreads, centres, scales, rates, clips = map(section.array, CHARTS, (D, n, n, 2, 2))
+    bends = section.array("chart_bends", n) if "chart_bends" in section else np.zeros(n)
+    charts = Charts(spreads, centres, scales, rates, clips, bends)
     part = section.section("window")
     rows, labels = part.array("rows", None, len(schema.columns)), np.array(part.value("labels", list), object)
     times, labels = part.array("times", len(rows)), labels[part.array("series", len(rows), dtype=int)]
@@ -116,6 +117,6 @@ def _read_watch(section: Section, schema: Schema, held_out: np.ndarray) -> Serie
     for part in section.numbered("presents").values():
         belief = Belief(part.array("mean", n), part.array("covariance", n, n))
         states[part.value("label", str)] = SeriesState(
-            part.number("time"), belief, part.array("sums", 2, D), part.number("state")
+            part.number("time"), belief, part.array("sums", 2, D), part.value("state", float | None) or 1.0
         )
     return SeriesMonitor(schema, kalman, charts, alone, held_out, window, states)

@@ -18,7 +18,6 @@ def converted(model: Tree) -> Tree:
     _everywhere(model, model["schema"])
     learning = model.get("learning") or {}
     early = learning.pop("early_rows", model.get("early_rows"))
-    learning.pop("sentry", None)  # a second network, which looked for faults in a stream
     model["early_rows"] = None if early is None else {"rows": early, "dropped": 0}
     if model["kind"] == "factor_analysis":
         model["prediction"] = BEST_START | {"widened": False}
@@ -44,9 +43,7 @@ def converted(model: Tree) -> Tree:
         clock |= {"order": "number" * (clock["kind"] == "numbers"), "open_slots": np.empty(0, int)}
     if watch := model.get("watch"):
         watch |= {"chart_rates": np.array([0.15, 0.05]), "chart_clips": np.array([8.0, 3.0])}
-        watch["window"]["dropped"], watch["chart_bends"] = 0, np.zeros(4)
-        for present in watch["presents"].values():
-            present["state"] = 1.0
+        watch["window"]["dropped"] = 0
     if "surprise" in model:
         own = model["surprise"]
         model["noise_covariance"] = own.pop("noise_covariance")

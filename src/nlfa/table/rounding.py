@@ -39,7 +39,7 @@ def widths(codes: Floats, usual: np.ndarray, scales: Floats) -> Floats | None:
     by_row = (np.maximum(usual - finest, 0) * telling).sum(1, keepdims=True) >= LOST_BY_ROW
     with np.errstate(divide="ignore"):
         alone = np.maximum(shown, np.ceil(-np.log10(scales[own])))
-    counts = np.where(by_row, finest, np.where(usual - shown >= LOST_BY_CELL, alone, usual))
+    counts = np.where(by_row, finest, np.where((usual - shown >= LOST_BY_CELL) & telling, alone, usual))
     result = np.zeros(codes.shape)
     result[:, own] = np.where((counts < usual) & ~np.isnan(cells), 10.0**-counts, 0)
     return result if result.any() else None

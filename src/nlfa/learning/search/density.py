@@ -22,6 +22,8 @@ def without_bends(
     if sketch.pays(wide) or not wide.net.K:
         return None
     best = plain = wide if n_factors else moves.with_fewer_factors(moves.roughly_settled(wide), rng)
+    if not wide.net.K:  # its last latents have died
+        return None
     if prior != "gaussian":
         cells = moves.cells(plain)
         best = _clustered([run for run in wides if run.net.K], rng)
