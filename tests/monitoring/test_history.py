@@ -115,7 +115,7 @@ def test_modes_are_the_groups_that_a_valley_parts(count, columns, holes, seed):
     x = rng.normal(size=(800, columns)) + 12 * groups[:, None]
     x[:, 1:][rng.random((800, columns - 1)) < holes] = np.nan
     found = modes.labels((x - np.nanmean(x)) / np.nanstd(x))
-    assert found.max() == count - 1 and pd.crosstab(groups, found).max().sum() > 785
+    assert found.max() == count - 1 and pd.crosstab(groups, found).max().sum() > 800 * (1 - holes / 2) - 2
 
 
 @pytest.mark.parametrize("dof", [3, 100])

@@ -53,8 +53,8 @@ def test_an_old_file_gives_its_old_answers(path):
     for name, answer in expected["answers"].items():
         if path.parent.name in ("version-1", "version-2") and name in WRONG.get(path.stem, ()):
             assert np.isfinite(found[name]).sum() >= np.isfinite(answer).sum()
-        elif name == "episodes" and len(answer[0]) < found[name].shape[1]:  # these blamed by a single peak
-            assert np.delete(found[name], [-3, -1], 1).tolist() == np.delete(answer, -2, 1).tolist()
+        elif name == "episodes" and found[name].dtype == object:  # older ones named columns by a single peak
+            assert np.delete(found[name], -2, 1).tolist() == np.delete(answer, -2, 1).tolist()
         elif found[name].dtype == object:
             assert found[name].tolist() == answer
         else:

@@ -154,7 +154,7 @@ def _together(model: Any, files: list[NewFile], running: bool, console: Console)
             console.warn(f"Skipped {counted(int(had.sum()), 'row')} that the monitor has had already.")
         if late.any():
             console.warn(
-                f"{counted(int(late.sum()), 'row')} came late. They start afresh, and leave the state as it is."
+                f"{counted(int(late.sum()), 'row')} came late. They start afresh, and leave the state alone."
             )
         return X[~had], late
     return X, np.zeros(len(X), bool)

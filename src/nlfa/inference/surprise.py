@@ -266,9 +266,8 @@ class Detector:
             outputs = Outputs(expected, doubts, np.broadcast_to(noise, z.shape))
             expected, variances = recorded_moments(self.inverter.net, z, outputs, holes_only=False)
             assert verdict.squares is not None
-            variances = np.where(
-                tangent.seen, ((z - expected) ** 2 + TINY) / (verdict.squares + TINY), variances
-            )
+            squares = np.nan_to_num(verdict.squares)
+            variances = np.where(np.isnan(z), variances, ((z - expected) ** 2 + TINY) / (squares + TINY))
         expected, variances = np.hstack([expected, known]), np.hstack([variances, np.ones(known.shape)])
         return verdict._replace(expected=expected, variances=variances)
 

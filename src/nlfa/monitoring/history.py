@@ -7,6 +7,7 @@ are abnormal, unless they lie together: then they are a mode, which the user may
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.neighbors import NearestNeighbors
 
 from nlfa.inference.interface import LeaveOneOut
 from nlfa.inference.rows import Inverter
@@ -25,6 +26,7 @@ FEWEST_ROWS, MOST_ROWS, MOST_CELLS = 30, 5000, 1 << 21  # that are fitted
 FALSE_SHARE = 0.05  # of the far rows, so many may be the end of a heavy tail
 LEAST_COMPANY, FEWEST_IN_COMPANY = 0.015, 6  # of the rows, within the reach of one
 MOST_COMPARED = 1000
+TWINS, NEAR_SHARE, MEASURED_ROWS = 2, 0.9, 200  # so many, as near as they are for this share of so many rows
 
 
 class Survey(NamedTuple):
@@ -51,15 +53,31 @@ def surveyed(engine: Engine, schema: Schema, z: Floats) -> Survey:
         found = _rigid_verdict(engine, np.hstack([z[:, numbers], z[:, schema.D :]]), schema.U)
         far = tail.beyond_any_tail(found.distances, found.counts, FALSE_SHARE)
         together[far] = _in_company(found, far)
+        together |= with_twins(z, far)
         mostly_far = (np.bincount(labels, far) > np.bincount(labels) / 2)[labels]
-        labels = np.where(together & ~mostly_far, labels.max() + 1, labels)
+        if (together & ~mostly_far).sum() >= FEWEST_IN_COMPANY:
+            labels = np.where(together & ~mostly_far, labels.max() + 1, labels)
         together |= far & mostly_far
     ranks = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))
     return Survey(ranks[labels], far & ~together, together)
 
 
+def with_twins(z: Floats, odd: np.ndarray) -> np.ndarray:
+    """The `odd` rows that have others as near as usual rows have neighbours. Faults seldom repeat so well."""
+    x, result = np.clip(np.nan_to_num(z), -modes.REACH, modes.REACH), np.zeros(len(z), bool)
+    if odd.sum() > TWINS:
+        usual = x[~odd][:: -(-len(x) // MOST_ROWS)]
+        reach = np.quantile(_to_neighbour(usual[:: -(-len(usual) // MEASURED_ROWS)], usual), NEAR_SHARE)
+        result[odd] = _to_neighbour(x[odd], x[odd]) <= reach
+    return result
+
+
+def _to_neighbour(rows: Floats, among: Floats) -> Floats:
+    return NearestNeighbors(n_neighbors=1 + TWINS, algorithm="brute").fit(among).kneighbors(rows)[0][:, -1]
+
+
 def _rigid_verdict(engine: Engine, x: Floats, U: int) -> LeaveOneOut:
-    """In the end each half of the rows is judged by the other, or those that were left out would stand out."""
+    """In the end each half is judged by the other, or the rows that were left out would stand out."""
     cells, odd = x[:, : x.shape[1] - U], np.arange(len(x)) % 2 == 1
     counts = (~np.isnan(cells)).sum(1)
 

@@ -21,7 +21,7 @@ from nlfa.model.packed import Floats, Indices
 from nlfa.model.rows import Latents
 from nlfa.monitoring import gauge, tail, wrong
 from nlfa.monitoring.gauge import Gauge
-from nlfa.monitoring.history import Survey
+from nlfa.monitoring.history import Survey, with_twins
 from nlfa.monitoring.tail import Tail
 
 # A noise variance is at least this share of the whole fit's. Else a column that moves in only one block of
@@ -31,6 +31,7 @@ SURE = 0.99  # that a cell is wrong; leaving out real heavy tails would only mak
 ROUNDS = 3  # faults hide each other, until the worst are left out
 FEW_CHANGES, MANY_CHANGES = 0.002, 0.02  # of the rows: not worth a sweep; and worth a new search
 FALSE_SHARE = 0.1  # of the rows that are left out, so many may be normal
+STILL_FAR = 0.01  # a far row is taken in again if the model gives it a higher chance
 LEAST_CLUSTER = 4  # rows; fewer may be faults that have found each other
 REFIT_SWEEPS, LINEAR_SWEEPS = 30, 6  # to forget some rows; an output layer forgets them in the first
 GROSS_NOISES, GROSS_SPREADS = 10.0, 1.0  # a cell this far from its prediction is no part of normal running
@@ -120,10 +121,9 @@ def _without_faults(
     if len(mended := np.unique(cells.rows)):
         again = detector.measure(engine, result[mended])[0]
         distances[mended], counts[mended] = gauge.distances(again), again.counts
-    scores = scale.tail.scores(distances, counts)
-    result[
-        tail.beyond_any_tail(distances, counts, FALSE_SHARE) | (far & (scores < np.log(0.01))), : net.D
-    ] = np.nan
+    odd = tail.beyond_any_tail(distances, counts, FALSE_SHARE)
+    odd |= far & (scale.tail.scores(distances, counts) < np.log(STILL_FAR))
+    result[odd & ~with_twins(z, odd), : net.D] = np.nan
     return np.where(spared[:, None], z, result)
 
 
