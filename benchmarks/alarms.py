@@ -144,7 +144,7 @@ def spoil(truth, rng):
 
 
 def repair(folder, seeds):
-    """`repair` of the table that the monitor was fitted to: F1 over cells, and percent changed if none is wrong."""
+    """`repair` of the fitted table: F1 over its cells, and the percent changed if none is wrong."""
     results = {}
     for name in SPOILED:
         frame = problems.table(folder, name)[0].dropna().drop_duplicates()

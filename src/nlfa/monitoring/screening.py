@@ -29,7 +29,7 @@ from nlfa.monitoring.tail import Tail
 LEAST_NOISE_SHARE = 0.5
 SURE = 0.99  # that a cell is wrong; leaving out real heavy tails would only make them look farther
 ROUNDS = 3  # faults hide each other, until the worst are left out
-FEW_CHANGES, MANY_CHANGES = 0.002, 0.02  # of the rows: not worth a sweep; and worth a new search
+FEW_CHANGES, MANY_CHANGES = 0.002, 0.02  # of the rows: not worth a sweep; and worth a new search, if left out
 FALSE_SHARE = 0.1  # of the rows that are left out, so many may be normal
 STILL_FAR = 0.01  # a far row is taken in again if the model gives it a higher chance
 LEAST_CLUSTER = 4  # rows; fewer may be faults that have found each other
@@ -68,7 +68,7 @@ def fit(
         if changes(kept, now := _without_faults(engine, best, z, kept, far, spared)) <= FEW_CHANGES:
             break
         kept = now
-        if changes(searched, kept) > MANY_CHANGES:
+        if (np.isnan(kept) & ~np.isnan(searched)).any(1).mean() > MANY_CHANGES:
             found, searched = fitting.fit(context, shown(kept), options, rng), kept
             best, linear = found.best, found.linear
         else:

@@ -21,23 +21,22 @@ def without_bends(
     wide = cheapest(*wides)
     if sketch.pays(wide) or not wide.net.K:
         return None
-    best = plain = wide if n_factors else moves.with_fewer_factors(moves.roughly_settled(wide), rng)
-    if not wide.net.K:  # its last latents have died
-        return None
-    if prior != "gaussian":
-        cells = moves.cells(plain)
-        best = _clustered([run for run in wides if run.net.K], rng)
-        margin = SETTINGS.spare_latents_margin * cells
-        if best.cost > plain.cost and 0 < plain.net.K < best.net.K:
-            narrow = _clustered([plain], rng)
-            if narrow.cost < min(plain.cost if prior == "auto" else np.inf, best.cost - margin):
-                best = narrow
-            elif narrow.cost > plain.cost and prior == "auto":
-                best = plain
-        elif best.cost > plain.cost and prior == "auto":
+    best, cells = (
+        None if prior == "gaussian" else _clustered([run for run in wides if run.net.K], rng),
+        moves.cells(wide),
+    )
+    plain = wide  # whose spare latents cost too little to matter if clusters are far ahead
+    if not n_factors and not (best and best.cost < wide.cost - SETTINGS.hopeless * cells):
+        plain = moves.with_fewer_factors(moves.roughly_settled(wide), rng)
+    if best and best.cost > plain.cost:
+        narrow = _clustered([plain], rng) if 0 < plain.net.K < best.net.K else best
+        if prior == "auto" and narrow.cost > plain.cost:
             best = plain
+        elif narrow.cost < best.cost - SETTINGS.spare_latents_margin * cells:
+            best = narrow
+    best = best or plain
     margin = SETTINGS.linear_margin if prior == "gaussian" else SETTINGS.clear_bends
-    target = min(best.cost, plain.cost) - margin * moves.cells(plain)
+    target = min(best.cost, plain.cost) - margin * cells
     return None if _bends(wide, plain, n_factors, target, rng) else (plain, best)
 
 
@@ -51,8 +50,13 @@ def _bends(
     wide: Optimiser, plain: Optimiser, n_factors: int | None, target: float, rng: np.random.Generator
 ) -> bool:
     """Whether a network gets below the `target` cost."""
-    if wide.data.recorded.shape[1] < 2 or bends.promised_gain(plain) < (plain.cost - target) / 4:
+    if (
+        not wide.net.K
+        or wide.data.recorded.shape[1] < 2
+        or bends.promised_gain(plain) < (plain.cost - target) / 4
+    ):
         return False
     Q = n_factors or min(plain.net.K + SETTINGS.spare_factors, wide.net.K, SETTINGS.first_factors)
     trial = starts.principal_start(wide, Q, rng).advance(SETTINGS.growth.units)
-    return moves.race_against(trial, target, enough=True).cost < target
+    hopeful = trial.cost < target + SETTINGS.hopeless * moves.cells(plain)
+    return hopeful and moves.race_against(trial, target, enough=True).cost < target

@@ -15,7 +15,7 @@ from nlfa.learning.search.starts import filled as filled
 from nlfa.learning.suspects import suspects
 from nlfa.model import student
 from nlfa.model.cells import Cells
-from nlfa.model.likelihoods import Likelihood
+from nlfa.model.likelihoods import Likelihood, Real
 from nlfa.model.packed import Floats
 
 
@@ -63,7 +63,13 @@ def search(
     else:
         found = _contested(linears[: linears.index(cheapest(*linears)) + 1], candidates, options, rng)
     best, linear, upset = found.best, found.linear, found.upset
-    if options.prior in ("auto", "mixture") and linears[0].net.K and moves.sweeps_left(linears[0]) > 0:
+    shows_gaps = options.dense and not best.net.Q and not best.net.prior.isotropic and not _warped(best)
+    if (
+        options.prior in ("auto", "mixture")
+        and linears[0].net.K
+        and moves.sweeps_left(linears[0]) > 0
+        and not shows_gaps
+    ):
         gapped = _with_gaps(best, linears[0], options, rng)
         best, upset = gapped, upset * (gapped is best)
     if not np.array_equal(trusted, values, equal_nan=True):
@@ -113,6 +119,12 @@ def _contested(
         moves.upset(linear, network) if network.net.Q else 0.0,
     )
     return SearchResult(best, linear, linear.cost - best.cost, runner_up, upset)
+
+
+def _warped(run: Optimiser) -> bool:
+    return any(
+        isinstance(each, Real) and len(each.knots) > 2 and not each.stepped for each in run.net.likelihoods
+    )
 
 
 def _with_gaps(best: Optimiser, straight: Optimiser, options: Options, rng: np.random.Generator) -> Optimiser:
