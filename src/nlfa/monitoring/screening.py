@@ -57,7 +57,7 @@ def fit(
     def changes(before: Floats, after: Floats) -> float:
         return float(np.mean((np.isnan(before) != np.isnan(after)).any(1)))
 
-    _, far, spared = survey
+    (_, far, spared), zeros = survey, np.array([kind.zero for kind in options.kinds[:D]])
     kept = np.where(far[:, None] & (np.arange(z.shape[1]) < D), np.nan, z)
     kept = searched = np.where(suspects(kept, candidates) & ~spared[:, None], np.nan, kept)
     found = fitting.fit(
@@ -65,7 +65,7 @@ def fit(
     )
     best, linear = found.best, found.linear
     for _ in range(ROUNDS):
-        if changes(kept, now := _without_faults(engine, best, z, kept, far, spared)) <= FEW_CHANGES:
+        if changes(kept, now := _without_faults(engine, best, z, kept, survey, zeros)) <= FEW_CHANGES:
             break
         kept = now
         if (np.isnan(kept) & ~np.isnan(searched)).any(1).mean() > MANY_CHANGES:
@@ -103,7 +103,7 @@ def of_run(engine: Engine, run: Optimiser, z: Floats, least_noise: Floats | None
 
 
 def _without_faults(
-    engine: Engine, run: Optimiser, z: Floats, kept: Floats, far: np.ndarray, spared: np.ndarray
+    engine: Engine, run: Optimiser, z: Floats, kept: Floats, survey: Survey, zeros: Floats
 ) -> Floats:
     """z without what a run finds abnormal that has learned from its `kept` cells."""
     net, holes = run.net.changed(prior=run.net.prior.without_rare(LEAST_CLUSTER)), np.isnan(kept)
@@ -113,7 +113,7 @@ def _without_faults(
     plain = LeaveOneOut.joined([verdict], (verdict.counts > 0) & (holes == np.isnan(z)).all(1))
     scale = Gauge.of(plain, Tail.of_table(gauge.distances(plain), plain.counts), bool(net.U))
     cells, result = (
-        wrong.found(engine, detector, scale, Rows(z), verdict, np.full(net.D, np.nan), SURE),
+        wrong.found(engine, detector, scale, Rows(z), verdict, zeros, SURE),
         z.copy(),
     )
     result[cells.rows, cells.columns] = np.nan
@@ -122,9 +122,9 @@ def _without_faults(
         again = detector.measure(engine, result[mended])[0]
         distances[mended], counts[mended] = gauge.distances(again), again.counts
     odd = tail.beyond_any_tail(distances, counts, FALSE_SHARE)
-    odd |= far & (scale.tail.scores(distances, counts) < np.log(STILL_FAR))
+    odd |= survey.far & (scale.tail.scores(distances, counts) < np.log(STILL_FAR))
     result[odd & ~with_twins(z, odd), : net.D] = np.nan
-    return np.where(spared[:, None], z, result)
+    return np.where(survey.together[:, None], z, result)
 
 
 def sound(engine: Engine, inverter: Inverter, z: Floats) -> np.ndarray:

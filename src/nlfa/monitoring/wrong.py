@@ -20,7 +20,7 @@ from nlfa.model.likelihoods import Category
 from nlfa.model.packed import Floats, Indices
 from nlfa.monitoring.gauge import Gauge, log_student
 
-SWAPPED, SLIPPED = 0.002, 0.001  # the share of cells that is expected of each
+SWAPPED, SLIPPED = 0.003, 0.001  # the share of cells that is expected of each
 SLIPS, SLIP_SHARES = np.array([10, 0.1, 100, 0.01, 1000, 0.001]), np.array([1, 1, 0.2, 0.2, 0.2, 0.2])
 WIDE_DOF = 4.0  # of p
 LEAST_DOF = 8.0  # of t; a column's measured tail also holds the wrong cells that were not found
@@ -28,7 +28,7 @@ ROW_CELLS = 3.0  # the weight of the belief that the rest of a row is no noisier
 OVERSTATED = (
     2.0  # a cell that itself tells its row's cluster seems farther out than so many times what it adds
 )
-NEAR = 9.0  # squared deviations; a row without a farther cell is not looked at
+NEAR = 8.0  # squared deviations; a row without a farther cell is not looked at
 COLUMNS_PER_WRONG = 10  # a row with more wrong cells is odd as a whole
 STEP = 1e-4  # for a warp's slope
 
