@@ -71,6 +71,16 @@ def test_the_guide_to_time_finds_what_it_says_and_its_commands_run(short_search,
         assert succeeds(*shlex.split(line)[1:], "--jobs", 1).out
 
 
+def test_the_guide_to_a_running_monitor_runs_with_its_crontab_line():
+    page = ROOT / "docs" / "monitoring.md"
+    exec(blocks(page, "python")[-1], {})
+    for line in blocks(page, "sh")[0].splitlines():
+        assert "Wrote" in succeeds(*shlex.split(line)[1:]).out
+    words = shlex.split(blocks(page, "text")[0].split(" nlfa ")[1].split(">")[0])
+    words = [each for word in words for each in (sorted(Path().glob(word)) if "*" in word else [word])]
+    assert "no new rows" in succeeds(*words).out
+
+
 def test_the_guide_to_a_questionnaire_runs_and_gives_its_table():
     printed, found = "", {}
     for line in "".join(blocks(GUIDE, "sh")).splitlines():

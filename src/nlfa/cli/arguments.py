@@ -116,6 +116,7 @@ def parser() -> argparse.ArgumentParser:
 
     what = "find the abnormal rows of new files, with a reason and a column for each"
     monitor = command("monitor", "monitoring", what, None)
+    monitor.set_defaults(misused=monitor.error)
     monitor.usage = "%(prog)s (NORMAL_FILE | --model MODEL) NEW_FILE... --out DIR [options]"
     add = monitor.add_argument
     add(

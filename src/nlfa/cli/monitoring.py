@@ -81,7 +81,7 @@ def monitor(arguments: Namespace, console: Console) -> int:
 def _fitted(arguments: Namespace, console: Console) -> Prepared:
     history, *paths = arguments.files
     if not paths:
-        raise CommandError("give a NORMAL_FILE to learn from, or --model, before the file to check.")
+        arguments.misused("one of the arguments NORMAL_FILE --model is required, besides the file to check")
     if arguments.advance or arguments.learn:
         raise CommandError("--advance and --learn change a saved monitor, so they need --model.")
     normal = tables.read(history, arguments, console, ignore=arguments.exclude)
