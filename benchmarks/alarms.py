@@ -96,7 +96,7 @@ def turbine(folder, seeds):
     log = read(folder, "logs", "turbine").astype({"time": "datetime64[s]"}).set_index("time")
     healthy = (log["rated_curve"] <= 300) | (log["power"] >= log["rated_curve"] / 2)
     stopped, X, results = (log["power"] <= 0) & (log["wind"] > 6), log[["power", "wind", "direction"]], {}
-    for month in 3, 6, 8, 10:
+    for month in sorted(set(log.index.month))[:-1]:
         monitor = nlfa.Monitor(time=True, random_state=seeds[0]).fit(X[healthy & (log.index.month == month)])
         later = log.index.month == month + 1
         alarms = monitor.predict(X[later]) < 0

@@ -119,6 +119,17 @@ def test_a_cell_stands_for_the_interval_that_it_was_rounded_from(time):
     assert np.mean(monitor.predict(new)[300:] < 0) > 0.95
 
 
+def test_a_rounded_row_stays_in_its_narrow_cluster():
+    rng, cluster = np.random.default_rng(0), np.arange(1500) % 6
+    lines = rng.normal(size=(6, 2, 6))[cluster]
+    X = (
+        lines[:, 0] + 0.3 * rng.normal(size=(1500, 1)) * lines[:, 1] + 0.002 * rng.normal(size=(1500, 6))
+    ).round(4)
+    monitor = nlfa.Monitor(prior="mixture", random_state=0).fit(X[:900])
+    assert np.mean(monitor.predict(X[900:].round(1)) < 0) < np.mean(monitor.predict(X[900:]) < 0) + 0.02
+    assert np.mean(monitor.predict((X[900:] + np.eye(6)[0]).round(1)) < 0) > 0.9
+
+
 @settings(max_examples=50, deadline=None, derandomize=True)
 @given(st.integers(0, 3), st.integers(0, 999), st.sampled_from([np.float32, np.float64]))
 def test_an_interval_holds_the_value_that_was_rounded(decimals, seed, dtype):

@@ -192,7 +192,7 @@ class Detector:
         net, cells = self.inverter.net, Cells.of(self.inverter.net, z)
         excess, site_cost = np.zeros(cells.values.shape), cells.jacobians
         factors: Floats = np.zeros((len(z), net.n_factors))
-        shown = z if shown is None else shown
+        shown = hidden = z if shown is None else shown
         if rows.widths is not None:
             middles, errors, misleading = self._rounded(rows)
             shown = np.where(np.pad(misleading, ((0, 0), (0, net.U))), np.nan, shown)
@@ -226,7 +226,38 @@ class Detector:
             by_holes = holes[:, :, None] * net.known_jacobians(factors, known)
             offset -= np.einsum("nu,nud->nd", known, by_holes)
             slopes = np.concatenate([slopes, by_holes], axis=1)
-        return Tangent(offset, slopes, y, excess, site_cost, cells.values.copy(), factors)
+        tangent = Tangent(offset, slopes, y, excess, site_cost, cells.values.copy(), factors.copy())
+        if (
+            rows.widths is not None
+            and not net.Q
+            and not net.prior.isotropic
+            and (errors > self._variances).any()
+        ):
+            self._reseat(
+                tangent, np.flatnonzero((errors > self._variances).any(1)), np.isnan(hidden[:, : net.D])
+            )
+        return tangent
+
+    def _reseat(self, tangent: Tangent, rows: Indices, hidden: np.ndarray) -> None:
+        """Moves these rows to the clusters that suit them, since rounding made a narrow one seem too far."""
+        net, least, own = (
+            self.inverter.net,
+            np.full(len(rows), np.inf),
+            Tangent(*(part[rows] for part in tangent)),
+        )
+        modes = net.prior.modes(net.K)
+        offsets = own.offset - net.prior.around(own.factors)[0] @ net.output_weights
+        for mode, centre, covariance in zip(modes, *net.prior.around(modes), strict=True):
+            own.slopes[:, : net.K], own.factors[:] = (
+                np.linalg.cholesky(covariance).T @ net.output_weights,
+                mode,
+            )
+            own.offset[:] = offsets + centre @ net.output_weights
+            shown = own._replace(y=np.where(hidden[rows], np.nan, own.y))
+            costs = _distances(shown, solution := self._solve(shown)) + self._rarities(shown, solution)
+            for whole, part in zip(tangent, own, strict=True):
+                whole[rows[costs < least]] = part[costs < least]
+            least = np.minimum(least, costs)
 
     def _rounded(self, rows: Rows) -> tuple[Floats, Floats, np.ndarray]:
         """The middle of each y's interval, the variance within it, and which cells would drag the factors."""
