@@ -38,6 +38,7 @@ REACH = 4.0  # of y; an interval that goes beyond says no more than that it lies
 # A cell with so many times its noise in rounding does not help to find its row's factors, unless most are
 # so. Then it takes the second variance.
 COARSE, BLURRED = 4.0, 0.1
+FAR = 2.5  # times a row's usual distance
 ROUGHLY = 0.03  # nats a row
 CHUNK_NUMBERS = 1 << 20
 TINY = 1e-8  # a squared miss below this is rounding
@@ -85,6 +86,7 @@ class Detector:
     inverter: Inverter
     noise: Floats  # (D, D) covariance, or (D,) variances
     tolerance: float = TOLERANCE  # of each row's factors
+    thorough: bool = False  # whether a far row tries every cluster, and not only the nearest few
 
     @classmethod
     def of(
@@ -104,7 +106,7 @@ class Detector:
         plain, D = cls(inverter, variances, ROUGHLY), len(variances)
         shrinkage = SHRINKAGE * D / max((~np.isnan(z[:, :D])).sum(0).mean(), 1)
         if D > MOST_CORRELATED or shrinkage >= 1:
-            return cls(inverter, variances)
+            return cls(inverter, variances, thorough=True)
         some, excess = np.arange(0, len(z), -(-len(z) // NOISE_ROWS)), np.zeros((D, D))
         for rows in (some[own] for own in plain.chunks(len(some))):
             tangent = plain._tangent(engine, Rows(z[rows]), latents=latents and latents.rows(rows))
@@ -112,7 +114,7 @@ class Detector:
             explained = explained.reshape(-1, D)
             excess += pulls.T @ pulls - np.diag(diagonal.sum(0)) + explained.T @ explained
         step = variances[:, None] * excess * variances / len(some)
-        return cls(inverter, np.diag(variances) + (1 - shrinkage) * step)
+        return cls(inverter, np.diag(variances) + (1 - shrinkage) * step, thorough=True)
 
     @property
     def rough(self) -> "Detector":
@@ -129,13 +131,13 @@ class Detector:
         return (slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size))
 
     def judge(self, engine: Engine, rows: Rows) -> LeaveOneOut:
-        return self._verdict(rows.z, self._tangent(engine, rows))
+        return self._verdict(rows.z, self._seated(engine, rows))
 
     def measure(self, engine: Engine, z: Floats, widths: Floats | None = None) -> tuple[LeaveOneOut, Floats]:
         """For any number of rows. Also returns the rest of -2 log density, besides the squared distance."""
         verdicts, volumes = [], []
         for rows in self.chunks(len(z)):
-            tangent = self._tangent(engine, Rows(z, None, widths).at(rows))
+            tangent = self._seated(engine, Rows(z, None, widths).at(rows))
             verdict, solution = self._hidden_verdict(tangent)
             if self.noise.ndim == 2:
                 volume = np.full(len(tangent.y), np.linalg.slogdet(self.noise)[1])
@@ -238,8 +240,16 @@ class Detector:
             )
         return tangent
 
+    def _seated(self, engine: Engine, rows: Rows) -> Tangent:
+        tangent, net = self._tangent(engine, rows), self.inverter.net
+        if self.thorough and not net.Q and not net.prior.isotropic:
+            far = _distances(tangent, self._solve(tangent)) > FAR * (2 + tangent.seen.sum(1))
+            if far.any():
+                self._reseat(tangent, np.flatnonzero(far), ~tangent.seen)
+        return tangent
+
     def _reseat(self, tangent: Tangent, rows: Indices, hidden: np.ndarray) -> None:
-        """Moves these rows to the clusters that suit them, since rounding made a narrow one seem too far."""
+        """Moves these rows of a linear model to the clusters that suit them without their `hidden` cells."""
         net, least, own = (
             self.inverter.net,
             np.full(len(rows), np.inf),

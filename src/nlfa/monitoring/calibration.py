@@ -22,7 +22,7 @@ from nlfa.model.packed import Floats, Indices
 from nlfa.model.rows import Latents
 from nlfa.monitoring import gauge, screening, tail
 from nlfa.monitoring.gauge import Gauge
-from nlfa.monitoring.history import Survey, with_twins
+from nlfa.monitoring.history import Survey
 from nlfa.monitoring.screening import LEAST_NOISE_SHARE, sound
 from nlfa.monitoring.streaming import RowMonitor
 from nlfa.monitoring.tail import Tail
@@ -200,10 +200,7 @@ def calibrate(
     scores[chosen[kept]] = np.where(hidden[kept].any(1), np.nan, scale.log_chances(best.verdict))
     rest = np.isnan(scores)
     scores[rest] = best.scores(scale, z[rest], all_blocks[rest])
-    faulty = tail.abnormal(scores, FALSE_SHARE)
-    learned = np.ones(len(z), bool)
-    learned[chosen] = ~hidden.any(1)
-    scores[faulty := faulty & ~with_twins(z, faulty & learned)] = -np.inf
+    scores[faulty := tail.abnormal(scores, FALSE_SHARE)] = -np.inf
 
     places, columns = np.nonzero(hidden & (kept & faulty[chosen])[:, None])
     left_out = LeftOut(np.column_stack([chosen[places], columns]), chosen[~kept], wild)

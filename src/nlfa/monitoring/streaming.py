@@ -56,5 +56,5 @@ class RowMonitor:
             else:
                 noise = kept * noise + (1 - kept) * (fresh if fresh.ndim == 2 else np.diag(fresh))
             recent = recent[:0].copy()
-        detector = Detector(learner.inverter, noise)
+        detector = replace(detector, inverter=learner.inverter, noise=noise)
         return replace(self, detector=detector, held_out=held_out, memory=learner.memory, recent=recent)

@@ -62,7 +62,9 @@ def _read_rows(root: Section, schema: Schema, held_out: np.ndarray) -> RowMonito
         section = root.section("gauge")
         scales, dofs, centres, variances = (section.array(name, schema.D) for name in GAUGE)
         gauge = Gauge(tail, scales, dofs, centres, variances, section.number("redundancy"))
-    return RowMonitor(schema, Detector(inverter, noise), gauge or tail, held_out, memory, recent)
+    return RowMonitor(
+        schema, Detector(inverter, noise, thorough=bool(gauge)), gauge or tail, held_out, memory, recent
+    )
 
 
 def write_tail(tail: Tail) -> Tree:
