@@ -257,14 +257,17 @@ class Detector:
         )
         modes = net.prior.modes(net.K)
         offsets = own.offset - net.prior.around(own.factors)[0] @ net.output_weights
-        for mode, centre, covariance in zip(modes, *net.prior.around(modes), strict=True):
+        for mode, rarity, centre, covariance in zip(
+            modes, net.prior.rarities(modes), *net.prior.around(modes), strict=True
+        ):
             own.slopes[:, : net.K], own.factors[:] = (
                 np.linalg.cholesky(covariance).T @ net.output_weights,
                 mode,
             )
             own.offset[:] = offsets + centre @ net.output_weights
             shown = own._replace(y=np.where(hidden[rows], np.nan, own.y))
-            costs = _distances(shown, solution := self._solve(shown)) + self._rarities(shown, solution)
+            solution = self._solve(shown)
+            costs = _distances(shown, solution) + rarity - 2 * np.log(solution.root.diagonal(0, 1, 2)).sum(1)
             for whole, part in zip(tangent, own, strict=True):
                 whole[rows[costs < least]] = part[costs < least]
             least = np.minimum(least, costs)
@@ -317,7 +320,7 @@ class Detector:
         prior, (n, Q) = self.inverter.net.prior, tangent.factors.shape
         if prior.isotropic:
             return np.zeros(n)
-        usual, rarity = prior.usual(Q)
+        usual, rarity = self._usual
         turn = np.linalg.solve(
             np.linalg.cholesky(prior.around(tangent.factors)[1]), np.linalg.cholesky(usual)
         )
@@ -354,6 +357,10 @@ class Detector:
         return np.where(
             seen[:, :, None] & seen[:, None, :], self.noise + excess[:, None] * identity, identity
         )
+
+    @cached_property
+    def _usual(self) -> tuple[Floats, float]:
+        return self.inverter.net.prior.usual(self.inverter.net.n_factors)
 
     @cached_property
     def _precision(self) -> Floats:

@@ -108,7 +108,7 @@ def _without_faults(
     """z without what a run finds abnormal that has learned from its `kept` cells."""
     net, holes = run.net.changed(prior=run.net.prior.without_rare(LEAST_CLUSTER)), np.isnan(kept)
     detector = of_run(engine, run, kept[~holes[:, : net.D].all(1)])
-    detector = replace(detector, inverter=Inverter.of(replace(run.point, net=net)))
+    detector = replace(detector, inverter=Inverter.of(replace(run.point, net=net)), thorough=False)
     verdict = detector.measure(engine, z)[0]
     plain = LeaveOneOut.joined([verdict], (verdict.counts > 0) & (holes == np.isnan(z)).all(1))
     scale = Gauge.of(plain, Tail.of_table(gauge.distances(plain), plain.counts), bool(net.U))

@@ -14,9 +14,8 @@ from scipy.special import logsumexp, softmax
 
 from nlfa.inference.interface import LeaveOneOut, Rows
 from nlfa.inference.surprise import Detector, Suspect
-from nlfa.model.cells import Cells
 from nlfa.model.engine import Engine
-from nlfa.model.likelihoods import Category
+from nlfa.model.likelihoods import Category, Count, Real
 from nlfa.model.packed import Floats, Indices
 from nlfa.monitoring.gauge import Gauge, log_student
 
@@ -118,11 +117,11 @@ def _log_odds(
 
     def hidden(x: Floats) -> tuple[Floats, Floats]:
         """y, and its slope."""
-        moved = z.copy()
-        moved[cells] = x
-        y = Cells.of(net, moved).values[cells]
-        moved[cells] += STEP
-        return y, np.maximum(np.abs(Cells.of(net, moved).values[cells] - y) / STEP, 1e-3)
+        both = np.column_stack([x, x + STEP])
+        for each in net.likelihoods:
+            if isinstance(each, Real) and (own := j == each.columns[0]).any():
+                both[own] = each.hidden(both[own])
+        return both[:, 0], np.maximum(np.abs(both[:, 1] - both[:, 0]) / STEP, 1e-3)
 
     if np.isfinite(zeros).any():
         slope = hidden(z[cells])[1]
@@ -130,5 +129,7 @@ def _log_odds(
             back, steep = hidden(zeros[j] + slip * (z[cells] - zeros[j]))
             odds.append(fit((back - mean) ** 2 / variance) + np.log(SLIPPED * share * slip * steep / slope))
     indicators = [k for each in net.likelihoods if isinstance(each, Category) for k in each.columns]
+    counts = [k for each in net.likelihoods if isinstance(each, Count) for k in each.columns]
     result = np.array(odds) - fit(squares)
+    result[1:, np.isin(j, counts)] = -np.inf  # a count has no point
     return np.where(np.isnan(result) | np.isin(j, indicators), -np.inf, result)

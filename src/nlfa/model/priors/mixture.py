@@ -107,15 +107,25 @@ class MixturePrior(FactorPrior):
 
     def _log_densities(self, factors: Floats) -> Floats:
         """(groups, components, rows), weights included. Each posterior predictive is a multivariate t."""
-        (rows, mean, scatter, dof), own = self._posterior, self._own_factors()[:, 1:] - 1
-        d, free = mean.shape[1], dof - mean.shape[1] + 1
-        roots = np.linalg.cholesky(scatter * (1 + 1 / (rows + self.mean_weight))[:, None, None])
-        parts = zip(own, mean, np.linalg.inv(roots), strict=True)
-        distances = np.array([(((factors[:, j] - m) @ back.T) ** 2).sum(1) for j, m, back in parts])
-        peaks = gammaln((free + d) / 2) - gammaln(free / 2) - d / 2 * np.log(np.pi)
-        peaks += np.log(self.components()[0].ravel()) - np.log(roots.diagonal(0, 1, 2)).sum(1)
-        logs = peaks[:, None] - (free[:, None] + d) / 2 * np.log1p(distances)
+        (_, mean, _, dof), own = self._posterior, self._own_factors()[:, 1:] - 1
+        (whitenings, peaks), parts = self._predictives, []
+        for j, centre, back in zip(own, mean, whitenings, strict=True):
+            white = (factors[:, j] - centre) @ back.T
+            parts.append(np.einsum("nq,nq->n", white, white))
+        logs = peaks[:, None] - (dof[:, None] + 1) / 2 * np.log1p(parts)
         return logs.reshape(self.groups, len(own) // self.groups, len(factors))
+
+    @cached_property
+    def _predictives(self) -> tuple[Floats, Floats]:
+        """For each component: what whitens its factors, and its log density at its centre."""
+        rows, mean, scatter, dof = self._posterior
+        d, roots = (
+            mean.shape[1],
+            np.linalg.cholesky(scatter * (1 + 1 / (rows + self.mean_weight))[:, None, None]),
+        )
+        peaks = gammaln((dof + 1) / 2) - gammaln((dof + 1 - d) / 2) - d / 2 * np.log(np.pi)
+        peaks += np.log(self.components()[0].ravel()) - np.log(roots.diagonal(0, 1, 2)).sum(1)
+        return np.linalg.inv(roots), peaks
 
     def draw(self, n: int, count: int, rng: np.random.Generator) -> Floats:
         columns = []
