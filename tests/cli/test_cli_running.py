@@ -122,7 +122,8 @@ def test_a_monitor_without_time_learns_and_has_no_state(tmp_path):
     assert "--time" in refusal(*arguments, "--advance")
     assert "need --model" in refusal("monitor", tmp_path / "normal.csv", *arguments[3:], "--learn")
     for _ in range(2):
-        succeeds(*arguments, "--learn")
+        succeeds(*arguments, "--learn", "--false-alarm-rate", 0.005)
+        assert nlfa.load(tmp_path / "monitor.nlfa").false_alarm_rate == 0.01
         assert 490 <= nlfa.load(tmp_path / "monitor.nlfa")._monitor_.memory.seen <= 500
 
 

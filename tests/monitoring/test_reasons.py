@@ -61,6 +61,13 @@ def test_a_run_goes_on_from_piece_to_piece(monitor, name):
     np.testing.assert_allclose(np.concatenate(pieces), monitor.score_samples(X), rtol=1e-7, atol=1e-9)
 
 
+def test_learning_from_a_faults_first_rows_does_not_excuse_the_next(monitor):
+    X = broken("blank gauge")
+    live = copy.copy(monitor).partial_fit(X[:200], skip_alarms=True)
+    X.loc[300:320, "press"] = np.nan
+    assert (live.predict(X[200:])[106:121] < 0).all()
+
+
 def test_a_column_is_judged_by_its_own_habits():
     log = pump(1, 1400)
     log["press"] = log["press"].mask(np.arange(1400) % 48 < 20)

@@ -68,6 +68,7 @@ def monitor(arguments: Namespace, console: Console) -> int:
         }
         if running:
             _carry_on(model, files, X, late, arguments.learn, console)
+            model.set_params(false_alarm_rate=facts["saved_false_alarm_rate"])
         if kept := paths.get("monitor.nlfa") or (running and paths[str(arguments.model.absolute())]):
             model.set_params(n_jobs=None).save(kept, rows=arguments.keep_rows or bool(running))
         outputs.write_summary(paths["summary.json"], summary, arguments, console)
@@ -112,15 +113,11 @@ def _saved(arguments: Namespace, console: Console) -> Prepared:
     model = loaded(arguments)
     if arguments.advance and not arguments.learn and not model.time:
         raise CommandError("--advance needs a monitor that was fitted with --time. This one has no state.")
+    facts = {"model_file": arguments.model.name, "saved_false_alarm_rate": model.false_alarm_rate}
     model.set_params(false_alarm_rate=arguments.false_alarm_rate or model.false_alarm_rate)
     paths = _unseen(arguments.files, model.followed_.get("files", []) if running else [], console)
     files = [NewFile.of(path, opened(model, path, arguments, console)) for path in paths]
-    return (
-        model,
-        files,
-        {"model_file": arguments.model.name, "columns_used": files and files[0].features.names},
-        [],
-    )
+    return model, files, facts | {"columns_used": files and files[0].features.names}, []
 
 
 def _unseen(paths: list[Path], digests: list[str], console: Console) -> list[Path]:

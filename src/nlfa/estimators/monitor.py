@@ -369,22 +369,16 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, AlarmingEstimator):
         inputs.require_share("false_alarm_rate", self.false_alarm_rate)
         rng, (noise, prior) = inputs.generator(self.random_state), self._noise_and_prior()
         count, places = inputs.factor_count(self.n_components, table.columns), None
-        if history.asked(self.strike) != ([], []) and (dask.is_lazy(X) or matrices.is_matrix(X)):
-            raise ValueError("strike takes an array or a data frame: not Dask, not sparse and not AnnData.")
         sample, survey = self._surveyed(engine, table, rng)
-        timeline = self._timing_.timeline(X, self.time_format) if self._timing_ else None
-        struck = history.struck(self.strike, sample, survey.modes, table.n_rows, timeline)
-        recorded = self._recorded(X, table) if self._structure_.matters(table.columns) else None
-        codes = sample.codes[sample.shown] if recorded is None else recorded[sample.positions]
-        self._modes_, self.followed_ = Modes.of(sample, survey.modes, struck, codes, timeline), {}
+        struck = self._struck(sample, survey, table, X)
         warnings = _about_modes(survey, struck[sample.positions])
         if struck.any():  # nor may they leave a level or a range behind
             X = _safe_indexing(X, places := np.flatnonzero(~struck))
             sample, survey = self._surveyed(engine, table := self._open(X, self._fewest_rows), rng)
-            timeline = self._timing_.timeline(X, self.time_format) if self._timing_ else None
 
         schema, wild, self._habits_ = sample.schema, sample.wild, Habits.of(sample.schema, sample.codes)
-        if self._timing_ and timeline:
+        if self._timing_:
+            timeline = self._timing_.timeline(X, self.time_format)
             log = TrainingSeries(schema, table.codes, timeline, self._timing_.clock)
             self._adopt(SeriesMonitor.fit(engine, log, count, rng, progress))
             codes, abnormal = self._recorded(X, table), np.flatnonzero(survey.far)
@@ -417,6 +411,17 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, AlarmingEstimator):
             warnings.append(FitWarning(f"{few} {self.false_alarm_rate:g}, so the limit is extrapolated."))
         return warnings
 
+    def _struck(self, sample: Sample, survey: Survey, table: Any, X: Any) -> np.ndarray:
+        """Which of the table's rows `strike` takes out. The modes are those of all rows."""
+        if history.asked(self.strike) != ([], []) and (dask.is_lazy(X) or matrices.is_matrix(X)):
+            raise ValueError("strike takes an array or a data frame: not Dask, not sparse and not AnnData.")
+        timeline = self._timing_.timeline(X, self.time_format) if self._timing_ else None
+        struck = history.struck(self.strike, sample, survey.modes, table.n_rows, timeline)
+        arranged = self._structure_.matters(table.columns)
+        codes = self._recorded(X, table)[sample.positions] if arranged else sample.codes[sample.shown]
+        self._modes_, self.followed_ = Modes.of(sample, survey.modes, struck, codes, timeline), {}
+        return struck
+
     def _surveyed(self, engine: Engine, table: Any, rng: np.random.Generator) -> tuple[Sample, Survey]:
         room = MOST_ROWS if self._timing_ else max(affordable(MOST_ROWS, len(table.columns)), FITTED_ROWS)
         sample = Sample.of(
@@ -444,8 +449,11 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, AlarmingEstimator):
             if fresh and monitor.window.dropped:
                 found.append(streams.without_its_rows(monitor.window.dropped, "it only advances"))
             if monitor.schema is not self._schema_:
-                habits = replace(Habits.of(monitor.schema, monitor.window.codes), runs=habits.runs)
-            habits = replace(habits, runs=habits.runs and habits.runs.learned(codes, table.timeline, rows))
+                anew = Habits.of(monitor.schema, monitor.window.codes)
+                novelty = np.where(monitor.schema.is_number[monitor.schema.own], anew.novelty, habits.novelty)
+                habits = replace(anew, novelty=novelty, runs=habits.runs)
+            if habits.runs and normal is None:  # else each fault's first rows would lengthen what is allowed
+                habits = replace(habits, runs=habits.runs.learned(codes, table.timeline))
         elif not monitor.memory:
             raise ValueError(streams.NO_MEMORY)
         else:

@@ -63,12 +63,10 @@ class Runs:
     def without_rows(self) -> "Runs":
         return replace(self, states={})
 
-    def learned(self, codes: Floats, timeline: Timeline, normal: np.ndarray | None = None) -> "Runs":
-        """With the runs of these rows, or of the `normal` ones, taken as usual."""
-        normal, longest = np.ones(len(codes), bool) if normal is None else normal, self.longest
-        for _, rows, lengths, _ in self._followed(codes, None, timeline):
-            longest = np.maximum(longest, lengths[:, normal[rows]].max(1, initial=0))
-        return replace(self, longest=longest, n_rows=self.n_rows + int(normal.sum()))
+    def learned(self, codes: Floats, timeline: Timeline) -> "Runs":
+        """With the runs of these rows taken as usual."""
+        found = [lengths.max(1) for _, _, lengths, _ in self._followed(codes, None, timeline)]
+        return replace(self, longest=np.max([self.longest, *found], axis=0), n_rows=self.n_rows + len(codes))
 
     def advanced(self, codes: Floats, widths: Floats | None, timeline: Timeline) -> "Runs":
         found = {label: state for label, _, _, state in self._followed(codes, widths, timeline)}

@@ -73,10 +73,8 @@ def fit(
             best, linear = found.best, found.linear
         else:
             latents = inferred(engine, Inverter.with_rows(best.point), shown(kept))
-            best, linear = (
-                (run := refitted(context, best.net, shown(kept), latents)),
-                run if best is linear else linear,
-            )
+            run = refitted(context, best.net, shown(kept), latents)
+            best, linear = run, run if best is linear else linear
     return Screened(best, linear, kept)
 
 
@@ -112,10 +110,7 @@ def _without_faults(
     verdict = detector.measure(engine, z)[0]
     plain = LeaveOneOut.joined([verdict], (verdict.counts > 0) & (holes == np.isnan(z)).all(1))
     scale = Gauge.of(plain, Tail.of_table(gauge.distances(plain), plain.counts), bool(net.U))
-    cells, result = (
-        wrong.found(engine, detector, scale, Rows(z), verdict, zeros, SURE),
-        z.copy(),
-    )
+    cells, result = wrong.found(engine, detector, scale, Rows(z), verdict, zeros, SURE), z.copy()
     result[cells.rows, cells.columns] = np.nan
     distances, counts = gauge.distances(verdict), verdict.counts
     if len(mended := np.unique(cells.rows)):

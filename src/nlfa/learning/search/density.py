@@ -21,10 +21,8 @@ def without_bends(
     wide = cheapest(*wides)
     if sketch.pays(wide) or not wide.net.K:
         return None
-    best, cells = (
-        None if prior == "gaussian" else _clustered([run for run in wides if run.net.K], rng),
-        moves.cells(wide),
-    )
+    best = None if prior == "gaussian" else _clustered([run for run in wides if run.net.K], rng)
+    cells = moves.cells(wide)
     plain = wide  # whose spare latents cost too little to matter if clusters are far ahead
     if not n_factors and not (best and best.cost < wide.cost - SETTINGS.hopeless * cells):
         plain = moves.with_fewer_factors(moves.roughly_settled(wide), rng)
