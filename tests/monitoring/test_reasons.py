@@ -78,6 +78,14 @@ def test_a_column_is_judged_by_its_own_habits():
     assert lost["row"][lost["reason"] == "gone missing"].min() < 45 and len(lost) > 450
 
 
+def test_a_second_fault_is_a_second_episode(monitor):
+    X = broken("stuck")
+    X.loc[122:150, "press"] = np.nan
+    episodes = monitor.episodes(X).query("alarms > 10")
+    assert episodes["reason"].tolist() == ["stuck", "gone missing"]
+    assert [columns[0] for columns in episodes["columns"]] == ["temp", "press"]
+
+
 def test_one_spike_does_not_take_the_blame_for_a_lasting_fault(monitor):
     X = NEW.copy()
     X.loc[100:, "temp"] += 1.2

@@ -28,7 +28,8 @@ def clean(arguments: Namespace, console: Console) -> None:
     features = choose(
         tables.read(arguments.file, arguments, console, ignore=arguments.exclude), arguments, console
     )
-    table, monitor, parts = features.table, nlfa.Monitor(), list[pd.DataFrame]()
+    table, parts = features.table, list[pd.DataFrame]()
+    monitor = nlfa.Monitor(0.5)  # repair uses no limit, and any table can measure this one
     outputs.check_room(out, table)
     with console.placing(table.where):
         fit_to(monitor, features, features.frame(), arguments)
@@ -37,7 +38,7 @@ def clean(arguments: Namespace, console: Console) -> None:
         changes = pd.concat(parts)
         changes.insert(1, "line", np.array([table.line(row) for row in changes["row"]], int))
         console.warn(*write_table(paths[log.name], [dict(changes.assign(row=changes["row"] + 1).items())]))
-    console.say(*column_lines(monitor, features))
+    console.say(*column_lines(monitor, features, timed=False))
     shown = [
         (
             table.where(one.row),

@@ -252,8 +252,8 @@ def naming_options() -> Iterator[None]:
         raise CommandError(f"--kind: {error}".replace(ORDERING, remedy)) from error
 
 
-def column_lines(model: Any, features: Features, noun: str = "row") -> list[str]:
-    """The opening of a summary: what was used, as which kind, and what was not."""
+def column_lines(model: Any, features: Features, noun: str = "row", timed: bool = True) -> list[str]:
+    """The opening of a summary: what was used, as which kind, and what was not. See --time if `timed`."""
     table, aside, by_kind = features.table, features.aside, defaultdict(list)
     for name, kind in _used_kinds(model, aside).items():
         by_kind[kind].append(name)
@@ -269,7 +269,7 @@ def column_lines(model: Any, features: Features, noun: str = "row") -> list[str]
             "Text is carried through. To fit it, give --kind COLUMN=category, or for ratings --scale."
         )
     lines += rule_lines(model)
-    return lines if model.time else lines + stamps.hint(table)
+    return lines if model.time or not timed else lines + stamps.hint(table)
 
 
 def rule_lines(model: Any) -> list[str]:

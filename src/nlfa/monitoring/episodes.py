@@ -48,7 +48,7 @@ def find(
     for label, run in timeline.runs.items():
         alarms = run.start + np.flatnonzero(scores[run] < limit)
         shown = run.start + np.flatnonzero(scores[run])
-        for rows in np.split(alarms, 1 + np.flatnonzero(np.diff(elapsed[alarms]) > LONGEST_LULL)):
+        for rows in np.split(alarms, _breaks(elapsed[alarms], reasons[alarms])):
             if len(rows):
                 tops = np.maximum(blame[rows].max(1), 1e-300)
                 votes = np.sqrt(np.minimum(tops, LOUDEST)) @ (blame[rows] / tops[:, None]) ** 2
@@ -73,6 +73,14 @@ def find(
                 )
                 found.append(episode)
     return found
+
+
+def _breaks(times: Floats, reasons: np.ndarray) -> Indices:
+    """Among alarms: after a lull, and where one named fault follows another."""
+    lulls, named = np.append(False, np.diff(times) > LONGEST_LULL), np.flatnonzero(reasons != OUT_OF_LINE)
+    numbers = lulls.cumsum()[named]
+    changes = named[1:][(reasons[named][1:] != reasons[named][:-1]) & (np.diff(numbers) == 0)]
+    return np.union1d(np.flatnonzero(lulls), changes)
 
 
 def _is_drift(before: Floats, during: Floats, uneasy: float) -> bool:
