@@ -1,7 +1,6 @@
 """`NonlinearFactorAnalysis`: scikit-learn's contract around the model."""
 
 import copy
-import numbers
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -10,31 +9,24 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri_exp
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from nlfa.dynamics import fitting
 from nlfa.dynamics.ensemble import SeriesEnsemble
-from nlfa.dynamics.fitting import SeriesFit
 from nlfa.dynamics.model import DynamicModel
-from nlfa.dynamics.preparing import UNORDERED, TrainingSeries, rests_on_network
-from nlfa.estimators import dask, inputs, keys, streams
+from nlfa.dynamics.preparing import TrainingSeries, rests_on_network
+from nlfa.estimators import dask, inputs, keys
 from nlfa.estimators.blame import BlamingEstimator
 from nlfa.estimators.covariates import marked_among
 from nlfa.estimators.progress import Progress
-from nlfa.estimators.reporting import ReportingEstimator
 from nlfa.estimators.threads import working
+from nlfa.estimators.training import TrainingEstimator
 from nlfa.inference.cells import noise_variance
 from nlfa.inference.interface import Judge, Rows
 from nlfa.inference.rows import chunks
 from nlfa.inference.surprise import Detector
-from nlfa.learning.kinds import GAUSSIAN
-from nlfa.learning.optimiser import FitSettings, Sweep
-from nlfa.learning.search.driver import Options
-from nlfa.learning.search.settings import SETTINGS
-from nlfa.messages import FitWarning, about_columns
 from nlfa.model.engine import Engine
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
@@ -54,21 +46,14 @@ from nlfa.persistence.section import Section
 from nlfa.prediction.answers import Fills, Predictor
 from nlfa.prediction.factors import FactorAnswers
 from nlfa.prediction.networks import SingleNetwork
-from nlfa.psychometrics.rotations import ROTATIONS
 from nlfa.table import frames
 from nlfa.table.frames import CodedTable
-from nlfa.table.kinds import AUTO
-from nlfa.table.scaling import DERIVED, EMPTY
-from nlfa.table.sources import Parts, Sample
 from nlfa.table.structure import sampled
-from nlfa.table.training import FitResult, Recipe, continued, settling_rows, train, train_weighted
+from nlfa.table.training import continued, settling_rows
 
-NOISE_FREE = 0.01  # of a column's standard deviation
 LEAST_SURPRISE = -1e-9  # a log chance; keeps a row that lies exactly on the model finite
 FILTERED_ROWS = 500  # that measure the scale of surprise in time; each takes a step of the filter
 MOST_STEPS = 10_000  # of a forecast; each takes some milliseconds
-WEAK_SHARE = 0.01  # a factor is weak if it explains less of the variance than this,
-WEAK_DOUBT = 0.5  # or if a typical row leaves more than this share of its prior variance
 
 
 class Posterior(NamedTuple):
@@ -89,8 +74,7 @@ class Forecast(NamedTuple):
 
 class NonlinearFactorAnalysis(
     TransformerMixin,
-    streams.StreamingEstimator,
-    ReportingEstimator,
+    TrainingEstimator,
     BlamingEstimator,
     auto_wrap_output_keys=None,
 ):  # type: ignore[call-arg]
@@ -104,6 +88,11 @@ class NonlinearFactorAnalysis(
     ----------
     n_components : "auto" or int, default="auto"
         The number of factors. With "auto" the cost decides.
+    pattern : dict or None, default=None
+        For a confirmatory model, each factor's name and its columns: `{"visual": ["x1", "x2", "x3"], ...}`.
+        The model is then linear, a column loads only on the factors that name it, and the factors correlate.
+        One whose columns are a part of another's correlates with none, as in a bifactor model. Not with
+        `time`, `rotation`, a `prior` that is not Gaussian, or `partial_fit`.
     kinds : str or dict, default="auto"
         How each column is recorded: "gaussian", "real", "ordinal", "count", "category" or "angle". "auto"
         infers it, also for the columns that a dict leaves out. "gaussian" for all is the paper's plain
@@ -113,7 +102,8 @@ class NonlinearFactorAnalysis(
         They may have holes. Without names, give their positions.
     groups : str or None, default=None
         The name of a column that tells which rows belong together, such as a school or a patient. Each group
-        has its own offsets, shrunk towards the whole. `series` implies it.
+        has its own offsets, shrunk towards the whole. `series` implies it. With a `pattern`, up to 8 groups
+        are also compared.
     weights : str or None, default=None
         A column of survey weights, of any scale. Estimates then describe the population. Not with `time`.
     rules : "auto", "none" or dict, default="auto"
@@ -165,6 +155,10 @@ class NonlinearFactorAnalysis(
         True where a factor explains under 1% of the variance, or a row tells under half of its variance.
     loadings_, loadings_std_error_, factor_correlation_, residual_correlation_ : DataFrame
         The tables for a paper. `summary` prints them.
+    fit_indices_ : Series
+        The test and the indices of a linear model's fit.
+    modification_indices_, scales_, tested_loadings_, invariance_, dif_, group_factors_ : DataFrame
+        What to change, each scale's reliability, and whether groups answer alike.
     communalities_, curvature_, reliability_, stability_ : Series
     residual_rms_ : float
     major_factors_ : ndarray of bool of shape (n_components_,)
@@ -207,12 +201,12 @@ class NonlinearFactorAnalysis(
     _fewest_rows = 2
 
     _tail_: Tail | None  # None in a file that was saved before tails were measured
-    _in_time_: SeriesFit | None = None  # None without `time`
 
     def __init__(
         self,
         n_components: int | str = "auto",
         *,
+        pattern: Any = None,
         kinds: Any = "auto",
         covariates: Any = None,
         groups: str | None = None,
@@ -231,6 +225,7 @@ class NonlinearFactorAnalysis(
         verbose: int = 0,
     ) -> None:
         self.n_components = n_components
+        self.pattern = pattern
         self.kinds = kinds
         self.covariates = covariates
         self.groups = groups
@@ -273,13 +268,13 @@ class NonlinearFactorAnalysis(
         """
         return self._fit(X)
 
-    @available_if(lambda self: not self.time and not self._timing_)
+    @available_if(TrainingEstimator._streams)
     def partial_fit(self, X: Any, y: None = None) -> Self:
         """Learn from the next rows of a stream, in constant memory. Carries on from `fit` or a saved model.
 
         A new stream's first 4,000 rows are kept, and the model is found afresh whenever they have doubled,
         so the number of factors can change until then. After that only the weights adapt.
-        A model with `time` has no `partial_fit`.
+        A model with `time` or a `pattern` has no `partial_fit`.
 
         Parameters
         ----------
@@ -624,7 +619,7 @@ class NonlinearFactorAnalysis(
         return self._decoded(sampled(self._schema_.columns, given))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The factors' names: `factor_1` and so on, or those that `name_factors` gave.
+        """The factors' names: `factor_1` and so on, or those that `pattern` or `name_factors` gave.
 
         Parameters
         ----------
@@ -648,14 +643,6 @@ class NonlinearFactorAnalysis(
             input_features = [name for name in input_features if name not in self._reserved()]
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # only checks them
         return np.array(self._factor_labels(), dtype=object)
-
-    def _fit(self, X: Any) -> Self:
-        names, self._factor_names_ = self._factor_names_, None  # a new fit finds new factors
-        try:
-            return super()._fit(X)
-        except BaseException:
-            self._factor_names_ = names
-            raise
 
     def _settling_rows(self, n_columns: int) -> int:
         return settling_rows(n_columns)
@@ -686,85 +673,6 @@ class NonlinearFactorAnalysis(
         known, found = self.notes_, self._warnings()
         self.notes_ = list(map(str, found))
         return [warning for warning in found if str(warning) not in known]
-
-    def _train(self, engine: Engine, progress: Progress, table: Parts, X: Any, brief: bool) -> Sample:
-        count = inputs.factor_count(self.n_components, table.columns)
-        inputs.require_count("max_iter", self.max_iter, 1)
-        inputs.require(
-            "tol", self.tol, isinstance(self.tol, numbers.Real) and float(self.tol) >= 0, "0 or more"
-        )
-        noise, prior = self._noise_and_prior("independent")
-        inputs.require_option("rotation", self.rotation, None, *ROTATIONS)
-        if self.rotation and self.prior == "independent":
-            raise ValueError(
-                f"rotation={self.rotation!r} would mix the sources that prior='independent' separates."
-            )
-
-        def show(sweep: Sweep) -> None:
-            progress(f"Learning: phase {sweep.phase}, {sweep.n_components} factors, cost {sweep.cost:.3f}")
-
-        seed = int(inputs.generator(self.random_state).integers(2**63))
-        options = Options(count, noise, prior)
-        if brief:
-            options = Options(count, GAUSSIAN, prior.replace(AUTO, GAUSSIAN), brief=True)
-        recipe = Recipe(options, self._asked_kinds(), self.rotation, seed)
-        context = FitSettings(
-            engine, self.tol * (SETTINGS.rough if brief else 1), self.max_iter, count or 0, show
-        )
-        if self.weights is None:
-            result, sample = train(context, table, recipe, partial(progress, "Refining on all rows"))
-        else:
-            result, sample = train_weighted(context, table, recipe, keys.weights(X, self.weights))
-        if groups := self._structure_.groups:  # each has spent a row on its offsets
-            spent = min(len(groups.known.rows) / table.n_rows, 1 - 1 / table.n_rows)
-            result = replace(result, effective_rows=result.effective_rows * (1 - spent))
-        self._adopt(result)
-        return sample
-
-    def _adopt(self, result: FitResult) -> None:
-        """Sets the fitted attributes."""
-        model, net, scaling = result.model, result.model.net, result.model.schema.scaling
-        firsts = model.schema.firsts[model.schema.own]
-        source, unknown = scaling.source[firsts], np.full(net.U, np.nan)
-        noise, signal = model.variances()
-        self._result_ = result
-        self._schema_ = model.schema
-        self.n_components_ = net.n_factors
-        self.n_hidden_ = len(net.B)
-        self.mean_ = scaling.centre[firsts]
-        self.scale_ = np.where(source == EMPTY, np.nan, model.schema.scales[model.schema.own])
-        self.noise_std_ = scaling.restore_std(np.append(np.sqrt(noise), unknown))[firsts]
-        self.signal_share_ = np.where(source >= 0, np.append(signal, unknown)[np.maximum(source, 0)], np.nan)
-        loadings = np.hstack([model.axes.loadings, np.tile(unknown, (net.n_factors, 1))])
-        self.components_ = scaling.scale[firsts] * loadings[:, np.maximum(source, 0)]
-        self.components_[:, source == DERIVED] = np.nan
-        self.explained_variance_ratio_ = model.axes.strengths * signal.mean()
-        self.weak_factors_ = (self.explained_variance_ratio_ < WEAK_SHARE) | (model.doubts() > WEAK_DOUBT)
-        self.history_ = {**result.history, "cost": result.in_units(result.history["cost"])}
-        self.cost_ = float(self.history_["cost"][-1])
-        self.linear_cost_ = self.cost_ + float(result.shown * result.advantage)
-        self.n_iter_ = len(self.history_["cost"])
-        self.converged_ = not result.stopped
-        self.wild_cells_ = result.wild
-
-    def _warnings(self) -> list[Warning]:
-        result, schema, names = self._result_, self._schema_, self._names()
-        exact = (noise_variance(result.model.net) < NOISE_FREE**2) & ~schema.is_indicator[: schema.D]
-        found = [*schema.warnings(names), *map(FitWarning, result.ceilings)]
-        found += self._about_wild_cells(result.wild, len(result.wild), in_fit=True)
-        found += about_columns(noise_free=[names[j] for j in schema.model_owners[: schema.D][exact]])
-        if self.n_components_ == 0 and not (self._in_time_ and self._in_time_.ordered):
-            found.append(FitWarning("No factors were found: the columns look like independent noise."))
-        if self.n_components_ > result.model.net.D:
-            many = (
-                f"{self.n_components_} factors are more than the {result.model.net.D} columns can tell apart"
-            )
-            found.append(FitWarning(f"{many}; ask for fewer."))
-        if self._in_time_ and not self._in_time_.ordered:
-            found.append(FitWarning(UNORDERED))
-        if result.stopped:
-            found.append(ConvergenceWarning(f"The fit did not converge: {result.stopped}."))
-        return found
 
     def _models(self) -> tuple[FactorAnswers, Predictor, Judge]:
         """Those in time where the rows' order matters, and else the network alone."""

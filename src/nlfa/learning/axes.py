@@ -84,7 +84,7 @@ def _measured(
     """Correlated factors share what they explain together: the strengths are diag(correlation J'J)."""
     (loadings, power), turn, correlation = found, np.linalg.inv(back).T, None
     squares = back.T @ power @ back
-    if rotation in OBLIQUE:
+    if rotation in OBLIQUE or net.pattern is not None:
         covariance = turn.T @ net.prior_moments()[1] @ turn
         correlation = (covariance + covariance.T) / 2 / np.sqrt(np.outer(*2 * [covariance.diagonal()]))
         np.fill_diagonal(correlation, 1)
@@ -111,6 +111,9 @@ def find_axes(net: Network, factors: Floats, rotation: str | None, every: bool =
     back, n, left_out = np.linalg.cholesky(covariance), net.n_factors, 0
     if n == 0:
         return Axes(origin, back, loadings, np.empty(0), rotation)
+    if net.pattern is not None:  # its factors keep their order, and point as most of their columns do
+        votes = (np.sign(loadings) * net.pattern).sum(1) + loadings.sum(1) / net.D
+        return _measured(net, origin, np.diag(np.copysign(covariance.diagonal() ** 0.5, votes)), found, None)
     if not net.prior.fixes_axes:
         back = back @ np.linalg.eigh(back.T @ effects(net, factors, axis_gains(net, factors))[1] @ back)[1]
     if rotation and not every:

@@ -311,6 +311,8 @@ class Optimiser:
             point = replace(point, net=point.net.changed(likelihoods=self.learned(net.likelihoods)))
         if net.phase == 3 and self.sweeps >= plan.units:
             point = structure.without_spare_units(point, net.Q)
+        if net.pattern is not None:
+            return structure.whitened(point, self.moments())
         if net.prior.isotropic:
             point = structure.whitened(point, self.moments())
             alive = structure.without_dead_latents(point, max(self.context.fewest_factors, net.Q > 0))

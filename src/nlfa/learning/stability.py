@@ -86,7 +86,7 @@ def _restarted(run: Optimiser, rows: Indices, gaussian: bool) -> Optimiser:
 
 
 def _carried_on(run: Optimiser, rows: Indices, rng: np.random.Generator) -> Optimiser:
-    if run.net.Q or run.net.prior.isotropic:
+    if run.net.Q or run.net.prior.isotropic or run.net.pattern is not None:
         return _restarted(run, rows, gaussian=False).advance(CARRIED_SWEEPS)
     return choices.with_prior(_restarted(run, rows, gaussian=True), run.net.prior.tag, rng)
 

@@ -56,7 +56,7 @@ def _transformed(point: VariationalState, back: Floats) -> VariationalState:
         net = net.changed(B=net.B @ back, B_precision=packed.transformed(net.B_precision, to))
         return VariationalState(net, latents, point.speed @ back)
     AA = packed.transformed(net.AA, back.T)
-    A_scales = net.A_scales.updated(net.D, AA[packed.diagonal(len(back))[1:]].sum(1))[0]
+    A_scales = net.A_scales.updated(net.fan_outs, AA[packed.diagonal(len(back))[1:]].sum(1))[0]
     centres = (to @ np.append(1, net.centres))[1:]
     net = net.changed(A=back.T @ net.A, AA=AA, centres=centres, A_scales=A_scales)
     return VariationalState(net, latents, point.speed)
@@ -65,7 +65,8 @@ def _transformed(point: VariationalState, back: Floats) -> VariationalState:
 def whitened(point: VariationalState, moments: Floats) -> VariationalState:
     """Centres and whitens the factors, and orders them by the size of their weights.
 
-    What the known inputs predict of the factors passes to those inputs' weights.
+    What the known inputs predict of the factors passes to those inputs' weights. A pattern's factors are
+    only centred and scaled, since to mix them would fill its zeros.
     """
     net, k, n = point.net, 1 + point.net.U, 1 + point.net.U + point.net.n_factors
     back: Floats = np.eye(n)
@@ -74,6 +75,9 @@ def whitened(point: VariationalState, moments: Floats) -> VariationalState:
         back[k:, k:] = np.linalg.cholesky(moments[k:n, k:n] - back[k:, :k] @ moments[:k, k:n])
     else:
         back = np.linalg.cholesky(moments[:n, :n])
+    if not net.prior.isotropic and net.pattern is not None:
+        back[k:, k:] = np.diag(np.linalg.norm(back[k:, k:], axis=1))
+        return _transformed(point, back)
     second = (
         packed.unpack(net.B_spread[0].sum(1)) + net.B.T @ net.B if net.Q else packed.unpack(net.AA.sum(1))
     )

@@ -54,18 +54,21 @@ def update_outputs(net: Network, sums: SufficientStatistics, each: Mapper = map)
     prior = net.A_biases.precision * at_centre
     prior[packed.diagonal(n)[1:]] += net.A_scales.precision
     pull = tau * sums.hx + (net.A_biases.precision * net.A_biases.centre * centre)[:, None]
-    A = packed.gaussians(sums.hh, tau, prior, pull, each)
+    if net.pattern is None:
+        A, n_weights = packed.gaussians(sums.hh, tau, prior, pull, each), pull.size
+    else:
+        A, n_weights = packed.gaussians_within(net.free, sums.hh, tau, prior, pull), int(net.free.sum())
 
     errors = np.maximum(sums.xx - 2 * (A.means * sums.hx).sum(0) + A.traces, 0) + net.floor * sums.hh[0]
     for likelihood in net.likelihoods:
         if not likelihood.conjugate:
             errors[likelihood.columns] = sums.xx[likelihood.columns]
     noise, data_cost = net.noise.updated(sums.counts, errors)
-    A_scales, weight_cost = net.A_scales.updated(net.D, (A.variances[1:] + A.means[1:] ** 2).sum(1))
+    A_scales, weight_cost = net.A_scales.updated(net.fan_outs, (A.variances[1:] + A.means[1:] ** 2).sum(1))
     biases = centre @ A.means
     bias_variances = (at_centre * packed.multiplicity(n)) @ A.seconds - biases**2
     A_biases, bias_cost = net.A_biases.updated(biases, bias_variances)
-    entropy = A.log_volumes.sum() + ENTROPY * A.means.size
+    entropy = A.log_volumes.sum() + ENTROPY * n_weights
     net = net.changed(A=A.means, AA=A.seconds, centres=centre[1:], noise=noise)
     return net.changed(A_scales=A_scales, A_biases=A_biases), data_cost + weight_cost + bias_cost - entropy
 

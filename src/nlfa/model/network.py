@@ -12,6 +12,8 @@ are in `nlfa.model.hyperpriors`, those of the factors in `nlfa.model.priors`, th
 
 Covariates u are known inputs beside the constant 1. The biases become a + A_u u and b + B_u u, so that u
 can shift a column directly, and through the units can bend it and change its response to the factors.
+
+A confirmatory model is equation (2) with a `pattern` of exact zeros in A, and with correlated factors.
 """
 
 from dataclasses import dataclass
@@ -65,6 +67,7 @@ class Network:
     prior: FactorPrior = StandardNormal()  # noqa: RUF009 (it is immutable)
     likelihoods: tuple[Likelihood, ...] = ()  # a column that none covers is recorded as it is
     U: int = 0
+    pattern: np.ndarray | None = None  # (H, D), in phase 1: where a factor's weight may differ from 0
 
     @property
     def D(self) -> int:
@@ -93,6 +96,18 @@ class Network:
     @property
     def n_factors(self) -> int:
         return self.Q or self.K
+
+    @property
+    def free(self) -> np.ndarray:
+        """Like A: whether each weight is learned."""
+        result = np.ones(self.A.shape, bool)
+        result[1 + self.U :] = True if self.pattern is None else self.pattern
+        return result
+
+    @property
+    def fan_outs(self) -> Any:
+        """How many learned weights leave each input of the first layer."""
+        return self.D if self.pattern is None else self.free[1:].sum(1)
 
     @property
     def factor_places(self) -> Indices:
@@ -225,6 +240,8 @@ class Network:
         prior = self.prior.quadratics(self.n_factors)
         expected.append((prior, (components, packed.size(1 + self.n_factors))))
         sound = all(a.shape == shape and a.dtype == float and np.isfinite(a).all() for a, shape in expected)
+        if self.pattern is not None:
+            sound &= not self.Q and self.pattern.shape == (self.H, D)
         if not sound or min(self.H, self.Q) < 0:
             raise ValueError("the network's arrays do not fit together")
 

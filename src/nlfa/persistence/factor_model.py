@@ -10,6 +10,7 @@ from nlfa.model import packed
 from nlfa.model.packed import Indices
 from nlfa.persistence.container import Tree
 from nlfa.persistence.memory import read_memory, write_memory
+from nlfa.persistence.observed import read_observed, write_observed
 from nlfa.persistence.predictor import read_settings
 from nlfa.persistence.section import Section
 from nlfa.persistence.table import read_inverter, write_inverter
@@ -45,7 +46,9 @@ def write_factor_model(result: FitResult) -> Tree:
             "share_not_blank": result.shown,
             "stop_reason": result.stopped,
             "ceilings": result.ceilings,
+            "free_gains": result.free_gains,
         },
+        "observed": result.observed and write_observed(result.observed),
         "reporting": {
             "optional": True,
             "rotation": axes.rotation,
@@ -98,6 +101,8 @@ def read_factor_model(root: Section, schema: Schema, wild: Indices, rotation: st
         effective_rows=rows,
         residuals=residuals,
         stabilities=stabilities,
+        observed=read_observed(root.section("observed"), inverter.net.D) if "observed" in root else None,
+        free_gains=fit.array("free_gains", 2) if "free_gains" in fit else None,
     )
 
 

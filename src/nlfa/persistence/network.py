@@ -26,6 +26,7 @@ def write_network(net: Network) -> Tree:
         "B_log_std": _write_log_stds(net.B_scales),
         "a_hyperprior": np.array(astuple(net.A_biases)),
         "b_hyperprior": np.array(astuple(net.B_biases)),
+        "pattern": net.pattern,
         "prior": write_variant(net.prior),
         "likelihood": {"kind": "student", "dof": net.dof} if net.dof else {"kind": "gaussian"},
         "columns": {str(k): write_variant(each) for k, each in enumerate(net.likelihoods)} or None,
@@ -52,6 +53,7 @@ def read_network(section: Section, n_columns: int, n_known: int) -> Network:
         prior=read_variant(section.section("prior"), FactorPrior.variants),
         likelihoods=tuple(read_variant(part, Likelihood.variants) for part in columns),
         U=n_known,
+        pattern=section.array("pattern", None, n_columns, dtype=bool) if "pattern" in section else None,
     )
     net.check()
     check_likelihoods(net.likelihoods, n_columns)

@@ -1,1 +1,1 @@
-"""The numbers that describe a fitted factor model: loadings, their rotations and errors, and residuals."""
+"""The numbers that describe a fitted factor model: loadings, rotations, errors, residuals and tests of fit."""

@@ -11,6 +11,7 @@ as with polychoric correlations. For a count it is the log of the count, so Pois
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -45,11 +46,12 @@ class Lines:
         factors = net.draw_factors(count, np.random.default_rng(0))
         origin, covariance = net.prior_moments()
         design = np.column_stack([np.ones(count), factors - origin])
-        products, squares = np.zeros((design.shape[1], net.D)), np.zeros(net.D)
+        products: Any = 0.0
+        squares: Any = 0.0
         for rows in chunks(net, count):
             values = function(factors[rows])
-            products += design[rows].T @ values
-            squares += (values**2).sum(0)
+            products = products + design[rows].T @ values
+            squares = squares + (values**2).sum(0)
         weights = np.linalg.solve(design.T @ design, products)
         slopes, bent = weights[1:].T, (squares - (weights * products).sum(0)) / count
         return cls(weights[0], slopes, (slopes @ covariance * slopes).sum(1), np.maximum(bent, 0))

@@ -10,6 +10,7 @@ from nlfa.model.packed import Floats, Indices
 from nlfa.psychometrics import errors
 from nlfa.psychometrics.loadings import Standardised, curvatures
 from nlfa.psychometrics.residuals import MOST_COLUMNS
+from nlfa.table.confirmation import Confirmation
 from nlfa.table.model import typical_factors
 from nlfa.table.training import FitResult
 
@@ -38,6 +39,30 @@ class Description:
         """The user's columns that the network holds, without later copies."""
         sources, firsts = np.unique(self._sources[0], return_index=True)
         return np.sort(firsts[sources >= 0])
+
+    @cached_property
+    def confirmation(self) -> Confirmation | None:
+        observed, model = self.result.observed, self.result.model
+        if observed is None:
+            return None
+        own, pattern = observed.columns, model.net.pattern
+        return Confirmation(
+            observed, None if pattern is None else pattern[:, own], self._pattern[own],
+            model.axes.correlation, self.result.effective_rows,
+        )  # fmt: skip
+
+    @property
+    def named(self) -> np.ndarray | None:
+        """(user's columns, factors): the loadings that a pattern leaves free, if there is one."""
+        pattern = self.result.model.net.pattern
+        return None if pattern is None else self._by_column(pattern.T * 1.0) > 0
+
+    def of_tested(self, values: Floats) -> Floats:
+        """By the user's columns, from a row for each tested column. The others have NaN."""
+        assert self.result.observed
+        whole = np.full((self.result.model.net.D, *values.shape[1:]), np.nan)
+        whole[self.result.observed.columns] = values
+        return self._by_column(whole)
 
     def _by_column(self, values: Floats) -> Floats:
         return np.concatenate([values, np.full((1, *values.shape[1:]), np.nan)])[self._sources[0]]
@@ -77,6 +102,8 @@ class Description:
         """
         net, axes = self.result.model.net, self.result.model.axes
         shares = axes.strengths
+        if net.pattern is not None:  # somebody has asked for each
+            return np.ones(len(shares), bool)
         if axes.left_out:
             return np.arange(len(shares)) < len(shares) - axes.left_out
         if axes.rotation:
@@ -91,6 +118,8 @@ class Description:
         net, axes = model.net, model.axes
         if not 0 < net.n_factors <= net.D:
             return np.full(self.loadings.shape, np.nan)
+        if net.pattern is not None:
+            return self._pattern_errors()
         # Uncorrelated axes, signed by a rule of their own so that reversing a factor changes no draw.
         axes = axes.signed(np.sign(axes.turn[np.abs(axes.turn).argmax(0), np.arange(net.n_factors)]))
         back = axes.back @ np.linalg.cholesky(axes.correlation)
@@ -110,6 +139,14 @@ class Description:
             gains = gains * standardised.spreads
             rule = errors.principal_rule(sampling, powers, gains[:, None])
         return self._by_column(errors.standard_errors(sampling, rule, self._pattern))
+
+    def _pattern_errors(self) -> Floats:
+        """Those of the test's own loadings. It may have had only a sample of the rows."""
+        errors = np.full(self.loadings.shape, np.nan)
+        if tests := self.confirmation:
+            share = min(tests.observed.pooled.rows[0] / self.result.effective_rows, 1)
+            errors = self.of_tested(tests.standardised[1]) * np.sqrt(share)
+        return np.where(self.named, errors, 0 * self.loadings)  # type: ignore[arg-type]
 
     def residuals(self) -> tuple[Indices, Floats]:
         """Some of the user's columns, which is all unless they are many, and their residual correlations."""
@@ -133,6 +170,6 @@ class Description:
     def residual_pairs(self) -> tuple[Indices, Floats]:
         """The (pairs, 2) of the user's columns that have a residual correlation, without copies, and it."""
         columns, matrix = self.residuals()
-        own = np.isin(columns, self.own)
+        own = np.isin(columns, self.own) & (True if self.named is None else self.named.any(1)[columns])
         pairs = np.argwhere(np.triu(~np.isnan(matrix), 1) & own & own[:, None])
         return columns[pairs], matrix[*pairs.T]

@@ -76,7 +76,8 @@ class TableModel:
             slopes(factors, np.zeros((1, net.U))).mean(0) for slopes in (net.jacobians, net.known_jacobians)
         )
         pulls = J * net.noise.precision
-        return z[:, net.D :][:, hidden] @ np.linalg.solve(pulls @ J.T + np.eye(len(J)), pulls @ K[hidden].T).T
+        prior = np.eye(len(J)) if net.pattern is None else np.linalg.inv(net.prior_moments()[1])
+        return z[:, net.D :][:, hidden] @ np.linalg.solve(pulls @ J.T + prior, pulls @ K[hidden].T).T
 
     def rows_at(self, factors: Floats, given: Floats | None = None) -> tuple[Floats]:
         """The codes of the noise-free rows that these factors cause, with the covariates' `given` codes.

@@ -81,6 +81,7 @@ class Sample:
     z: Floats  # the shown rows, standardised
     wild: Indices  # (cells, 2): the position in the table, and the column
     positions: Indices  # in the table, of the shown rows
+    weights: Floats | None = None  # of the shown rows; z then repeats rows to stand for them
 
     @classmethod
     def of(

@@ -14,6 +14,7 @@ from nlfa.learning.axes import find_axes, remeasured
 from nlfa.learning.kinds import CATEGORY, Candidates
 from nlfa.learning.optimiser import FitSettings, Optimiser, Sweep
 from nlfa.learning.search.driver import Options, SearchResult
+from nlfa.learning.search.patterned import free_gains
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.stability import stabilities
 from nlfa.learning.streaming import BatchStatistics, RunningStatistics
@@ -23,6 +24,9 @@ from nlfa.psychometrics.residuals import Residuals
 from nlfa.table import passes
 from nlfa.table.covariates import Covariates
 from nlfa.table.model import TableModel, typical_factors
+from nlfa.table.observed import Observed
+from nlfa.table.patterns import Pattern
+from nlfa.table.schema import Schema
 from nlfa.table.sources import Parts, Sample, random_rows
 
 SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 1 << 23  # a table beyond either is sampled, and then streamed
@@ -36,6 +40,11 @@ class Recipe:
     rotation: str | None
     seed: int
     refits: bool = True  # whether the factors' stability is measured
+    pattern: Pattern | None = None
+
+    def options_for(self, schema: Schema) -> Options:
+        pattern = self.pattern and self.pattern.of_network(schema)
+        return replace(self.options, kinds=schema.model_kinds, pattern=pattern)
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,8 @@ class FitResult:
     effective_rows: float  # so many independent rows of equal weight would tell as much
     residuals: Residuals | None  # None in a file that was saved without them
     stabilities: Floats | None = None  # likewise; each factor's correlation with a refit's
+    observed: Observed | None = None  # None unless the model is linear, and has learned no further rows
+    free_gains: Floats | None = None  # of a model with a pattern; see `nlfa.learning.search.patterned`
 
     def in_units(self, cost: Floats | float) -> Floats:
         """Nats per row of the user's table."""
@@ -83,7 +94,7 @@ def train(
     share = count / table.n_rows
     rows = random_rows(table.n_rows, count, np.random.default_rng([recipe.seed, 0]))
     sample = _sample(context.engine, table, recipe, rows)
-    options = replace(recipe.options, kinds=sample.schema.model_kinds)
+    options = recipe.options_for(sample.schema)
     found = fitting.fit(context, sample.z, options, np.random.default_rng(recipe.seed), share)
     result = _result(sample, recipe, found, found.best)
     if share >= 1 and result.memory.seen == len(sample.z):
@@ -102,8 +113,8 @@ def train_weighted(
     schema, codes = sample.schema, sample.codes[sample.shown]
     weights = weights[sample.positions]
     schema = replace(schema, scaling=schema.scaling.reweighed(schema.values(codes), weights))
-    z, options = schema.standardise(codes), replace(recipe.options, kinds=schema.model_kinds)
-    sample = replace(sample, schema=schema, z=z[weighing.representative(weights)])
+    z, options = schema.standardise(codes), recipe.options_for(schema)
+    sample = replace(sample, schema=schema, z=z[weighing.representative(weights)], weights=weights)
     rng, candidates = np.random.default_rng(recipe.seed), Candidates.of(z, schema.model_kinds)
     found = fitting.fit(context, sample.z, options, rng, candidates=candidates)
     run, effective = fitting.reweighed(context, found.best, z, weights)
@@ -140,6 +151,7 @@ def _result(sample: Sample, recipe: Recipe, found: SearchResult, run: Optimiser)
         effective_rows=run.data.n,
         residuals=Residuals.of(engine, run.net, run.data, run.point.latents),
         stabilities=stabilities(found, axes_of, rng) if recipe.refits else None,
+        free_gains=free_gains(best, rng) if recipe.pattern else None,
     )
 
 
@@ -186,6 +198,7 @@ def continued(engine: Engine, result: FitResult, codes: Floats) -> FitResult:
             result = _adapted(result, statistics, result.memory.seen + len(factors))
     model, n_rows = result.model, result.n_rows + len(codes)
     model = replace(model, axes=remeasured(model.axes, model.net, typical_factors(model.net)))
+    result = replace(result, observed=None)
     return replace(
         result, model=model, n_rows=n_rows, shown=result.memory.seen / n_rows, wild=np.vstack(wild)
     )

@@ -8,7 +8,7 @@ from scipy.linalg import block_diag
 from nlfa.learning import mixture_starts, phases, structure
 from nlfa.learning.kinds import Candidates, ColumnKind
 from nlfa.learning.optimiser import FitSettings, Optimiser
-from nlfa.learning.search import choices, density, growing, moves, sketch, starts
+from nlfa.learning.search import choices, density, growing, moves, patterned, sketch, starts
 from nlfa.learning.search.moves import cheapest
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.search.starts import filled as filled
@@ -28,6 +28,7 @@ class Options:
     dense: bool = False  # whether only the density matters, and not the factors; see `density`
     linear: bool = False  # whether no network is tried
     brief: bool = False  # one start on fewer rows, for a network that dynamics will go on to refit
+    pattern: np.ndarray | None = None  # (factors, columns): the only weights of a confirmatory model
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,17 @@ def search(
     trusted = values if options.dense else np.where(suspects(values, candidates), np.nan, values)
 
     def first_linear(likelihoods: tuple[Likelihood, ...]) -> Optimiser:
-        return starts.first_linear(context, Cells(trusted, likelihoods, candidates.U), options.n_factors, dof)
+        data = Cells(trusted, likelihoods, candidates.U)
+        if options.pattern is None:
+            return starts.first_linear(context, data, options.n_factors, dof)
+        start = patterned.start(data, options.pattern, dof)
+        return Optimiser(context, data, start).advance(SETTINGS.linear_sweeps)
 
     linears = context.engine.map(first_linear, candidates.starts())
-    if options.dense and (flat := density.without_bends(linears, options.n_factors, options.prior, rng)):
+    if options.pattern is not None:
+        best = _finished(moves.roughly_settled(cheapest(*linears)), candidates, options, rng)
+        found = SearchResult(best, best, 0.0)
+    elif options.dense and (flat := density.without_bends(linears, options.n_factors, options.prior, rng)):
         best = choices.with_heavy_tails(flat[1]) if options.noise == "auto" and flat[1].net.K else flat[1]
         found = SearchResult(best, flat[0], 0.0)
     else:
