@@ -111,7 +111,8 @@ class NonlinearFactorAnalysis(
         gives a column "total", "held", "none", a list of its parts, or the `{gate: answers}` that skip it.
     noise : {"auto", "gaussian", "student"}, default="auto"
         With "student" each row has a noise level of its own, so noisy rows count for less.
-        With "auto" the cost decides, except in the plain model. "student" does not work with `time`.
+        With "auto" the cost decides, except in the plain model and under a `pattern`, whose tests assume
+        Gaussian noise. "student" does not work with `time`.
     prior : {"auto", "gaussian", "mixture", "independent"}, default="auto"
         The factors' distribution: one Gaussian, clusters, or a separate non-Gaussian one for each factor.
         With "auto" the cost decides between the first two, except in the plain model. "mixture" does not

@@ -79,7 +79,10 @@ class TrainingEstimator(streams.StreamingEstimator, ConfirmingEstimator):
                 tol * SETTINGS.rough,
             )
         if pattern:
-            options, tol = Options(len(pattern.factors), noise, GAUSSIAN), tol * SETTINGS.pattern_tolerance
+            options, tol = (
+                Options(len(pattern.factors), self.noise.replace(AUTO, GAUSSIAN)),
+                tol * SETTINGS.pattern_tolerance,
+            )
             self._factor_names_ = pattern.factors
         recipe = Recipe(options, self._asked_kinds(), self.rotation, seed, pattern=pattern)
         context = FitSettings(engine, tol, self.max_iter, options.n_factors or 0, show)

@@ -29,6 +29,7 @@ SLACK = 1e-4  # nats per row by which the cost may rise before a step is taken b
 TIDY_EVERY = 5  # sweeps between whitening and pruning
 TIDY_OFTEN = 2  # in its place for linear models and independent sources, which mostly need turning
 LIKELIHOODS_EVERY = 2  # of those turns; warps and cuts move slowly, and take as long as a sweep
+PATTERN_LIKELIHOODS_EVERY = 4  # a confirmatory model has no search that would move them
 WINDOW, LINEAR_WINDOW = 6, 3  # sweeps over which progress is measured
 S1_LAST_STD = 0.15  # the ceiling on s1's prior when s1 is removed; any lower, and A grows to make up for it
 
@@ -306,7 +307,8 @@ class Optimiser:
         if net.dof:
             dof = student.best_dof(point.latents.misfits, self.data.row_counts)[0]
             point = replace(point, net=net.changed(dof=dof))
-        due = self.sweeps > plan.likelihoods and self.sweeps % (LIKELIHOODS_EVERY * every) == 0
+        turns = LIKELIHOODS_EVERY if net.pattern is None else PATTERN_LIKELIHOODS_EVERY
+        due = self.sweeps > plan.likelihoods and self.sweeps % (turns * every) == 0
         if due and any(each.learns for each in net.likelihoods):
             point = replace(point, net=point.net.changed(likelihoods=self.learned(net.likelihoods)))
         if net.phase == 3 and self.sweeps >= plan.units:

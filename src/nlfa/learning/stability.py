@@ -47,12 +47,16 @@ def stabilities(
     net, means = run.net, run.point.latents.means
     if not net.n_factors:
         return np.empty(0)
-    factors = axes_of(net, means).outward(means)
+
+    def turned(net: Network, means: Floats) -> Floats:
+        return axes_of(net, means).outward(means) if net.pattern is None else means
+
+    factors = turned(net, means)
     rows = rng.permutation(run.data.n)[: max(int(KEPT_SHARE * run.data.n), 2)]
     carried = _carried_on(run, rows, rng)
 
     def matches(rows: Indices, net: Network, latents: Latents) -> Floats:
-        again = axes_of(net, latents.means).outward(latents.means)
+        again = turned(net, latents.means)
         return np.abs(_unit(factors[rows]).T @ _unit(again)).max(1, initial=0)
 
     result, rows = matches(rows, carried.net, carried.point.latents), rows[:REGROWN_ROWS]

@@ -138,16 +138,10 @@ def gaussians_within(
     free: np.ndarray, gram: Floats, scales: Floats, prior: Floats, pull: Floats
 ) -> Gaussians:
     """Likewise, given that each is exactly 0 outside its column of `free`."""
-    n, count = pull.shape
-    result = Gaussians(*(np.zeros((rows, count)) for rows in (n, size(n), n)), *np.zeros((2, count)))
-    alike: dict[bytes, list[int]] = {}
-    for j, column in enumerate(free.T):
-        alike.setdefault(column.tobytes(), []).append(j)
-    for own in alike.values():
-        keep = np.flatnonzero(free[:, own[0]])
-        entries = submatrix(np.arange(size(n)), keep)  # type: ignore[arg-type]
-        grams = gram[entries] if gram.shape[1] == 1 else gram[entries][:, own]
-        found = gaussians(grams, scales[own], prior[entries], pull[keep][:, own])
-        result.means[keep[:, None], own], result.seconds[entries[:, None], own] = found[:2]
-        result.variances[keep[:, None], own], result.log_volumes[own], result.traces[own] = found[2:]
-    return result
+    both = free.T[:, None] & free.T[:, :, None]
+    precisions = np.where(both, unpack(scales * gram + prior[:, None]).T, np.eye(len(free)))
+    covariances = np.linalg.inv(precisions) * both
+    means = (covariances @ pull.T[:, :, None])[:, :, 0].T.copy()
+    seconds, volumes = pack(covariances.T) + outer(means), -0.5 * np.linalg.slogdet(precisions)[1]
+    traces = multiplicity(len(free)) @ (seconds * gram)
+    return Gaussians(means, np.ascontiguousarray(seconds), covariances.diagonal(0, 1, 2).T, volumes, traces)

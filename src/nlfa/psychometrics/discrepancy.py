@@ -20,7 +20,7 @@ from nlfa.psychometrics.influence import Influences, influences
 from nlfa.psychometrics.moments import LEAST_EIGENVALUE, Moments
 from nlfa.psychometrics.structures import Parameter, Structure, generic_point, principal_directions, vectors
 
-MOST_STEPS, SETTLED = 200, 1e-7  # scoring stops when a step gains less chi-square than this
+MOST_STEPS, SETTLED = 200, 1e-7  # scoring stops when a step gains less than this share of the chi-square
 FIRST_DAMPING, MOST_DAMPING = 1e-3, 1e6  # of Levenberg and Marquardt
 LEAST_NOISE = 1e-3  # of a column's variance
 WHITENED_NUMBERS = 1 << 22  # at a time
@@ -98,7 +98,7 @@ class Discrepancy:
             self.moments.rows @ (np.linalg.slogdet(C)[1] - np.linalg.slogdet(S)[1] + traces - d.shape[1])
         )
 
-    def least(self, point: Structure, parameters: Sequence[Parameter]) -> "Solution":
+    def least(self, point: Structure, parameters: Sequence[Parameter], tol: float = SETTLED) -> "Solution":
         """By Fisher scoring from `point`. No noise falls below `LEAST_NOISE`."""
         floors = np.full(len(parameters), -np.inf)
         for k, each in enumerate(parameters):
@@ -121,9 +121,9 @@ class Discrepancy:
                     point, value, damping = tried, value - gain, max(damping / 5, 1e-9)
                     break
                 damping *= 10
-            if not gain > SETTLED * max(value, 1):
+            if not gain > tol * max(value, 1):
                 break
-        settled = not gain > 1e3 * SETTLED * max(value, 1)
+        settled = not gain > 1e3 * tol * max(value, 1)
         return Solution(self, point, tuple(parameters), max(value, 0.0), settled)
 
 

@@ -18,6 +18,7 @@ from nlfa.psychometrics.moments import (
     centred_scores,
     coefficients,
     hermite_terms,
+    positive_roots,
     rating_steps,
     series,
 )
@@ -40,7 +41,7 @@ def influences(moments: Moments) -> Influences:
     shares = moments.counts.diagonal(0, 1, 2) / moments.rows[:, None]
     y, seen = rng.normal(size=(n, D)), rng.random((n, D)) < shares[members]
     for g in range(G):
-        y[g::G] = y[g::G] @ moments.roots[g].T
+        y[g::G] = y[g::G] @ positive_roots(moments.correlations[g]).T
     # A drawn row stands for so many real ones, and their influences add up as independent errors do.
     scales = np.sqrt(moments.rows / np.bincount(members))[members]
     covariates = rng.normal(size=(n, moments.imbalance.shape[1])) @ moments.imbalance.T / moments.rows.sum()

@@ -14,7 +14,6 @@ which gives polychoric, polyserial and Pearson correlations alike, with or witho
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr
@@ -81,6 +80,14 @@ class Moments:
         spent = 1 - known.shape[1] / sizes.sum()
         return cls(means, stds, correlations, counts * spent, sizes * spent, cuts, imbalance)
 
+    @classmethod
+    def of_correlations(cls, correlations: Floats, n: float) -> "Moments":
+        """Of n whole rows of standardised numbers."""
+        ones, cuts = np.ones((1, *correlations.shape)), np.full((len(correlations), MOST_LEVELS - 1), np.nan)
+        return cls(
+            0 * ones[0, :1], ones[0, :1], correlations[None], n * ones, np.array([n]), cuts, np.empty((1, 0))
+        )
+
     @property
     def sound(self) -> bool:
         """Whether all are numbers, and every column varies."""
@@ -96,16 +103,16 @@ class Moments:
         """(groups, D, D): the pairs that have a correlation."""
         return self.counts >= FEWEST_ROWS
 
-    @cached_property
-    def roots(self) -> Floats:
-        """(groups, D, D): R R' is the nearest positive matrix of correlations."""
-        sizes, axes = np.linalg.eigh(self.correlations)
-        roots = axes * np.sqrt(np.maximum(sizes, LEAST_EIGENVALUE))[:, None] @ axes.mT
-        return roots / np.linalg.norm(roots, axis=2, keepdims=True)
-
     @property
     def covariances(self) -> Floats:
         return self.correlations * self.stds[:, None] * self.stds[:, :, None]
+
+
+def positive_roots(correlations: Floats) -> Floats:
+    """R, such that R R' is the nearest positive matrix of correlations."""
+    sizes, axes = np.linalg.eigh(correlations)
+    roots = axes * np.sqrt(np.maximum(sizes, LEAST_EIGENVALUE)) @ axes.T
+    return roots / np.linalg.norm(roots, axis=1, keepdims=True)
 
 
 def _whitened(known: Floats, weights: Floats, groups: Floats) -> tuple[Floats, Floats]:

@@ -58,8 +58,7 @@ def search(
         data = Cells(trusted, likelihoods, candidates.U)
         if options.pattern is None:
             return starts.first_linear(context, data, options.n_factors, dof)
-        start = patterned.start(data, options.pattern, dof)
-        return Optimiser(context, data, start).advance(SETTINGS.linear_sweeps)
+        return patterned.first_run(context, data, options.pattern, dof)
 
     linears = context.engine.map(first_linear, candidates.starts())
     if options.pattern is not None:

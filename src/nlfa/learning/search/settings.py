@@ -81,7 +81,7 @@ class SearchSettings(NamedTuple):
     promising: float = 0.002  # what heavy tails must gain at once to be tried
     rethink: float = 0.02  # after such a gain, some factors may have lost their job
     source_tolerance: float = 0.05  # times `tol`: sources keep getting cleaner while the cost hardly moves
-    pattern_tolerance: float = 0.03  # times `tol`: a pattern's loadings are read to two decimals
+    pattern_tolerance: float = 0.1  # times `tol`: a pattern's loadings are read to two decimals
 
     # Where only the density matters.
     dense_straight_margin: float = 0.05  # faults lie beyond a warp's last knots, where its slope is a guess

@@ -245,6 +245,11 @@ class Real(Likelihood):
         joints, intercepts, slopes = self._pieces
         centre, spread = outputs.mean[..., None], np.sqrt(outputs.variance + outputs.noise)[..., None]
         t = (joints - centre) / spread
+        if not slopes.any():  # a rating rises only in steps
+            above = ndtr(-t)
+            mean = above @ np.diff(intercepts)
+            squares = above @ np.diff((intercepts - intercepts[0]) ** 2)
+            return intercepts[0] + mean, np.maximum(squares - mean**2, 0)
         density = np.exp(-0.5 * t**2) / np.sqrt(2 * np.pi)
         mass = np.diff(ndtr(t), prepend=0, append=1)
         first = -np.diff(density, prepend=0, append=0)

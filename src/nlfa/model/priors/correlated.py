@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from nlfa.model import packed
 from nlfa.model.packed import Floats
@@ -29,7 +28,8 @@ class CorrelatedNormal(FactorPrior):
         return float(np.log(np.linalg.cholesky(2 * np.pi * self.covariance).diagonal()).sum())
 
     def quadratics(self, n: int) -> Floats:
-        full = block_diag(self._log_volume, 0.5 * np.linalg.inv(self.covariance))
+        full = np.zeros((1 + n, 1 + n))
+        full[0, 0], full[1:, 1:] = self._log_volume, 0.5 * np.linalg.inv(self.covariance)
         return (packed.pack(full) * packed.multiplicity(1 + n))[None]
 
     def updated(self, moments: Floats) -> tuple[Self, float]:
