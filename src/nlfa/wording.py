@@ -12,7 +12,13 @@ CLOSE_CALL = 1.05  # times the eigenvalue of chance; another sample of rows coul
 BENT = 0.2  # a line that misses this share of a column's curve is a poor account of it
 STABLE = 0.85  # the customary least correlation at which two factors count as alike
 SETTLED = "covariate", "derived", "group-level"  # the kinds that have no loadings
+SALIENT = 0.3  # the customary least loading that is worth reading
 CLEAR_GAIN = 0.02  # nats per cell; a smaller gain is like shrinking every column's noise by under 2%
+
+
+def decimals(value: float, digits: int = 2) -> str:
+    """As a paper prints a loading or a correlation."""
+    return "-" if math.isnan(value) else f"{round(value, digits) + 0.0:.{digits}f}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -46,6 +52,10 @@ def covariate_names(model: Any, in_file: bool = False) -> list[str]:
     return [name for name, kind in kinds if kind == "covariate"]
 
 
+def has_pattern(model: Any) -> bool:
+    return bool(model.prior_ == "correlated")
+
+
 def modelled(model: Any) -> Any:
     """For each column, whether the factors may move it: it varies, and nothing else settles it."""
     return (model.scale_ > 0) & [kind not in SETTLED for kind in model.kinds_.values()]
@@ -76,7 +86,7 @@ def best_counts(evidence: Any) -> dict[str, int]:
 def count_verdict(model: Any, evidence: Any) -> str:
     """Which factors matter, and what a second opinion says if `evidence` is not None."""
     found, major, sentences = model.n_components_, int(model.major_factors_.sum()), []
-    if model.n_components != "auto":
+    if model.n_components != "auto" or has_pattern(model):
         sentences.append("The number of factors was set, not learned.")
     if found and major == found:
         subject = {1: "The factor is", 2: "Both factors are"}.get(found, f"All {found} factors are")
@@ -118,6 +128,8 @@ def bent_columns(model: Any) -> int:
 
 
 def nonlinearity(model: Any) -> str:
+    if has_pattern(model):
+        return "The factors are those of the given pattern, and act along straight lines."
     if not nonlinear_gain(model):
         return "Nonlinearity did not help: the factors act along straight lines."
     if nonlinear_gain(model) <= CLEAR_GAIN * modelled(model).sum():

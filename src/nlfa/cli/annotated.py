@@ -21,7 +21,7 @@ class Factors:
 
     def add(self, batch: Batch, columns: Columns) -> Columns:
         """Takes a batch's `factor_columns`, and hands them on."""
-        for kept, column in zip(self._both, columns.values(), strict=True):
+        for kept, column in zip(self._both, columns.values(), strict=False):  # any sum scores come last
             kept[batch.rows] = column
         return columns
 

@@ -20,7 +20,7 @@ from nlfa.io.names import name_key
 from nlfa.io.options import shown
 from nlfa.io.table import Batch, Table
 from nlfa.io.writing import output_format, text_lines
-from nlfa.wording import column_names, counted, covariate_names, joined
+from nlfa.wording import column_names, counted, covariate_names, has_pattern, joined
 
 # What a saved estimator of each kind can do.
 _USES = {
@@ -53,7 +53,11 @@ def factor_columns(model: Any, X: Any) -> Columns:
     posterior, names = model.posterior(X), model.get_feature_names_out()
     means, taken = dict(zip(names, posterior.mean.T, strict=True)), set(map(name_key, names))
     doubts = [outputs.unused(f"{name}_std", "_new", taken) for name in names]  # a factor may have such a name
-    return means | dict(zip(doubts, posterior.std.T, strict=True))
+    columns = means | dict(zip(doubts, posterior.std.T, strict=True))
+    if has_pattern(model):
+        sums = [outputs.unused(f"{name}_sum", "_new", taken) for name in names]
+        columns |= dict(zip(sums, np.asarray(model.sum_scores(X)).T, strict=True))
+    return columns
 
 
 def denoise(arguments: Namespace, console: Console) -> None:

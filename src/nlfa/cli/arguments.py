@@ -1,6 +1,7 @@
 """The commands and their options. Imports nothing heavy."""
 
 import argparse
+import csv
 import math
 import re
 from collections.abc import Callable
@@ -44,6 +45,8 @@ def parser() -> argparse.ArgumentParser:
     fit = command("fit", "fitting", "find a table's factors; write a model, scores, loadings and a report")
     _out_folder(fit)
     fit.add_argument("--color", metavar="COLUMN", help=f"{_COLOR}; it stays out of the fit")
+    what = "confirm a factor that moves only these columns; with --groups, also test their invariance"
+    _repeatable(fit, "--factor", "NAME=COLUMN,...", what, type=_factor)
     _model_options(fit)
     _reporting_options(fit)
     _learning_options(fit, weights=True)
@@ -285,6 +288,17 @@ def _name(text: str) -> tuple[str, str]:
     if not factor.strip() or not name.strip():
         raise argparse.ArgumentTypeError(f"{text!r} is not FACTOR=NAME, as in 1=anxiety")
     return factor, name.strip()
+
+
+def _factor(text: str) -> tuple[str, list[str]]:
+    """Its name and its columns. A column's name that holds a comma goes in double quotes."""
+    name, _, listed = text.partition("=")
+    columns = [
+        each.strip() for each in next(csv.reader([" ".join(listed.splitlines())], skipinitialspace=True), [])
+    ]
+    if not name.strip() or not columns or not all(columns):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=COLUMN,COLUMN,..., as in anxiety=q1,q2,q3")
+    return name.strip(), columns
 
 
 def _setting(text: str) -> tuple[str, str]:

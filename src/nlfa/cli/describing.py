@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import nlfa
+from nlfa.cli import confirming
 from nlfa.cli.console import CommandError, Console, aligned, figure, some
 from nlfa.cli.features import levels_of, loaded_levels, rule_lines
 from nlfa.wording import (
@@ -18,6 +19,7 @@ from nlfa.wording import (
     counted,
     covariate_names,
     cycles_found,
+    has_pattern,
     instability,
     joined,
     modelled,
@@ -47,7 +49,7 @@ def info(arguments: Namespace, console: Console) -> None:
     console.say(f"Prior: {model.prior_}. Noise: {model.noise_}.", *rule_lines(model))
     if kind == "NonlinearFactorAnalysis":
         console.say(f"Rotation: {model.rotation or 'none'}.")
-        console.say(*factor_lines(model), "Columns:")
+        console.say(*factor_lines(model), *confirming.lines(model), "Columns:")
         levels = levels_of(model)
         measures = zip(names, model.mean_, model.scale_, model.noise_std_, model.signal_share_, strict=True)
         rows = [
@@ -80,7 +82,7 @@ def factor_lines(model: Any) -> list[str]:
         f"{name}={levels[name]}" if name in levels else name for name in column_names(model, in_file=True)
     ]
     found, rest = (
-        "Found" if model.n_components == "auto" else "Fitted",
+        "Found" if model.n_components == "auto" and not has_pattern(model) else "Fitted",
         "remaining " * bool(known or model.groups),
     )
     lines.append(

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from nlfa.cli import keys, stamps
+from nlfa.cli.confirming import asked_pattern
 from nlfa.cli.console import CommandError, Console, some
 from nlfa.cli.recoding import labels_of, recodings
 from nlfa.estimators.timing import timeline_of
@@ -18,6 +19,7 @@ from nlfa.io.cells import is_censored
 from nlfa.io.options import shown
 from nlfa.io.table import Batch, Table
 from nlfa.messages import ORDERING, KindError, ParameterError
+from nlfa.table.patterns import PatternError
 from nlfa.wording import SETTLED, counted
 
 # The options whose names differ from those of the parameters that they set
@@ -138,7 +140,8 @@ def choose(table: Table, arguments: Namespace, console: Console, filling: bool =
     if getattr(arguments, "color", None) is not None and table.column(arguments.color).name not in known:
         left_out[table.column(arguments.color).name] = GROUPS
     named = {table.column(name).name for name, _ in [*arguments.kind, *arguments.rule] if name}
-    asked = {*named, *known, *table.match(getattr(arguments, "numeric", ()))}
+    items = [name for own in asked_pattern(table, arguments).values() for name in own]
+    asked = {*named, *items, *known, *table.match(getattr(arguments, "numeric", ()))}
     by = keys.asked(table, arguments, {*asked, *left_out}, console)
     if (
         filling
@@ -156,8 +159,16 @@ def choose(table: Table, arguments: Namespace, console: Console, filling: bool =
         raise CommandError(f"--kind or --rule names {some(both)}, which {_KEEPING_OUT} keeps out of the fit.")
     if both := [shown(name) for name in left_out if name in known]:
         raise CommandError(f"--covariate names {some(both)}, which {_KEEPING_OUT} keeps out of the fit.")
+    if both := [shown(name) for name in left_out if name in items]:
+        raise CommandError(f"--factor names {some(both)}, which {_KEEPING_OUT} keeps out of the fit.")
+    if items and (spare := [shown(name) for name in named.difference(items, known)]):
+        raise CommandError(f"--kind or --rule names {some(sorted(spare))}, which is in no --factor.")
     _refuse_row_labels(table, known)
-    named.update(known)
+    named.update(known, items)
+    if items:
+        left_out = {
+            c.name: "in no factor" for c in table.columns if c.name not in named and (c.measured or c.order)
+        } | left_out
     roles = dict.fromkeys(table.source.annotations, "annotation") | table.source.roles
     left_out = {name: role for name, role in roles.items() if name not in asked} | left_out
     if filling:
@@ -247,6 +258,8 @@ def naming_options() -> Iterator[None]:
         yield
     except ParameterError as error:
         raise CommandError(str(replace(error, name=f"--{_OPTIONS.get(error.name, error.name)}"))) from error
+    except PatternError as error:
+        raise CommandError(f"--factor: the {error}") from error
     except KindError as error:
         remedy = "Give them in order, as in --scale 'low,middle,high'"
         raise CommandError(f"--kind: {error}".replace(ORDERING, remedy)) from error

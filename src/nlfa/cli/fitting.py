@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 import nlfa
-from nlfa.cli import annotated, naming, outputs, tables
+from nlfa.cli import annotated, confirming, naming, outputs, tables
 from nlfa.cli.applying import factor_columns, loaded, opened
 from nlfa.cli.console import CommandError, Console, plain
 from nlfa.cli.describing import count_facts, count_lines, factor_facts, factor_lines, time_facts, time_lines
@@ -57,6 +57,7 @@ def _files(arguments: Namespace) -> list[str]:
 
 
 def unfitted(arguments: Namespace) -> nlfa.NonlinearFactorAnalysis:
+    confirming.check_options(arguments)
     if arguments.rotation and arguments.prior == "independent":
         raise CommandError("--rotation would mix the sources that --prior independent separates.")
     return nlfa.NonlinearFactorAnalysis(
@@ -69,7 +70,8 @@ def fit_and_publish(
 ) -> pd.DataFrame:
     """Returns the rows that were fitted. `copies` are further files for the folder of results."""
     features = choose(table, arguments, console)
-    naming.check_names(arguments, features.outcomes)
+    model.set_params(pattern=confirming.asked_pattern(table, arguments) or None)
+    naming.check_names(arguments, [*features.outcomes, *(model.pattern or ())])
     X = features.frame()
     with console.placing(table.where):
         fit_to(model, features, X, arguments)
@@ -110,6 +112,7 @@ def _publish(
             **column_facts(model, features),
             **factor_facts(model),
             **count_facts(evidence),
+            **confirming.facts(model),
             **time_facts(model),
         }
         outputs.write_summary(paths["summary.json"], summary, arguments, console)
@@ -117,7 +120,7 @@ def _publish(
         for name, source in copies.items():
             shutil.copyfile(source, paths[name])
     console.say(*column_lines(model, features), *factor_lines(model), *count_lines(model, evidence))
-    console.say(*naming.direction_lines(model, arguments))
+    console.say(*confirming.lines(model), *naming.direction_lines(model, arguments))
     console.say(*time_lines(model), f"Wrote {', '.join(paths)} in {arguments.out}.")
 
 
@@ -138,10 +141,14 @@ def _loading_columns(model: Any) -> outputs.Columns:
         first["level"] = pa.array(map(loaded_levels(model).get, names), pa.string())
     shared = model.communalities_.to_numpy()
     last = {"communality": shared, "uniqueness": 1 - shared, "curvature": model.curvature_.to_numpy()}
+    tested = getattr(model, "tested_loadings_", pd.DataFrame())
     taken = {*first, *last}  # a factor may have been given the name of another column
     factors = [outputs.unused(name, "_factor", taken) for name in model.loadings_]
     errors = [outputs.unused(f"{name}_std_error", "_factor", taken) for name in factors]
     numbers = np.hstack([model.loadings_, model.loadings_std_error_])
+    last |= {
+        outputs.unused(f"{name}_tested", "_factor", taken): own.to_numpy() for name, own in tested.items()
+    }
     return first | dict(zip(factors + errors, numbers.T, strict=True)) | last
 
 

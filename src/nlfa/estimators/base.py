@@ -217,7 +217,7 @@ class TableEstimator(SavedEstimator):
 
     @property
     def prior_(self) -> str:
-        """Likewise the factors' prior: "gaussian", "mixture" or "independent"."""
+        """Likewise the factors' prior: "gaussian", "mixture", "independent", or a pattern's "correlated"."""
         check_is_fitted(self)
         return net.prior.tag if (net := self._network()) else GAUSSIAN
 

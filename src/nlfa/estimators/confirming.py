@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from nlfa import messages
 from nlfa.estimators.reporting import ReportingEstimator
 from nlfa.estimators.threads import working
 from nlfa.inference.rows import chunks
@@ -45,6 +47,7 @@ class ConfirmingEstimator(ReportingEstimator):
         tests, result = self._tests(), self._result_
         with working(1):
             found = tests.fit_indices | {"cost": self.cost_}
+        _warn_unless(tests.solution.settled, "fit")
         if result.free_gains is not None:
             costs = self.cost_ - result.shown * result.free_gains
             found |= {"free_linear_cost": costs[0], "free_curved_cost": costs[1]}
@@ -268,7 +271,14 @@ class ConfirmingEstimator(ReportingEstimator):
             reason = tests.observed.not_compared or "the model was fitted without groups"
             raise AttributeError(f"No groups were compared: {reason}.")
         with working(1):
-            return tests.invariance
+            _warn_unless(tests.invariance.settled, "invariance")
+        return tests.invariance
 
     def _tested_labels(self) -> pd.Index:
         return self._column_labels()[self._schema_.model_owners[self._tests().observed.columns]]
+
+
+def _warn_unless(settled: bool, test: str) -> None:
+    if not settled:
+        reason = "The rows may hardly identify some factor"
+        messages.warn([ConvergenceWarning(f"The test of {test} did not converge. {reason}.")])

@@ -1,13 +1,15 @@
 """The text of `summary`: a factor model's tables, laid out as a statistics package prints them."""
 
 import textwrap
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nlfa import validation
 from nlfa.table.description import Description
-from nlfa.wording import BENT, bent_columns, counted, instability
+from nlfa.wording import BENT, bent_columns, counted, decimals, has_pattern, instability
 
 WIDTH = 100  # of a paragraph
 LARGEST_RESIDUALS = 3
@@ -21,19 +23,22 @@ class Summary(str):
 
 
 def summarise(model: Any, description: Description, cutoff: float, sort: bool, digits: int) -> Summary:
-    def number(value: float) -> str:
-        return "-" if np.isnan(value) else f"{round(value, digits) + 0.0:.{digits}f}"
-
+    number = partial(decimals, digits=digits)
     parts = [_head(model, description)]
     if model.n_components_:
         oblique = description.result.model.axes.oblique is not None
         title = f"Standardised {'pattern ' * oblique}loadings (standard errors)"
         title += f", blank below {cutoff:g}" * (cutoff > 0)
-        parts.append(f"{title}\n{_columns(model, number, cutoff, sort)}")
+        parts.append(f"{title}\n{_columns(model, description, number, cutoff, sort)}")
         parts.append(f"Factors\n{_factors(model, description, number)}")
         if oblique:
             parts.append(f"Factor correlations\n{model.factor_correlation_.map(number).to_string()}")
     parts.append(_residuals(model, description, digits + 1))
+    for part in validation.parts(model, digits):
+        paragraph = textwrap.fill(" ".join([*part.findings, part.explanation]), WIDTH)
+        parts.append(
+            f"{part.title}\n" + "\n\n".join([*(table.to_string() for table in part.tables), paragraph])
+        )
     parts += [textwrap.fill(note, WIDTH) for note in _notes(model, description)]
     return Summary("\n\n".join(parts))
 
@@ -42,19 +47,21 @@ def _head(model: Any, description: Description) -> str:
     result = description.result
     form = f"nonlinear, with {counted(model.n_hidden_, 'hidden unit')}" if model.n_hidden_ else "linear"
     rows, columns = counted(int(result.n_rows), "row"), counted(model.n_features_in_, "column")
+    rotation = "Confirmatory" if has_pattern(model) else f"Rotation: {result.model.axes.rotation or 'none'}"
     return (
         f"Factor analysis of {rows} and {columns}\n"
         f"{counted(model.n_components_, 'factor')}, {model.major_factors_.sum()} major. "
-        f"Rotation: {result.model.axes.rotation or 'none'}. The model is {form}.\n"
+        f"{rotation}. The model is {form}.\n"
         f"Noise: {model.noise_}. Prior: {model.prior_}."
     )
 
 
-def _columns(model: Any, number: Any, cutoff: float, sort: bool) -> str:
+def _columns(model: Any, description: Description, number: Any, cutoff: float, sort: bool) -> str:
     loadings, communalities = model.loadings_, model.communalities_.to_numpy()
     sizes = np.nan_to_num(loadings.abs().to_numpy(), nan=-1)
     cells = loadings.map(number) + " (" + model.loadings_std_error_.map(number) + ")"
-    cells = cells.mask(sizes < cutoff, "").mask(sizes < 0, "-")
+    fixed = False if description.named is None else ~description.named
+    cells = cells.mask((sizes < cutoff) | fixed, "").mask(sizes < 0, "-")
     others = {
         "communality": communalities,
         "uniqueness": 1 - communalities,

@@ -31,7 +31,7 @@ def independence(discrepancy: Discrepancy) -> Solution:
     moments, none = discrepancy.moments, np.zeros((0, len(discrepancy.moments.cuts)), bool)
     point = Structure.of(none.T * 1.0, np.eye(0), moments.means, moments.stds**2)
     point = replace(point, spread=moments.covariances * np.eye(none.shape[1]))
-    own = [each for g in range(len(moments.rows)) for each in pattern_parameters(none, none.any(1), g)]
+    own = [each for g in range(len(moments.rows)) for each in pattern_parameters(none, np.empty(0, bool), g)]
     return Solution(discrepancy, point, tuple(own), discrepancy.value(point), True)
 
 

@@ -25,8 +25,8 @@ from nlfa.psychometrics.moments import (
 from nlfa.psychometrics.probit import Probit
 from nlfa.psychometrics.structures import vectors
 
-MOST_DRAWS, FEWEST_DRAWS = 20_000, 1000  # which leave an error of 0.5% to 2% in a standard error
-DRAWN_NUMBERS = 1 << 23
+MOST_DRAWS, FEWEST_DRAWS = 8000, 1000  # which leave an error of 1% to 2% in a standard error
+DRAWN_NUMBERS = 1 << 22
 
 
 class Influences(NamedTuple):
@@ -79,10 +79,10 @@ def influences(moments: Moments) -> Influences:
     rho += rho.mT.copy()
     rho *= ~np.eye(D, dtype=bool) / np.maximum(slopes, 1e-9) * scales[:, None, None, None]
     means, log_stds = (part * (seen * scales[:, None])[:, None] for part in (means, log_stds))
-    variances, (i, j) = np.einsum("ngij,ngij->gij", rho, rho), np.tril_indices(D)
+    variances, (i, k) = np.einsum("ngij,ngij->gij", rho, rho), np.tril_indices(D)
     draws = vectors(means, rho)
-    draws[:, :, D:] += moments.correlations[:, i, j] * (log_stds[:, :, i] + log_stds[:, :, j])
-    draws[:, :, D:] *= moments.stds[:, i] * moments.stds[:, j]
+    draws[:, :, D:] += moments.correlations[:, i, k] * (log_stds[:, :, i] + log_stds[:, :, k])
+    draws[:, :, D:] *= moments.stds[:, i] * moments.stds[:, k]
     return Influences(draws[rng.permutation(n)], variances)
 
 

@@ -134,7 +134,7 @@ def _is_clear(bias: Bias, n_columns: int) -> bool:
 
 def _factors(solution: Solution) -> Floats:
     point, D = solution.point, len(solution.point.unscaled)
-    result = np.zeros((4, *point.centres[:, D:].shape))
+    result: Floats = np.zeros((4, *point.centres[:, D:].shape))
     variances = point.spread.diagonal(0, 1, 2)[:, D:]
     result[0], result[2] = point.centres[:, D:], np.sqrt(np.where(variances > 0, variances, np.nan))
     for each, errors in zip(solution.parameters, solution.parameter_errors, strict=True):

@@ -20,6 +20,6 @@ def unidentified_factors(pattern: np.ndarray) -> np.ndarray:
     """Those whose loadings could change without any change in the columns' covariances."""
     pattern = pattern[:, pattern.any(0)]
     parameters = pattern_parameters(pattern, oblique_factors(pattern))
-    loose = (np.abs(null_directions(generic_point(pattern, parameters), parameters)) > SLIGHT).any(1)
+    loose = np.linalg.norm(null_directions(generic_point(pattern, parameters), parameters), axis=1) > SLIGHT
     factors = [each.second for each, own in zip(parameters, loose, strict=True) if own and each.loading]
     return np.isin(np.arange(len(pattern)), factors)

@@ -6,11 +6,10 @@ import numpy as np
 
 from nlfa.plot._columns import picked_in_turns
 from nlfa.plot._levels import pictured_names
-from nlfa.wording import BENT, STABLE, bent_columns, factor_names, modelled
+from nlfa.wording import BENT, SALIENT, STABLE, bent_columns, factor_names, has_pattern, modelled
 
 NAMED_LOADINGS = 4  # in each direction, for each factor
 MOST_LOADINGS = 6000  # cells; a larger table is slow to open and to sort
-SALIENT = 0.3  # the customary least loading that is worth reading
 
 
 def factor_rows(model: Any) -> list[dict[str, Any]]:
@@ -40,6 +39,8 @@ def loading_table(model: Any) -> dict[str, Any]:
     communalities, curvatures = model.communalities_.to_numpy(), model.curvature_.to_numpy()
     sizes, most = np.nan_to_num(np.abs(loadings)), MOST_LOADINGS // (model.n_components_ + 3)
     shown = used[picked_in_turns(sizes[used], most)]
+    fixed = (loadings == 0) & has_pattern(model)
+    loadings, errors = np.where(fixed, np.nan, loadings), np.where(fixed, np.nan, errors)
     rows = [
         {
             "position": j, "name": names[j], "cells": list(zip(loadings[j], errors[j], strict=True)),

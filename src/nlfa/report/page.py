@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nlfa import plot, wording
+from nlfa import plot, validation, wording
 from nlfa.plot import _groups, _surprise, _time
 from nlfa.plot._columns import MOST_COLUMNS, shown_columns
 from nlfa.plot._levels import usual_levels
 from nlfa.plot._map import MOST_POINTS, draw_map, mapped_rows, posterior_at
+from nlfa.plot._paths import drawn_paths
 from nlfa.plot._rows import MOST_MARKS, surprise_chart
 from nlfa.report import factors, rows, words
 from nlfa.report.causes import covariate_rows
@@ -67,7 +68,8 @@ def render(
         n_given=len(X), n_mapped=min(len(X), MOST_POINTS), n_marks=MOST_MARKS, n_pictured=MOST_COLUMNS,
         n_compared=len(sample), cycles=wording.cycles_found(model), findings=words.findings(model),
         count=wording.count_verdict(model, evidence), nonlinearity=wording.nonlinearity(model),
-        misfit=words.misfit(model, n_rows or len(X)),
+        misfit=words.misfit(model, n_rows or len(X)), validation=validation.parts(model),
+        confirmatory=wording.has_pattern(model),
         instability=wording.instability(model, wording.factor_names(model), major_only=True),
         technical=words.technical(model), standing_out=words.unusual(unusual["count"]),
         factors=factors.factor_rows(model), covariates=wording.covariate_names(model), evidence=evidence,
@@ -93,6 +95,10 @@ def _pictures(model: Any, X: pd.DataFrame) -> dict[str, Picture]:
         width, height = min(0.9 * count + 0.5, 7.2), min(0.7 * lines, 0.26 * lines + 1.6)
         pictures["strengths"] = picture(partial(plot.strengths, model), min(2.6 + 0.3 * count, 6.0), 1.7)
         pictures["curves"] = picture(lambda ax: plot.curves(model, ax=ax), width, height)
+    if wording.has_pattern(model):
+        pictures["paths"] = picture(
+            partial(plot.paths, model), 7.0, 0.3 * int(drawn_paths(model).any(1).sum()) + 0.2
+        )
     if count and model.time:
         first = X.iloc[next(iter(_time.courses(model, X).values())).rows]
         pictures["time"] = picture(lambda ax: plot.factors_over_time(model, first, ax), 6.8, 2.2)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nlfa import wording
 from nlfa.wording import counted, covariate_names, factor_names, joined, nonlinear_gain, percent
 
 GOOD_FIT = 0.05  # the customary bar for the root mean square of the residual correlations
@@ -25,9 +26,8 @@ def number(value: Any, unit: float = np.nan) -> str:
 
 
 def decimals(value: float, digits: int = 2) -> str:
-    """As a paper prints a loading or a correlation."""
-    text = "" if np.isnan(value) else f"{round(value, digits) + 0.0:.{digits}f}"
-    return text.replace("-", "\N{MINUS SIGN}")
+    """With a true minus sign, and blank for NaN."""
+    return "" if np.isnan(value) else wording.decimals(value, digits).replace("-", "\N{MINUS SIGN}")
 
 
 def clipped(name: Any) -> str:
@@ -50,7 +50,7 @@ def findings(model: Any) -> list[str]:
     sentences = [f"{counted(count, 'hidden factor')} {verb} {percent(shares.sum())} of the {rest}variance."]
     sentences.append("A factor is something that was not measured, but moves several columns together.")
     sentences += adjusted or ["The rest is noise that the columns do not share."]
-    if count > 1:
+    if count > 1 and not wording.has_pattern(model):
         first, second = ("" if names[k] == f"factor {k + 1}" else f", {names[k]}," for k in (0, 1))
         most, less = percent(shares[0]), percent(shares[1])
         sentences.append(f"The strongest factor{first} accounts for {most} and the next{second} for {less}.")
@@ -75,6 +75,8 @@ def misfit(model: Any, n_rows: int) -> str:
 
 def technical(model: Any) -> str:
     """The same for a reader who knows the model."""
+    if wording.has_pattern(model):
+        return f"With its pattern, this model costs {model.cost_:.4g} nats per row."
     if not nonlinear_gain(model):
         return f"No network beat the linear model, which costs {model.cost_:.4g} nats per row."
     return (

@@ -51,7 +51,8 @@ def evidence(
     for j, twin in zip(schema.owners[held], schema.model_owners[schema.scaling.source[held]], strict=True):
         holed[hidden[:, twin], j] = np.nan
 
-    options = Options(None, "student" if net.dof else "gaussian", net.prior.tag, linear=not net.Q)
+    prior = net.prior.tag if net.pattern is None else "gaussian"
+    options = Options(None, "student" if net.dof else "gaussian", prior, linear=not net.Q)
     costs, squares = [], []
     for count in counts:
         on_count(count)

@@ -69,7 +69,8 @@ class Description:
 
     @property
     def _pattern(self) -> Floats:
-        return self._standardised.loadings @ self.result.model.axes.back
+        loadings, pattern = self._standardised.loadings @ self.result.model.axes.back, self.result.model.net.pattern
+        return loadings if pattern is None else np.where(pattern.T, loadings, 0.0)
 
     @property
     def loadings(self) -> Floats:
@@ -170,6 +171,6 @@ class Description:
     def residual_pairs(self) -> tuple[Indices, Floats]:
         """The (pairs, 2) of the user's columns that have a residual correlation, without copies, and it."""
         columns, matrix = self.residuals()
-        own = np.isin(columns, self.own) & (True if self.named is None else self.named.any(1)[columns])
+        own = np.isin(columns, self.own) & (True if self.named is None else self.named[columns].any(1))
         pairs = np.argwhere(np.triu(~np.isnan(matrix), 1) & own & own[:, None])
         return columns[pairs], matrix[*pairs.T]

@@ -33,7 +33,7 @@ class Observed:
         """
         schema = sample.schema
         columns = np.unique(schema.model_owners[: net.D], return_index=True)[1]
-        columns = columns if net.pattern is None else columns[net.pattern.any(0)[columns]]
+        columns = columns if net.pattern is None else columns[net.pattern[:, columns].any(0)]
         if net.Q or not 1 < len(columns) <= MOST_TESTED:
             return None
         z = sample.z if sample.weights is None else schema.standardise(sample.codes[sample.shown])

@@ -14,8 +14,8 @@ from nlfa.table.schema import Schema
 class PatternError(ValueError):
     """A pattern cannot be fitted. The message reads on from the word "pattern"."""
 
-    def __init__(self, reason: str) -> None:
-        super().__init__(f"pattern {reason.removeprefix('pattern ')}")
+    def __str__(self) -> str:
+        return f"pattern {self.args[0]}"
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Pattern:
 
     def of_network(self, schema: Schema) -> np.ndarray:
         """(factors, the network's columns). All the levels of a category load alike."""
-        for j in np.flatnonzero(self.named.any(0)):
+        for j in np.flatnonzero(self.named.any(0)).tolist():
             if j not in schema.model_owners[: schema.D]:
                 raise PatternError(
                     f"names {self.names[j]}, which {self._fate(schema, j)}, and so cannot load."

@@ -1,4 +1,4 @@
-"""Scales: for each factor the sum of its items, with the reversed ones turned round, and how reliable that is.
+"""Scales: the sum of each factor's items, with the reversed ones turned round, and its reliability.
 
 For the sum T of k keyed items x as they were recorded, and the factors s,
 
@@ -19,8 +19,8 @@ from nlfa.model.packed import Floats
 from nlfa.psychometrics.loadings import Lines
 from nlfa.table.description import Description
 from nlfa.table.model import TableModel
+from nlfa.wording import SALIENT
 
-SALIENT = 0.3  # the customary least loading that is worth reading
 ANSWERED = 0.5  # the least share of its items from which a row's sum is prorated
 
 

@@ -43,7 +43,7 @@ class Recipe:
     pattern: Pattern | None = None
 
     def options_for(self, schema: Schema) -> Options:
-        pattern = self.pattern and self.pattern.of_network(schema)
+        pattern = self.pattern.of_network(schema) if self.pattern else None
         return replace(self.options, kinds=schema.model_kinds, pattern=pattern)
 
 

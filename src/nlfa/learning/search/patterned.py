@@ -46,7 +46,8 @@ def first_run(context: FitSettings, data: Cells, pattern: np.ndarray, dof: float
     kept = np.where(data.site_columns, np.clip(squares, 0.5, 1), 1)
     table, stds = table / np.sqrt(variances), np.sqrt(variances / kept)
     own, shown = (table / np.sqrt(kept))[:, named], seen[:, named]
-    loadings, correlation = np.zeros((D, K)), np.eye(K)
+    loadings = np.zeros((D, K))
+    correlation: Floats = np.eye(K)
     loadings[named] = _components(own, pattern[:, named])
     if named.sum() <= MOST_POLISHED:
         correlations = own.T @ own / np.maximum(shown.T @ shown, 1)
