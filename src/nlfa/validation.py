@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nlfa.wording import CLEAR_GAIN, counted, decimals, has_pattern, joined, modelled
+from nlfa.wording import counted, decimals, has_pattern, joined, modelled, percent
 
 # The customary bars for CFI, RMSEA and SRMR: Hu and Bentler's, and the looser ones in common use
 GOOD, ACCEPTABLE = (0.95, 0.06, 0.08), (0.90, 0.08, 0.10)
@@ -15,11 +15,13 @@ QUICKLY_TESTED = (
     30  # columns; the test of a wider model without a pattern takes seconds, so it awaits a request
 )
 ALIKE = 0.9  # factors that correlate so much are hardly two
+SLIGHT_BEND = 0.05  # of a column's variance
+LOOSE = 0.25  # a loading with such a standard error could be anything
 APART = 0.05  # a difference between two estimates of a loading that a reader would notice
 STATISTICS = {
     "ML": "maximum likelihood",
     "MLMV": "maximum likelihood, with its mean and variance adjusted for the holes",
-    "WLSMV": "weighted least squares on polychoric correlations, with its mean and variance adjusted",
+    "WLSMV": "weighted least squares on the correlations (polychoric for ratings), adjusted in mean and variance",
 }
 
 
@@ -92,14 +94,15 @@ def _fit(model: Any, digits: int) -> Part:
 
 
 def _misfit(model: Any, cost: float, linear: float, curved: float) -> str:
-    bent = linear - curved > CLEAR_GAIN * len(model.tested_loadings_.dropna())
+    bends = model.bends_.dropna().sort_values(ascending=False)
+    bent = joined([f"{name} ({percent(share)})" for name, share in bends[bends > SLIGHT_BEND].items()])
+    bent = f"These columns bend, by the share of their variance: {bent}." if bent and curved < cost else ""
     if linear < cost:
-        also = "and some columns bend" if bent else "but no column bends much"
-        return f"Free loadings cost less than the pattern, so it lacks some loadings, {also}."
-    if bent and curved < cost:
         return (
-            "Free loadings do not pay, but bends do: what the pattern misses is a curve, and not a loading."
+            f"Free loadings cost less than the pattern, so it lacks some. {bent or 'No column bends much.'}"
         )
+    if bent:
+        return f"Free loadings do not pay, but bends do, which no index of fit can see. {bent}"
     return "To free all the loadings does not pay, with or without bends. One or two of them still may."
 
 
@@ -108,6 +111,10 @@ def _cautions(model: Any) -> list[str]:
     for k, other in np.argwhere(np.triu(np.abs(model.factor_correlation_.to_numpy()), 1) > ALIKE):
         found.append(
             f"{names[k]} and {names[other]} correlate by more than {ALIKE}, so they may be one factor."
+        )
+    if len(loose := names[(model.loadings_std_error_ > LOOSE).any().to_numpy()]):
+        found.append(
+            f"These rows hardly identify the loadings on {joined(list(loose))}, so read little into them."
         )
     apart = (model.loadings_ - model.tested_loadings_).abs().max(axis=1)
     if apart.max() > APART:
@@ -147,7 +154,7 @@ def _scales(model: Any, digits: int) -> Part:
     table["reversed"] = [joined(list(map(str, items))) for items in scales["reversed"]]
     explanation = (
         "These are the reliabilities of each scale's sum, with the reversed items turned round. Omega counts all "
-        "that the factors explain of it, and omega hierarchical only the part of its own factor."
+        "that the factors explain of it, and omega hierarchical what its own factor does."
     )
     return Part("scales", "Scales", [], [table], explanation)
 

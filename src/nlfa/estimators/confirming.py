@@ -27,7 +27,7 @@ class ConfirmingEstimator(ReportingEstimator):
 
     @property
     def fit_indices_(self) -> pd.Series:
-        """The test of a linear model against the columns' correlations, and the usual indices of its fit.
+        """The test of a linear model against the columns' correlations, and the indices of its fit.
 
         `chi_square`, `df`, `p_value`, `cfi`, `tli`, `rmsea` with its 90% interval from `rmsea_low` to
         `rmsea_high`, `srmr`, and the `n_rows` that they rest on. The series' name is the statistic's: "ML" for
@@ -48,8 +48,8 @@ class ConfirmingEstimator(ReportingEstimator):
         with working(1):
             found = tests.fit_indices | {"cost": self.cost_}
         _warn_unless(tests.solution.settled, "fit")
-        if result.free_gains is not None:
-            costs = self.cost_ - result.shown * result.free_gains
+        if result.unpatterned:
+            costs = self.cost_ - result.shown * result.unpatterned.gains
             found |= {"free_linear_cost": costs[0], "free_curved_cost": costs[1]}
         return pd.Series(found, dtype=float, name=tests.solution.discrepancy.name)
 
@@ -74,6 +74,29 @@ class ConfirmingEstimator(ReportingEstimator):
         with working(1):
             loadings = self._description().of_tested(tests.standardised[0])
         return pd.DataFrame(loadings, self._column_labels(), self._factor_labels())
+
+    @property
+    def bends_(self) -> pd.Series:
+        """Which columns bend: the share of each one's variance that only a curve of the factors explains.
+
+        It needs a `pattern`, and is that of the model behind `free_curved_cost`. All are 0 if no bend pays.
+
+        Examples
+        --------
+        >>> import nlfa, numpy as np, pandas as pd
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(600, 2)).repeat(4, axis=1) + rng.normal(size=(600, 8))
+        >>> X = pd.DataFrame(X, columns=list("abcdefgh"))
+        >>> X["d"] = X[list("abc")].mean(axis=1) ** 2 + X["d"] / 4
+        >>> pattern = {"p": list("abcd"), "q": list("efgh")}
+        >>> nlfa.NonlinearFactorAnalysis(pattern=pattern, kinds="gaussian", random_state=0).fit(X).bends_.idxmax()
+        'd'
+        """
+        columns, found = self._tests(needs_pattern=True).observed.columns, self._result_.unpatterned
+        assert found
+        return pd.Series(
+            self._description().of_tested(found.bends[columns]), self._column_labels(), name="bend"
+        )
 
     @property
     def modification_indices_(self) -> pd.DataFrame:
@@ -109,8 +132,8 @@ class ConfirmingEstimator(ReportingEstimator):
     def scales_(self) -> pd.DataFrame:
         """For each factor, the reliability of the sum of its items, as `sum_scores` gives it.
 
-        `omega` counts all that the factors explain of the sum, and `omega_hierarchical` only its own factor's
-        part. `alpha` is Cronbach's, and is NaN for a model without `fit_indices_`. `items` and `reversed` are
+        `omega` counts all that the factors explain of the sum, and `omega_hierarchical` what its own factor
+        does. `alpha` is Cronbach's, and is NaN for a model without `fit_indices_`. `items` and `reversed` are
         lists of columns. Without a `pattern`, an item belongs to the factor on which it loads most, if that is
         by 0.3 or more. A category of several levels is no item.
 
@@ -141,8 +164,9 @@ class ConfirmingEstimator(ReportingEstimator):
     def sum_scores(self, X: Any) -> Any:
         """Each row's sum of each scale's items, with the reversed ones turned round. `scales_` lists them.
 
-        A rating is reversed within its scale's range, and a number about its mean. A row that shows at least
-        half of the items gets their mean times their number, and any other gets NaN.
+        A rating is reversed within its scale's range, and a number about its mean. Words count from 1, and
+        yes or no from 0. A row that shows at least half of the items gets their mean times their number, and
+        any other gets NaN.
 
         Parameters
         ----------

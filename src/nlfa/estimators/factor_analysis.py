@@ -84,6 +84,9 @@ class NonlinearFactorAnalysis(
     column, a category's is that of the 0/1 indicator of its commonest level. With `covariates`, loadings and
     shares of variance are those of the columns once adjusted for them, and a covariate's own are NaN.
 
+    A linear model also has `fit_indices_` and `modification_indices_`. One with a `pattern` has
+    `tested_loadings_`, `bends_` and, with a few `groups`, `invariance_`, `dif_` and `group_factors_`.
+
     Parameters
     ----------
     n_components : "auto" or int, default="auto"
@@ -156,10 +159,8 @@ class NonlinearFactorAnalysis(
         True where a factor explains under 1% of the variance, or a row tells under half of its variance.
     loadings_, loadings_std_error_, factor_correlation_, residual_correlation_ : DataFrame
         The tables for a paper. `summary` prints them.
-    fit_indices_ : Series
-        The test and the indices of a linear model's fit.
-    modification_indices_, scales_, tested_loadings_, invariance_, dif_, group_factors_ : DataFrame
-        What to change, each scale's reliability, and whether groups answer alike.
+    scales_ : DataFrame
+        Each factor's items, and the omega and alpha of their sum.
     communalities_, curvature_, reliability_, stability_ : Series
     residual_rms_ : float
     major_factors_ : ndarray of bool of shape (n_components_,)

@@ -42,7 +42,7 @@ class TrainingEstimator(streams.StreamingEstimator, ConfirmingEstimator):
 
     def _streams(self) -> bool:
         """Whether it has a `partial_fit`."""
-        if self.pattern is not None or (hasattr(self, "_result_") and self._result_.free_gains is not None):
+        if self.pattern is not None or (hasattr(self, "_result_") and self._result_.unpatterned):
             raise AttributeError("partial_fit does not work with a pattern. Give all the rows to fit.")
         return not self.time and not self._timing_
 

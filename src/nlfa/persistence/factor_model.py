@@ -6,6 +6,7 @@ import numpy as np
 
 from nlfa.inference.correlation import NoiseCorrelation
 from nlfa.learning.axes import Axes
+from nlfa.learning.search.patterned import Unpatterned
 from nlfa.model import packed
 from nlfa.model.packed import Indices
 from nlfa.persistence.container import Tree
@@ -46,8 +47,8 @@ def write_factor_model(result: FitResult) -> Tree:
             "share_not_blank": result.shown,
             "stop_reason": result.stopped,
             "ceilings": result.ceilings,
-            "free_gains": result.free_gains,
         },
+        "unpatterned": result.unpatterned and result.unpatterned._asdict(),
         "observed": result.observed and write_observed(result.observed),
         "reporting": {
             "optional": True,
@@ -86,6 +87,10 @@ def read_factor_model(root: Section, schema: Schema, wild: Indices, rotation: st
     if "covariates" in root:
         section, U = root.section("covariates"), schema.U
         covariates = Covariates(section.array("quantiles", None, U), section.array("covariance", U, U))
+    unpatterned = None
+    if inverter.net.pattern is not None:
+        section = root.section("unpatterned")
+        unpatterned = Unpatterned(section.array("gains", 2), section.array("bends", inverter.net.D))
     return FitResult(
         model=TableModel(
             schema, inverter, axes, correlation, covariates, bounds, read_settings(root.section("prediction"))
@@ -102,7 +107,7 @@ def read_factor_model(root: Section, schema: Schema, wild: Indices, rotation: st
         residuals=residuals,
         stabilities=stabilities,
         observed=read_observed(root.section("observed"), inverter.net.D) if "observed" in root else None,
-        free_gains=fit.array("free_gains", 2) if "free_gains" in fit else None,
+        unpatterned=unpatterned,
     )
 
 

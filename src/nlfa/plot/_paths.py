@@ -70,9 +70,11 @@ def paths(model: Any, ax: Axes | None = None) -> Axes:
 
     nodes = {}
     for k in factors:
-        shape = {"boxstyle": "round,pad=0.6,rounding_size=1", "facecolor": PALE, "edgecolor": INK}
+        shape = {"boxstyle": "round,pad=0.6,rounding_size=0.9", "facecolor": PALE, "edgecolor": INK}
         name = label(factor_names(model)[k])
-        nodes[k] = ax.text(places[k, 0], places[k, 1], name, ha="center", va="center", bbox=shape, zorder=3, **AS_TEXT)
+        nodes[k] = ax.text(
+            places[k, 0], places[k, 1], name, ha="center", va="center", bbox=shape, zorder=3, **AS_TEXT
+        )
     names = pictured_names(model)
     for row, j in enumerate(columns):
         ax.fill_between([NEAR, FAR], row - 0.36, row + 0.36, facecolor="white", edgecolor=GREY)

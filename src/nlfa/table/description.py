@@ -69,7 +69,10 @@ class Description:
 
     @property
     def _pattern(self) -> Floats:
-        loadings, pattern = self._standardised.loadings @ self.result.model.axes.back, self.result.model.net.pattern
+        loadings, pattern = (
+            self._standardised.loadings @ self.result.model.axes.back,
+            self.result.model.net.pattern,
+        )
         return loadings if pattern is None else np.where(pattern.T, loadings, 0.0)
 
     @property

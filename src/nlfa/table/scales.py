@@ -4,7 +4,7 @@ For the sum T of k keyed items x as they were recorded, and the factors s,
 
     alpha               = k / (k - 1) (1 - sum of Var(x) / Var(T))         from the rows
     omega               = Var(E[T | s]) / Var(T)                           from the model
-    omega hierarchical  = the part of omega that lies along the scale's own factor
+    omega hierarchical  = Cor(T, the scale's own factor)^2
 
 For ratings, omega is thus that of Green and Yang (2009), and not that of the responses behind them.
 """
@@ -14,9 +14,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from nlfa.inference.cells import given_factors
-from nlfa.learning.kinds import ANGLE, ORDINAL
+from nlfa.learning.kinds import ORDINAL
 from nlfa.model.packed import Floats
 from nlfa.psychometrics.loadings import Lines
+from nlfa.psychometrics.patterns import oblique_factors
 from nlfa.table.description import Description
 from nlfa.table.model import TableModel
 from nlfa.wording import SALIENT
@@ -31,17 +32,31 @@ class Scales:
 
     @classmethod
     def of(cls, description: Description) -> "Scales":
-        """Without a pattern, a column is an item of the factor on which it loads most, if that is salient."""
-        model, loadings = description.result.model, np.nan_to_num(description.loadings)
+        """Without a pattern, a column is an item of the factor on which it loads most, if that is salient.
+
+        With one, a cross-loading makes an item only if it is salient.
+        """
+        model, loadings, named = (
+            description.result.model,
+            np.nan_to_num(description.loadings),
+            description.named,
+        )
         sizes, schema = np.abs(loadings), model.schema
-        items = description.named
-        if items is None:
+        if named is None:
             items = (sizes >= SALIENT) & (sizes == sizes.max(1, keepdims=True, initial=0))
-        summable = [
-            j in description.own and schema.domains[j].kind != ANGLE and schema.columns[j].width == 1
-            for j in range(len(sizes))
-        ]
-        return cls(model, np.where(loadings < 0, -1.0, 1.0) * items * np.array(summable)[:, None])
+        else:
+            oblique = oblique_factors(named.T)
+            items = named & (
+                ~oblique | (sizes >= SALIENT) | (sizes >= (sizes * oblique).max(1, keepdims=True))
+            )
+        keys = np.zeros(sizes.shape)
+        summable = [j for j in description.own if schema.columns[j].width == 1]  # no angle, and no category
+        for k, column in enumerate(items.T):
+            if own := [j for j in summable if column[j]]:
+                # By all that the items share: a faint specific factor must not reverse one.
+                shared = np.linalg.eigh(loadings[own] @ model.axes.correlation @ loadings[own].T)[1][:, -1]
+                keys[own, k] = np.copysign(1, shared) * np.copysign(1, shared @ loadings[own, k])
+        return cls(model, keys)
 
     @property
     def _weights(self) -> Floats:
@@ -58,7 +73,7 @@ class Scales:
         lines = Lines.through(net, lambda factors: given_factors(net, factors)[0] @ weights)
         shared = lines.straight + lines.bent
         total = shared + self.model.variances()[0] @ weights**2
-        along = (lines.slopes @ self.model.axes.back).diagonal()
+        along = (lines.slopes @ self.model.axes.back @ self.model.axes.correlation).diagonal()
         return np.array([shared, along**2]) / np.where(total > 0, total, np.nan)
 
     def alphas(self, columns: np.ndarray, covariance: Floats) -> Floats:
@@ -74,11 +89,12 @@ class Scales:
         """(rows, factors). A rating is reversed within its scale's range, and a number about its mean."""
         schema, result = self.model.schema, np.full((len(codes), self.keys.shape[1]), np.nan)
         values = schema.values(codes)
-        values[schema.scaling.wild(values)] = np.nan
+        values = np.where(schema.scaling.wild(values), np.nan, values)
         for k, keys in enumerate(self.keys.T):
             items = np.flatnonzero(keys)
             cells = values[:, schema.firsts[items]]
             cells = np.where(keys[items] < 0, self._mirrors(items) - cells, cells)
+            cells += [len(schema.columns[j].ranks) > 2 for j in items]  # a rating in words counts from 1
             answered = (~np.isnan(cells)).sum(1)
             enough = answered >= max(ANSWERED * len(items), 1)
             result[enough, k] = np.nansum(cells[enough], 1) * len(items) / answered[enough]

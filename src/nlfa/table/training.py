@@ -14,7 +14,7 @@ from nlfa.learning.axes import find_axes, remeasured
 from nlfa.learning.kinds import CATEGORY, Candidates
 from nlfa.learning.optimiser import FitSettings, Optimiser, Sweep
 from nlfa.learning.search.driver import Options, SearchResult
-from nlfa.learning.search.patterned import free_gains
+from nlfa.learning.search.patterned import Unpatterned, unpatterned
 from nlfa.learning.search.settings import SETTINGS
 from nlfa.learning.stability import stabilities
 from nlfa.learning.streaming import BatchStatistics, RunningStatistics
@@ -64,7 +64,7 @@ class FitResult:
     residuals: Residuals | None  # None in a file that was saved without them
     stabilities: Floats | None = None  # likewise; each factor's correlation with a refit's
     observed: Observed | None = None  # None unless the model is linear, and has learned no further rows
-    free_gains: Floats | None = None  # of a model with a pattern; see `nlfa.learning.search.patterned`
+    unpatterned: Unpatterned | None = None  # None without a pattern
 
     def in_units(self, cost: Floats | float) -> Floats:
         """Nats per row of the user's table."""
@@ -151,7 +151,7 @@ def _result(sample: Sample, recipe: Recipe, found: SearchResult, run: Optimiser)
         effective_rows=run.data.n,
         residuals=Residuals.of(engine, run.net, run.data, run.point.latents),
         stabilities=stabilities(found, axes_of, rng) if recipe.refits else None,
-        free_gains=free_gains(best, rng) if recipe.pattern else None,
+        unpatterned=unpatterned(best, rng) if recipe.pattern else None,
     )
 
 

@@ -1,9 +1,11 @@
 """A confirmatory model's start, and what it would gain without its pattern."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from nlfa.inference.cells import noise_variance
 from nlfa.inference.rows import STEPS
 from nlfa.learning import embeddings, phases, structure
 from nlfa.learning.optimiser import FitSettings, Optimiser, Schedule
@@ -18,6 +20,7 @@ from nlfa.model.packed import Floats
 from nlfa.model.priors import CorrelatedNormal, StandardNormal
 from nlfa.model.rows import Latents
 from nlfa.psychometrics.discrepancy import Discrepancy
+from nlfa.psychometrics.loadings import Lines
 from nlfa.psychometrics.moments import Moments, positive_roots
 from nlfa.psychometrics.patterns import oblique_factors
 from nlfa.psychometrics.structures import Structure, pattern_parameters
@@ -27,6 +30,13 @@ FIRST_LOADING = 0.7  # a typical one, at which the principal components are take
 MOST_POLISHED = 60  # columns; more tell the factors so well that the sweeps are quick
 SHRINKAGE = 0.99  # of the first correlations, which must be positive definite
 ROUGH = 1e-3  # the share of the discrepancy that a step of the start must gain
+
+
+class Unpatterned(NamedTuple):
+    """What as many factors do without the zeros."""
+
+    gains: Floats  # nats a row over the pattern: along lines, and with bends too
+    bends: Floats  # (D,): the share of the variance of each hidden value that lies in those bends
 
 
 def first_run(context: FitSettings, data: Cells, pattern: np.ndarray, dof: float) -> Optimiser:
@@ -96,11 +106,8 @@ def _positive(correlations: Floats) -> Floats:
     return SHRINKAGE * roots @ roots.T + (1 - SHRINKAGE) * own
 
 
-def free_gains(run: Optimiser, rng: np.random.Generator) -> Floats:
-    """The nats a row that as many factors gain without the zeros: along lines, and with bends too.
-
-    A column that the pattern leaves out adds nothing to the first. The warps and cuts stay the pattern's.
-    """
+def unpatterned(run: Optimiser, rng: np.random.Generator) -> Unpatterned:
+    """A column that the pattern leaves out adds nothing to the linear gain. The warps and cuts stay the pattern's."""
     assert run.net.pattern is not None
     named, K = run.net.pattern.any(0), run.net.n_factors
     context = replace(run.context, tol=run.context.tol / SETTINGS.pattern_tolerance, on_sweep=lambda _: None)
@@ -114,7 +121,10 @@ def free_gains(run: Optimiser, rng: np.random.Generator) -> Floats:
     point = structure.whitened(run.point.restarted(prior=StandardNormal(), pattern=None), run.moments())
     wide = freed(point, None)
     linear = wide if named.all() else freed(point, np.tile(named, (K, 1)))
-    bends = 0.0
+    curved, bends = wide, np.zeros(wide.net.D)
     if moves.sweeps_left(wide) > SETTINGS.growth.length:
-        bends = max(wide.cost - growing.best_network([wide], wide, wide, K, True, rng).checked_cost, 0.0)
-    return run.cost - linear.cost + np.array([0.0, bends])
+        curved = moves.cheapest(wide, growing.best_network([wide], wide, wide, K, True, rng))
+    if curved.net.Q:
+        lines = Lines.through(curved.net, curved.net.outputs)
+        bends = lines.bent / (lines.straight + lines.bent + noise_variance(curved.net))
+    return Unpatterned(run.cost - linear.cost + np.array([0.0, wide.cost - curved.checked_cost]), bends)
