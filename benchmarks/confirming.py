@@ -8,6 +8,7 @@ import io
 import os
 import subprocess
 import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -72,7 +73,7 @@ def beside(model, theirs, suffix=""):
 
 def abilities(folder, seeds):
     """Holzinger and Swineford's nine tests, as numbers."""
-    X = problems.table(folder, "holzinger").drop(columns="school")
+    X = problems.table(folder, "holzinger")[0].drop(columns="school")
     model = fitted(X, ABILITIES, kinds="gaussian")
     changes = model.modification_indices_.head(2).itertuples()
     gains = {f"gain of {row.column}, {row.other}": {"nlfa": row.chi_square} for row in changes}
@@ -81,7 +82,7 @@ def abilities(folder, seeds):
 
 def schools(folder, seeds):
     """The same by school: each structure's chi-square, and the flagged tests."""
-    X = problems.table(folder, "holzinger")
+    X = problems.table(folder, "holzinger")[0]
     model, rows = fitted(X, ABILITIES, kinds="gaussian", groups="school"), {}
     for name, equal in ("configural", ""), ("metric", '"loadings"'), ("scalar", '"loadings", "intercepts"'):
         theirs = lavaan(X, ABILITIES, ', group = "school"' + f", group.equal = c({equal})" * bool(equal))
@@ -94,7 +95,7 @@ def schools(folder, seeds):
 
 def personality(folder, seeds):
     """The 25 ratings of bfi, with their holes. lavaan's statistic is WLSMV, on pairwise correlations."""
-    X = problems.table(folder, "bfi")[[item for own in TRAITS.values() for item in own]]
+    X = problems.table(folder, "bfi")[0][[item for own in TRAITS.values() for item in own]]
     fitted(X[:200], TRAITS)  # loads the kernels
     model, fitting = seconds(lambda: fitted(X, TRAITS))
     testing = seconds(lambda: (model.fit_indices_, model.loadings_std_error_))[1]
@@ -129,7 +130,8 @@ def bias(folder, seeds):
         loadings, errors = model.loadings_.sum(axis=1), model.loadings_std_error_.sum(axis=1)
         alike = fitted(two_groups(seed)[0].drop(columns="group"), TWO)
         found.append({
-            "biased items flagged": flagged[BIASED].mean(), "other items flagged": flagged.drop(BIASED).mean(),
+            "biased items flagged": flagged[BIASED].mean(),
+            "other items flagged": flagged.drop(BIASED).mean(),
             "difference of 0.5 covered": covered["a"], "difference of 0 covered": covered["b"],
             "loadings covered": ((loadings - truth).abs() < 1.96 * errors).mean(),
             "true pattern rejected, within groups": model.fit_indices_["p_value"] < 0.05,
@@ -142,7 +144,7 @@ def bias(folder, seeds):
 
 def speed(folder, seeds):
     """Median seconds for 1,000 rows of 25 ratings, on five samples, and the median ratio."""
-    bfi = problems.table(folder, "bfi")[[item for own in TRAITS.values() for item in own]]
+    bfi = problems.table(folder, "bfi")[0][[item for own in TRAITS.values() for item in own]]
     made_up = {name: range(5 * k, 5 * k + 5) for k, name in enumerate(TRAITS)}
     tables, rows = {"bfi": [], "made up": []}, {}
     for seed in seeds[:5]:
@@ -156,8 +158,9 @@ def speed(folder, seeds):
     for name, own in tables.items():
         times = []
         for X, pattern in own:
-            model, fitting = seconds(lambda: fitted(X, pattern))  # noqa: B023 (it is called at once)
-            testing, default = seconds(lambda: model.fit_indices_)[1], seconds(lambda: fitted(X, None))[1]  # noqa: B023
+            model, fitting = seconds(partial(fitted, X, pattern))
+            testing = seconds(partial(getattr, model, "fit_indices_"))[1]
+            default = seconds(partial(fitted, X, None))[1]
             times.append(
                 {"pattern": fitting, "default": default, "ratio": fitting / default, "test": testing}
             )

@@ -20,8 +20,8 @@ LOOSE = 0.25  # a loading with such a standard error could be anything
 APART = 0.05  # a difference between two estimates of a loading that a reader would notice
 STATISTICS = {
     "ML": "maximum likelihood",
-    "MLMV": "maximum likelihood, with its mean and variance adjusted for the holes",
-    "WLSMV": "weighted least squares on the correlations (polychoric for ratings), adjusted in mean and variance",
+    "MLMV": "maximum likelihood, scaled and shifted to allow for the holes",
+    "WLSMV": "weighted least squares on correlations (polychoric for ratings), scaled and shifted",
 }
 
 
@@ -87,8 +87,8 @@ def _fit(model: Any, digits: int) -> Part:
         findings.append("The test assumes Gaussian noise, so with these heavy tails it rejects too readily.")
     rows = counted(round(indices["n_rows"]), "row") + "' worth, within the groups" * bool(model.groups)
     explanation = (
-        f"The statistic is {indices.name}: {STATISTICS[indices.name]}. It rests on {rows}. A good fit has a CFI "
-        f"of at least {GOOD[0]}, an RMSEA of at most {GOOD[1]} and an SRMR of at most {GOOD[2]}."
+        f"The statistic is {indices.name}: {STATISTICS[indices.name]}. It rests on {rows}. A good fit has a "
+        f"CFI of at least {GOOD[0]}, an RMSEA of at most {GOOD[1]} and an SRMR of at most {GOOD[2]}."
     )
     return Part("fit", "Fit", findings, tables, explanation + " A lower cost is better." * has_pattern(model))
 
@@ -119,7 +119,7 @@ def _cautions(model: Any) -> list[str]:
     apart = (model.loadings_ - model.tested_loadings_).abs().max(axis=1)
     if apart.max() > APART:
         found.append(
-            f"The test's own loadings differ from the model's by up to {apart.max():.2f}, in {apart.idxmax()}. "
+            f"The test's own loadings differ from these by up to {apart.max():.2f}, in {apart.idxmax()}. "
             "The two weigh a misfit differently, so say which you report."
         )
     return found
@@ -139,8 +139,9 @@ def _changes(model: Any, digits: int) -> Part:
     }
     finding = f"The changes that would gain most are {joined(names[:2])}."
     explanation = (
-        "Each row frees one loading, or lets the residuals of two columns correlate, and leaves all else as it "
-        "is. Make one change at a time, and only one that has a reason; the next sample may not bear it out."
+        "Each row frees one loading, or lets the residuals of two columns correlate, and leaves all else as "
+        "it is. Make one change at a time, and only one that has a reason; the next sample may not bear it "
+        "out."
     )
     finding = finding if clear else "No change would gain more than the best of so many could by chance."
     return Part("changes", "What to change", [finding], [pd.DataFrame(cells, names)], explanation)
@@ -153,8 +154,8 @@ def _scales(model: Any, digits: int) -> Part:
     table.insert(0, "items", [str(len(items)) for items in scales["items"]])
     table["reversed"] = [joined(list(map(str, items))) for items in scales["reversed"]]
     explanation = (
-        "These are the reliabilities of each scale's sum, with the reversed items turned round. Omega counts all "
-        "that the factors explain of it, and omega hierarchical what its own factor does."
+        "These are the reliabilities of each scale's sum, with the reversed items turned round. Omega counts "
+        "all that the factors explain of it, and omega hierarchical what its own factor does."
     )
     return Part("scales", "Scales", [], [table], explanation)
 
@@ -220,8 +221,9 @@ def _groups(model: Any, digits: int) -> Part:
         findings.append("The other columns do not all answer alike either, so the means below may be biased.")
     explanation = (
         f"Differences are from the group {first}, with standard errors in brackets. Among rows with equal "
-        "factors, a shift is how much higher a column lies, and a slope how much more strongly it loads, in its "
-        "standard deviations. A bias that all of a factor's columns share cannot be told from a true difference."
+        "factors, a shift is how much higher a column lies, and a slope how much more strongly it loads, in "
+        "its standard deviations. A bias that all of a factor's columns share cannot be told from a true "
+        "difference."
     )
     labels = [f"{factor} in {group}" for factor, group in factors.index]
     tables = [pd.DataFrame(columns, dif.index), pd.DataFrame(means, labels)]

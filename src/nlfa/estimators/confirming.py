@@ -30,9 +30,10 @@ class ConfirmingEstimator(ReportingEstimator):
         """The test of a linear model against the columns' correlations, and the indices of its fit.
 
         `chi_square`, `df`, `p_value`, `cfi`, `tli`, `rmsea` with its 90% interval from `rmsea_low` to
-        `rmsea_high`, `srmr`, and the `n_rows` that they rest on. The series' name is the statistic's: "ML" for
-        numbers, "MLMV" for numbers with holes, and "WLSMV" if there are ratings. With a `pattern`, its `cost`
-        in nats per row is followed by `free_linear_cost` and `free_curved_cost`, of as many free factors.
+        `rmsea_high`, `srmr`, and the `n_rows` that they rest on. The series' name is the statistic's: "ML"
+        for numbers, "MLMV" for numbers with holes, and "WLSMV" if there are ratings. With a `pattern`, its
+        `cost` in nats per row is followed by `free_linear_cost` and `free_curved_cost`, of as many free
+        factors.
 
         Examples
         --------
@@ -89,7 +90,8 @@ class ConfirmingEstimator(ReportingEstimator):
         >>> X = pd.DataFrame(X, columns=list("abcdefgh"))
         >>> X["d"] = X[list("abc")].mean(axis=1) ** 2 + X["d"] / 4
         >>> pattern = {"p": list("abcd"), "q": list("efgh")}
-        >>> nlfa.NonlinearFactorAnalysis(pattern=pattern, kinds="gaussian", random_state=0).fit(X).bends_.idxmax()
+        >>> model = nlfa.NonlinearFactorAnalysis(pattern=pattern, kinds="gaussian", random_state=0)
+        >>> model.fit(X).bends_.idxmax()
         'd'
         """
         columns, found = self._tests(needs_pattern=True).observed.columns, self._result_.unpatterned
@@ -134,8 +136,8 @@ class ConfirmingEstimator(ReportingEstimator):
 
         `omega` counts all that the factors explain of the sum, and `omega_hierarchical` what its own factor
         does. `alpha` is Cronbach's, and is NaN for a model without `fit_indices_`. `items` and `reversed` are
-        lists of columns. Without a `pattern`, an item belongs to the factor on which it loads most, if that is
-        by 0.3 or more. A category of several levels is no item.
+        lists of columns. Without a `pattern`, an item belongs to the factor on which it loads most, if that
+        is by 0.3 or more. A category of several levels is no item.
 
         Examples
         --------
@@ -193,7 +195,7 @@ class ConfirmingEstimator(ReportingEstimator):
 
     @property
     def invariance_(self) -> pd.DataFrame:
-        """Whether the `groups` answer alike: a row for each of "configural", "metric" and "scalar" invariance.
+        """Whether the `groups` answer alike: the rows are "configural", "metric" and "scalar" invariance.
 
         It needs a `pattern`. Each row has the entries of `fit_indices_`. `delta_chi_square`, `delta_df`,
         `delta_p_value` and `delta_cfi` hold it against the row above, and it is `rejected` if that p-value is
@@ -223,9 +225,9 @@ class ConfirmingEstimator(ReportingEstimator):
 
         `shift` is how much higher it lies in a `group` than in the first, and `slope` how much more strongly
         it loads there, both in its standard deviations and with standard errors. Of several groups it is the
-        one that differs most. `chi_square`, `df` and `p_value` test all its differences. A column is `flagged`
-        if that p-value is below 0.05 over the number of columns and a difference reaches 0.1. The worst is
-        flagged and freed first, and each factor keeps two columns that are not.
+        one that differs most. `chi_square`, `df` and `p_value` test all its differences. A column is
+        `flagged` if that p-value is below 0.05 over the number of columns and a difference reaches 0.1. The
+        worst is flagged and freed first, and each factor keeps two columns that are not.
 
         Examples
         --------
@@ -284,8 +286,9 @@ class ConfirmingEstimator(ReportingEstimator):
             tests = self._description().confirmation
         if tests is None:
             raise AttributeError(
-                f"This model has no test of fit. That takes from 2 to {MOST_TESTED} columns, each of which varies "
-                "in several rows, and a model from `fit`: not from a long stream, nor from an earlier release."
+                f"This model has no test of fit. That takes from 2 to {MOST_TESTED} columns, each of which "
+                "varies in several rows, and a model from `fit`: not from a long stream, nor from an earlier "
+                "release."
             )
         return tests
 

@@ -1,1 +1,1 @@
-"""The numbers that describe a fitted factor model: loadings, rotations, errors, residuals and tests of fit."""
+"""The numbers of a fitted factor model: loadings, rotations, errors, residuals and tests of fit."""

@@ -1,7 +1,7 @@
 """How `Moments` vary from sample to sample, if the hidden responses are Gaussian.
 
 Rows are drawn from the moments themselves, so no training row is needed. Each row's influence is how far it
-moves each moment, to first order, and the moments' covariance is Gamma = sum over rows of influence influence'.
+moves each moment, to first order, and the moments' covariance is the sum of the influences' outer products.
 For a correlation that solves mean(r r') = f(rho, cuts),
 
     influence = (r r' - f - df/dcuts . influence on the cuts) / (df/drho)

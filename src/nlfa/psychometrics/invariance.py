@@ -5,8 +5,8 @@
     scalar       the intercepts are equal too, and the factors' means may differ
     partial      as scalar, but the flagged columns have their own loadings and intercepts
 
-The first group's factors have means of 0 and variances of 1. A yes or no shows no scale, so its noise is taken
-as equal in all groups.
+The first group's factors have means of 0 and variances of 1. A yes or no shows no scale, so its noise is
+taken as equal in all groups.
 """
 
 from dataclasses import dataclass, replace
@@ -120,7 +120,7 @@ def _bias(solution: Solution, pattern: np.ndarray, j: int) -> Bias:
     df = int(np.linalg.matrix_rank(covariance, rtol=1e-9, hermitian=True))
     chi_square = float(sizes @ np.linalg.pinv(covariance, rtol=1e-9, hermitian=True) @ sizes)
     unit = np.sqrt(point.unstandardised()[1][0, j, j])
-    sizes, errors = (part.reshape(G - 1, -1) / unit for part in (sizes, np.sqrt(covariance.diagonal())))
+    sizes, errors = np.reshape([sizes, np.sqrt(covariance.diagonal())], (2, G - 1, -1)) / unit
     g = int((sizes**2).sum(1).argmax())
     k = 1 + np.abs(sizes[g, 1:]).argmax()
     slope = sizes[g, k] * np.sign(point.loadings[0, j, own[k].second])  # positive if it is steeper there

@@ -130,7 +130,8 @@ def generic_point(pattern: np.ndarray, parameters: Sequence[Parameter]) -> Struc
 
 
 def principal_directions(slopes: Floats) -> tuple[Floats, Floats, np.ndarray]:
-    """For (parameters, moments) slopes: directions of the parameters, their information, and which have any."""
+    """For (parameters, moments) slopes: directions of the parameters, their information, and which have "
+    "it."""
     gram = slopes @ slopes.T
     units = np.sqrt(np.maximum(gram.diagonal(), FLAT * gram.diagonal().max(initial=0)) + 1e-300)
     sizes, axes = np.linalg.eigh(gram / np.outer(units, units))

@@ -43,9 +43,9 @@ class Pattern:
                 )
         if len(loose := np.flatnonzero(unidentified_factors(self.named))):
             raise PatternError(
-                f"cannot be identified: other loadings on {listed([repr(self.factors[k]) for k in loose])} would "
-                "fit any table equally well. A factor needs three columns of its own, or two if it correlates "
-                "with another; one whose columns are a part of another's correlates with none."
+                f"cannot be identified: other loadings on {listed([repr(self.factors[k]) for k in loose])} "
+                "would fit any table equally well. A factor needs three columns of its own, or two if it "
+                "correlates with another; one whose columns are a part of another's correlates with none."
             )
 
     def of_network(self, schema: Schema) -> np.ndarray:

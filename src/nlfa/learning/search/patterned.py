@@ -66,7 +66,8 @@ def first_run(context: FitSettings, data: Cells, pattern: np.ndarray, dof: float
     noise = stds * np.sqrt(np.clip(1 - (loadings @ correlation * loadings).sum(1), 0.05, 1))
     A = np.vstack([direct, loadings.T * stds])
     net = phases.linear_start(data, K, dof).net.changed(
-        A=A, AA=packed.outer(A), pattern=pattern, prior=CorrelatedNormal(correlation, oblique_factors(pattern)),
+        A=A, AA=packed.outer(A), pattern=pattern,
+        prior=CorrelatedNormal(correlation, oblique_factors(pattern)),
         A_scales=LogStdPosterior.at(np.full(data.U + K, FIRST_SPREAD)), noise=LogStdPosterior.at(noise),
     )  # fmt: skip
     latents = Latents.at(np.zeros((data.n, K)), np.eye(K), known=data.known)
@@ -107,7 +108,7 @@ def _positive(correlations: Floats) -> Floats:
 
 
 def unpatterned(run: Optimiser, rng: np.random.Generator) -> Unpatterned:
-    """A column that the pattern leaves out adds nothing to the linear gain. The warps and cuts stay the pattern's."""
+    """The warps and cuts stay the pattern's, and a column that it leaves out adds no linear gain."""
     assert run.net.pattern is not None
     named, K = run.net.pattern.any(0), run.net.n_factors
     context = replace(run.context, tol=run.context.tol / SETTINGS.pattern_tolerance, on_sweep=lambda _: None)
