@@ -1,4 +1,4 @@
-"""Writes survey.csv: made-up answers of 600 workers to twelve items about three correlated traits."""
+"""Writes survey.csv and second.csv: made-up answers of workers to twelve items about three traits."""
 
 import numpy as np
 import pandas as pd
@@ -24,3 +24,15 @@ for item, (trait, loading) in ITEMS.items():
     survey[item] = np.where(rng.random(ROWS) < 0.03, NO_ANSWER, answers)
 survey.to_csv("survey.csv", index=False)
 print(survey.head())
+
+# A second sample, in which the night shift also finds one item easier to agree with, whatever its strain
+shift = rng.choice(["day", "night"], 2 * ROWS, p=[0.6, 0.4])
+traits = rng.normal(size=(2 * ROWS, 3)) @ np.linalg.cholesky(CORRELATIONS).T
+traits[:, 0] += 0.5 * (shift == "night")
+second = pd.DataFrame({"id": np.arange(1, 2 * ROWS + 1), "shift": shift})
+for item, (trait, loading) in ITEMS.items():
+    response = loading * traits[:, trait] + np.sqrt(1 - loading**2) * rng.normal(size=2 * ROWS)
+    response += 0.6 * (shift == "night") * (item == "tired")
+    answers = 1 + np.digitize(response, [-1.3, -0.4, 0.4, 1.3])
+    second[item] = np.where(rng.random(2 * ROWS) < 0.03, NO_ANSWER, answers)
+second.to_csv("second.csv", index=False)

@@ -112,7 +112,7 @@ def _bias(solution: Solution, pattern: np.ndarray, j: int) -> Bias:
     point, G = solution.point, len(solution.point.loadings)
     own = _differences(pattern, j, G)
     if own[0] in solution.parameters:
-        sizes = point.values(own) - point.values([each._replace(groups=(0,)) for each in own])
+        sizes: Floats = point.values(own) - point.values([each._replace(groups=(0,)) for each in own])
         errors = solution.parameter_errors[[solution.parameters.index(each) for each in own]]
     else:
         sizes, errors = indices.freed(solution, own)

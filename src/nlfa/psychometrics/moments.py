@@ -26,6 +26,7 @@ MOST_LEVELS = 12  # more are merged, which loses about 3% of the information
 HIGHEST = 0.999  # of a correlation
 NEWTON_STEPS = 12
 FEWEST_ROWS = 5  # a pair that fewer show tells nothing
+GRID = np.linspace(-8, 8, 321)  # to which the covariates' effect on a response is rounded
 BLOCK_ROWS = 1000  # whose coefficients are held at once
 LEAST_EIGENVALUE = 1e-6  # of a matrix of correlations, which need not be positive when it is taken by pairs
 
@@ -181,10 +182,11 @@ def _correlations(scores: Floats, seen: Floats, weights: Floats, cuts: Floats, o
         a = coefficients(cuts)
         products = a[:, :, None] * a[:, None]
         if offsets.any():
-            products = np.zeros_like(products)
+            products, on_grid = np.zeros_like(products), coefficients(cuts, GRID[:, None])
+            places = np.searchsorted((GRID[1:] + GRID[:-1]) / 2, offsets)
             for first in range(0, len(seen), BLOCK_ROWS):
                 rows = slice(first, first + BLOCK_ROWS)
-                a = coefficients(cuts, offsets[rows]) * seen[rows]
+                a = on_grid[:, places[rows], range(len(cuts))] * seen[rows]
                 products += a.mT * weights[rows] @ a / total
         for _ in range(NEWTON_STEPS):
             value, slope = series(products, rho)

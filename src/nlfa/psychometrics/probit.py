@@ -13,7 +13,8 @@ from scipy.special import ndtr, ndtri
 
 from nlfa.model.packed import Floats, Indices
 
-MOST_STEPS, FLAT = 30, 1e-8  # scoring stops when a step would gain fewer nats than this
+MOST_STEPS, FLAT = 30, 1e-3  # scoring stops after a step that gains fewer nats than this
+LEAST_NOISE = 0.1  # of the variance of y, at the start
 LONGEST_STEP = 0.5
 RIDGE = 0.01  # rows' worth; a group that gives one answer only would else have no finite mean
 RAREST = 1e-12
@@ -33,19 +34,28 @@ class Probit(NamedTuple):
         """By Fisher scoring. Every level from 0 to the highest must occur."""
         counts = np.bincount(levels, weights)
         model = cls(ndtri(counts.cumsum()[:-1] / counts.sum()), np.zeros(x.shape[1]), np.zeros(z.shape[1]))
-        for _ in range(MOST_STEPS * (x.shape[1] > 1)):
+        if x.shape[1] == 1:  # one group without covariates
+            return model
+        # A start: the regression of E[y | level], which has only a share of the variance of y.
+        guesses = (-np.diff(density(model.cuts), prepend=0, append=0) * counts.sum() / counts)[levels]
+        shifts = np.linalg.lstsq(x.T * weights @ x, x.T * weights @ guesses)[0] / np.average(
+            guesses**2, 0, weights
+        )
+        noise = np.sqrt(max(1 - np.average((x @ shifts) ** 2, 0, weights), LEAST_NOISE))
+        model = cls(model.cuts / noise, shifts / noise, model.log_spreads)
+        for _ in range(MOST_STEPS):
             scores, information = model.scores(weights, x, z)
             own = scores[np.arange(len(x)), levels]
             prior = RIDGE * np.concatenate([0 * model.cuts, model.shifts, model.log_spreads])
             slope = weights @ model.by_parameter(own[:, None], x, z)[:, 0] - prior
             step = np.linalg.solve(information, slope)
-            if step @ slope < FLAT:
-                break
             step *= min(1, LONGEST_STEP / np.abs(step).max())
             cuts, *others = np.split(
                 np.concatenate(model) + step, np.cumsum([len(part) for part in model[:2]])
             )
             model = cls(np.sort(cuts), *others)
+            if step @ slope < FLAT:
+                break
         return model
 
     def standardised(self, x: Floats, z: Floats) -> Floats:

@@ -47,7 +47,7 @@ class Description:
             return None
         own, pattern = observed.columns, model.net.pattern
         return Confirmation(
-            observed, None if pattern is None else pattern[:, own], self._pattern[own],
+            observed, None if pattern is None else pattern[:, own], self._turned[own],
             model.axes.correlation, self.result.effective_rows,
         )  # fmt: skip
 
@@ -68,7 +68,7 @@ class Description:
         return np.concatenate([values, np.full((1, *values.shape[1:]), np.nan)])[self._sources[0]]
 
     @property
-    def _pattern(self) -> Floats:
+    def _turned(self) -> Floats:
         loadings, pattern = (
             self._standardised.loadings @ self.result.model.axes.back,
             self.result.model.net.pattern,
@@ -77,7 +77,7 @@ class Description:
 
     @property
     def loadings(self) -> Floats:
-        return self._by_column(self._pattern) * self._sources[1][:, None]
+        return self._by_column(self._turned) * self._sources[1][:, None]
 
     @property
     def communalities(self) -> Floats:
@@ -142,7 +142,7 @@ class Description:
             powers = np.diag(axes.back.T @ effects(net, factors, gains)[1] @ axes.back)
             gains = gains * standardised.spreads
             rule = errors.principal_rule(sampling, powers, gains[:, None])
-        return self._by_column(errors.standard_errors(sampling, rule, self._pattern))
+        return self._by_column(errors.standard_errors(sampling, rule, self._turned))
 
     def _pattern_errors(self) -> Floats:
         """Those of the test's own loadings. It may have had only a sample of the rows."""
