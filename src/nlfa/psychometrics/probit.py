@@ -41,7 +41,7 @@ class Probit(NamedTuple):
         shifts = np.linalg.lstsq(x.T * weights @ x, x.T * weights @ guesses)[0] / np.average(
             guesses**2, 0, weights
         )
-        noise = np.sqrt(max(1 - np.average((x @ shifts) ** 2, 0, weights), LEAST_NOISE))
+        noise = np.sqrt(np.maximum(1 - weights @ (x @ shifts) ** 2 / counts.sum(), LEAST_NOISE))
         model = cls(model.cuts / noise, shifts / noise, model.log_spreads)
         for _ in range(MOST_STEPS):
             scores, information = model.scores(weights, x, z)
