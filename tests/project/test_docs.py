@@ -89,7 +89,7 @@ def test_the_guide_to_a_questionnaire_runs_and_gives_its_table():
             truth = runpy.run_path(str(ROOT / arguments[0]))
         else:
             printed += succeeds(*arguments, "--jobs", 1).out
-    exec(*blocks(GUIDE, "python"), found)
+    exec("\n".join(blocks(GUIDE, "python")), found)
     assert "Found 3 factors" in printed and "also suggests 3." in printed and Path("table1.xlsx").exists()
     assert len(re.findall(r"^  3 .*least.*least", printed, re.MULTILINE)) == 1
 
@@ -107,6 +107,9 @@ def test_the_guide_to_a_questionnaire_runs_and_gives_its_table():
         assert found["items"].loc[item, found["traits"][trait]] == pytest.approx(sign * loading, abs=0.1)
     page = Path("paper/report.html").read_text("utf-8")
     assert re.search("differ most on Strain.*highest in “night”", page) and "No row stands out" in page
+    assert all(line in printed for line in blocks(GUIDE, "text")[-1].splitlines()[-2:])
+    night = found["confirmed"].group_factors_.loc[("Strain", "night"), ["mean", "mean_std_error"]]
+    assert night.tolist() == pytest.approx([0.51, 0.07], abs=0.011) and Path("validation.xlsx").exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

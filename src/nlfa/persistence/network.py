@@ -26,7 +26,7 @@ def write_network(net: Network) -> Tree:
         "B_log_std": _write_log_stds(net.B_scales),
         "a_hyperprior": np.array(astuple(net.A_biases)),
         "b_hyperprior": np.array(astuple(net.B_biases)),
-        "pattern": net.pattern,
+        **({} if net.pattern is None else {"pattern": net.pattern}),
         "prior": write_variant(net.prior),
         "likelihood": {"kind": "student", "dof": net.dof} if net.dof else {"kind": "gaussian"},
         "columns": {str(k): write_variant(each) for k, each in enumerate(net.likelihoods)} or None,
