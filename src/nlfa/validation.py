@@ -83,8 +83,10 @@ def _fit(model: Any, digits: int) -> Part:
         heads = ["this pattern", "all loadings free", "free, with bends"]
         tables.append(pd.DataFrame([[decimals(cost, 3) for cost in costs]], ["cost (nats per row)"], heads))
         findings += [_misfit(model, *costs), *_cautions(model)]
-    if model.noise_ == "student":
-        findings.append("The test assumes Gaussian noise, so with these heavy tails it rejects too readily.")
+    if model.noise_ == "student" or model.prior_ in ("mixture", "independent"):
+        findings.append(
+            "The test assumes Gaussian factors and noise, which these are not, so it is only a guide."
+        )
     rows = counted(round(indices["n_rows"]), "row") + "' worth, within the groups" * bool(model.groups)
     explanation = (
         f"The statistic is {indices.name}: {STATISTICS[indices.name]}. It rests on {rows}. A good fit has a "

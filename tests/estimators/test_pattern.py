@@ -259,7 +259,7 @@ def test_a_linear_fit_without_a_pattern_is_tested_too():
     assert sorted(two.scales_["items"]) == list(PATTERN.values())
     with pytest.raises(AttributeError, match="fitted with a pattern"):
         two.dif_  # noqa: B018
-    with pytest.raises(AttributeError, match="not from a long stream"):
+    with pytest.raises(AttributeError, match="not from a stream"):
         two.partial_fit(X).fit_indices_  # noqa: B018
 
 

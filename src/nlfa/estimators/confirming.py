@@ -287,7 +287,7 @@ class ConfirmingEstimator(ReportingEstimator):
         if tests is None:
             raise AttributeError(
                 f"This model has no test of fit. That takes from 2 to {MOST_TESTED} columns, each of which "
-                "varies in several rows, and a model from `fit`: not from a long stream, nor from an earlier "
+                "varies in several rows, and a model from `fit`: not from a stream, nor from an earlier "
                 "release."
             )
         return tests
