@@ -20,6 +20,7 @@ from nlfa.inference.cells import given_factors, noise_variance
 from nlfa.inference.rows import chunks
 from nlfa.model.likelihoods.category import Category
 from nlfa.model.likelihoods.count import Count
+from nlfa.model.likelihoods.intervals import density
 from nlfa.model.likelihoods.real import Real
 from nlfa.model.network import Network
 from nlfa.model.packed import Floats
@@ -114,6 +115,5 @@ def _kept(net: Network, means: Floats, spreads: Floats) -> Floats:
 def _variance_within(cuts: Floats) -> Floats:
     """P(a < t <= b) Var(t | a < t <= b) for a standard normal t, and (2, intervals) cuts a and b."""
     cuts = np.clip(cuts, -FAR, FAR)
-    density = np.exp(-0.5 * cuts**2) / np.sqrt(2 * np.pi)
-    mass, first, second = (part[1] - part[0] for part in (ndtr(cuts), density, cuts * density))
+    mass, first, second = (part[1] - part[0] for part in (ndtr(cuts), density(cuts), cuts * density(cuts)))
     return np.where(mass > 1e-12, mass - second - first**2 / np.maximum(mass, 1e-12), 0)

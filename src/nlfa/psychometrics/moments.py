@@ -18,8 +18,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
+from nlfa.model.likelihoods.intervals import density
 from nlfa.model.packed import Floats, Indices
-from nlfa.psychometrics.probit import RAREST, Probit, density
+from nlfa.psychometrics.probit import RAREST, Probit
 
 TERMS = 48  # of the series; they give a correlation of 0.95 to within 0.002
 MOST_LEVELS = 12  # more are merged, which loses about 3% of the information

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from nlfa.model.likelihoods.intervals import density
 from nlfa.model.packed import Floats, Indices
 
 MOST_STEPS, FLAT = 30, 1e-3  # scoring stops after a step that gains fewer nats than this
@@ -18,10 +19,6 @@ LEAST_NOISE = 0.1  # of the variance of y, at the start
 LONGEST_STEP = 0.5
 RIDGE = 0.01  # rows' worth; a group that gives one answer only would else have no finite mean
 RAREST = 1e-12
-
-
-def density(t: Floats) -> Floats:
-    return np.exp(-0.5 * t**2) / np.sqrt(2 * np.pi)
 
 
 class Probit(NamedTuple):

@@ -26,6 +26,11 @@ def interval_sites(low: Floats, high: Floats, outputs: Outputs) -> tuple[Sites, 
     return Sites(*sites), by_width
 
 
+def density(t: Floats) -> Floats:
+    """Of the standard normal."""
+    return np.exp(-0.5 * t**2) / np.sqrt(2 * np.pi)
+
+
 def mean_below(cut: Floats) -> Floats:
     """E[y | y < cut] for a standard normal y."""
     return -np.exp(-0.5 * cut**2 - log_ndtr(cut)) / np.sqrt(2 * np.pi)

@@ -17,7 +17,7 @@ from scipy.special import ndtr
 from nlfa.model import packed
 from nlfa.model.likelihoods import warp
 from nlfa.model.likelihoods.base import Intervals, Likelihood, Outputs, Regression, Sites
-from nlfa.model.likelihoods.intervals import interval_sites, mean_below
+from nlfa.model.likelihoods.intervals import density, interval_sites, mean_below
 from nlfa.model.packed import Floats, Indices
 
 SAME = 2.0**-24  # standardised values that are so close are one value
@@ -250,10 +250,10 @@ class Real(Likelihood):
             mean = above @ np.diff(intercepts)
             squares = above @ np.diff((intercepts - intercepts[0]) ** 2)
             return intercepts[0] + mean, np.maximum(squares - mean**2, 0)
-        density = np.exp(-0.5 * t**2) / np.sqrt(2 * np.pi)
+        heights = density(t)
         mass = np.diff(ndtr(t), prepend=0, append=1)
-        first = -np.diff(density, prepend=0, append=0)
-        second = mass - np.diff(t * density, prepend=0, append=0)
+        first = -np.diff(heights, prepend=0, append=0)
+        second = mass - np.diff(t * heights, prepend=0, append=0)
         levels, gains = intercepts + slopes * centre, slopes * spread
         mean = (levels * mass + gains * first).sum(-1)
         levels -= mean[..., None]
