@@ -29,7 +29,7 @@ from nlfa.model.packed import Floats, Indices
 from nlfa.monitoring.calibration import BLOCKS, FITTED_ROWS, calibrate
 from nlfa.monitoring.habits import UNSEEN, Habits
 from nlfa.monitoring.history import Survey, surveyed
-from nlfa.monitoring.runs import Runs
+from nlfa.monitoring.runs import Runs, readings
 from nlfa.monitoring.series import SeriesMonitor
 from nlfa.monitoring.streaming import MOST_ROWS, RowMonitor
 from nlfa.monitoring.surprise import Surprise
@@ -381,7 +381,7 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, AlarmingEstimator):
             timeline = self._timing_.timeline(X, self.time_format)
             log = TrainingSeries(schema, table.codes, timeline, self._timing_.clock)
             self._adopt(SeriesMonitor.fit(engine, log, count, rng, progress))
-            codes, abnormal = self._recorded(X, table), np.flatnonzero(survey.far)
+            codes, abnormal = readings(schema.columns, self._recorded(X, table)), np.flatnonzero(survey.far)
             runs = Runs.of(schema, codes, timeline)
             self._habits_ = replace(
                 self._habits_, runs=runs if timeline.counted else runs.advanced(codes, None, timeline)
@@ -453,7 +453,9 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, AlarmingEstimator):
                 novelty = np.where(monitor.schema.is_number[monitor.schema.own], anew.novelty, habits.novelty)
                 habits = replace(anew, novelty=novelty, runs=habits.runs)
             if habits.runs and normal is None:  # else each fault's first rows would lengthen what is allowed
-                habits = replace(habits, runs=habits.runs.learned(codes, table.timeline))
+                habits = replace(
+                    habits, runs=habits.runs.learned(readings(table.columns, codes), table.timeline)
+                )
         elif not monitor.memory:
             raise ValueError(streams.NO_MEMORY)
         else:
@@ -481,7 +483,9 @@ class Monitor(OutlierMixin, streams.StreamingEstimator, AlarmingEstimator):
             self._structure_ = self._structure_.after(table.arranged)
         if (runs := self._habits_.runs) and table.timeline:
             codes = np.asarray(table.marked(UNSEEN), float)
-            runs = runs.advanced(codes, self._habits_.widths(self._schema_, codes), table.timeline)
+            runs = runs.advanced(
+                readings(table.columns, codes), self._habits_.widths(self._schema_, codes), table.timeline
+            )
             self._habits_ = replace(self._habits_, runs=runs)
 
     def _adopt(self, monitor: RowMonitor | SeriesMonitor) -> None:

@@ -17,7 +17,7 @@ from nlfa.inference.interface import Timeline
 from nlfa.learning.kinds import ORDINAL, REAL
 from nlfa.learning.marginals import piled
 from nlfa.model.packed import Floats, Indices
-from nlfa.monitoring.runs import Runs
+from nlfa.monitoring.runs import Runs, readings
 from nlfa.table import rounding
 from nlfa.table.scaling import CONSTANT
 from nlfa.table.schema import Schema
@@ -59,7 +59,13 @@ class Habits:
     @classmethod
     def of(cls, schema: Schema, codes: Floats) -> "Habits":
         """From the model's codes of normal rows."""
-        found, codes = cls.of_schema(schema), codes[:, schema.own]
+        found, wild, codes = (
+            cls.of_schema(schema),
+            schema.wild_cells(codes, np.arange(len(codes))),
+            codes.copy(),
+        )
+        codes[*wild.T] = np.nan
+        codes = codes[:, schema.own]
         numbers = (schema.is_number & ~schema.is_known)[schema.own]
         constant = (
             schema.scaling.source[schema.firsts[schema.own].clip(max=len(schema.owners) - 1)] == CONSTANT
@@ -116,7 +122,9 @@ class Habits:
 
         if self.runs and timeline:
             for reason, ratios in zip(
-                (STUCK, MISSING), self.runs.overdue(codes, widths, timeline), strict=True
+                (STUCK, MISSING),
+                self.runs.overdue(readings(schema.columns, codes), widths, timeline),
+                strict=True,
             ):
                 note(reason, np.where(ratios >= 1, 1.05 * np.log(USUAL_RATE) * ratios**2, 0))
         if len(self.repeats):

@@ -4,7 +4,7 @@ The columns are followed by the row as a whole, which is stuck if all its cells 
 column often rests, such as a pile at zero, is given longer.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -14,8 +14,9 @@ import pandas as pd
 from nlfa.inference.interface import Timeline
 from nlfa.learning.marginals import piled
 from nlfa.model.packed import Floats
-from nlfa.table.columns import OTHER
+from nlfa.table.columns import OTHER, Column
 from nlfa.table.schema import Schema
+from nlfa.table.words import censored_code
 
 SHORTEST = 7  # rows of a run that raises an alarm
 MARGINS = np.array([2, 4, 2])[
@@ -43,11 +44,11 @@ class Runs:
 
     @classmethod
     def of(cls, schema: Schema, codes: Floats, timeline: Timeline) -> "Runs":
-        """From the user's codes of normal rows."""
+        """From the `readings` of normal rows."""
         n = codes.shape[1]
         rests, changes = np.full((MOST_RESTS, n), np.nan), np.zeros(n)
         for j, cells in enumerate(codes[timeline.order].T):
-            values, counts = np.unique(cells := cells[~np.isnan(cells)], return_counts=True)
+            values, counts = np.unique(cells := cells[np.isfinite(cells)], return_counts=True)
             if schema.columns[j].levels or len(schema.domains[j].answers) or len(values) < 2:
                 rests[0, j] = np.inf
             else:
@@ -101,7 +102,7 @@ class Runs:
     def _lengths(self, x: Floats, coarse: np.ndarray, state: Floats) -> tuple[Floats, Floats]:
         """A hole neither ends a run of one value nor adds to it."""
         last, repeats, holes, was_coarse, began_coarse = state
-        seen = ~np.isnan(x)
+        shown, seen, x = ~np.isnan(x), np.isfinite(x), np.where(np.isinf(x), np.nan, x)
         values = _carried(last[:-1], x)
         changed = seen & (x != values[:-1])
         coarseness = _carried(was_coarse[:-1], np.where(seen, coarse, np.nan))
@@ -112,12 +113,20 @@ class Runs:
         def and_row(cells: np.ndarray, least: int = 1) -> np.ndarray:
             return np.column_stack([cells, (cells & self.watched).sum(1) >= least])
 
-        changed, seen, moving = and_row(changed), and_row(seen), and_row(counted & ~resting)
+        changed, shown, moving = and_row(changed), and_row(shown), and_row(counted & ~resting)
         counted = and_row(counted, 2) | changed
-        repeats, holes = _counted(counted, changed, repeats), _counted(~seen, seen, holes)
+        repeats, holes = _counted(counted, changed, repeats), _counted(~shown, shown, holes)
         padded = (np.append(each[-1], 0) for each in (values, coarseness, before))
         after = np.array([next(padded), repeats[-1], holes[-1], *padded])
         return np.array([repeats * moving, repeats * (counted & ~moving), holes]), after
+
+
+def readings(columns: Sequence[Column], codes: Floats) -> Floats:
+    """The codes as `Runs` takes them. A cell such as <5 is infinite: no hole, but no reading that repeats."""
+    codes = np.array(codes, float)
+    for j, column in enumerate(columns[: codes.shape[1]]):
+        codes[np.isin(codes[:, j], [censored_code(*limit) for limit in column.limits]), j] = np.inf
+    return codes
 
 
 def _carried(first: Floats, values: Floats) -> Floats:
