@@ -40,8 +40,8 @@ CLEAR_GAIN = 0.05
 FULLEST = 0.9  # of the training rows, ranked by their cells; a limit for fuller rows was never measured
 KEPT_SHARES = 0.7, 0.35  # of the cells, when held-out rows are scored again with holes made in them
 HOLEY_ROWS = 750  # so many are enough for that
-# The refits keep the structure that all rows chose, and the gauge has seen their scores. Without this, new
-# rows of real tables raise about a fifth more alarms than was asked for.
+# The refits keep the structure that the fitted rows chose, and the gauge has seen their scores. Without
+# this, new rows of real tables raise about a fifth more alarms than was asked for.
 OPTIMISM = 1.05
 FALSE_SHARE = 0.02  # of the rows that do not count for the limit, so many may be normal
 
@@ -201,10 +201,11 @@ def calibrate(
     rest = np.isnan(scores)
     scores[rest] = best.scores(scale, z[rest], all_blocks[rest])
     scores[faulty := tail.abnormal(scores, FALSE_SHARE)] = -np.inf
+    scores[chosen] *= OPTIMISM
 
     places, columns = np.nonzero(hidden & (kept & faulty[chosen])[:, None])
     left_out = LeftOut(np.column_stack([chosen[places], columns]), chosen[~kept], wild)
     detector = Detector.of(
         engine, whole.inverter, rows, best.least_noise, best.latents if whole.inverter is best.whole else None
     )
-    return RowMonitor(schema, detector, scale, OPTIMISM * scores, whole.memory, z[:0].copy()), left_out
+    return RowMonitor(schema, detector, scale, scores, whole.memory, z[:0].copy()), left_out

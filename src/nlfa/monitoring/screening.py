@@ -35,6 +35,7 @@ STILL_FAR = 0.01  # a far row is taken in again if the model gives it a higher c
 LEAST_CLUSTER = 4  # rows; fewer may be faults that have found each other
 REFIT_SWEEPS, LINEAR_SWEEPS = 30, 6  # to forget some rows; an output layer forgets them in the first
 GROSS_NOISES, GROSS_SPREADS = 10.0, 1.0  # a cell this far from its prediction is no part of normal running
+GROSS_DISTANCE = 50.0  # nor is a row whose factors lie so far, squared, beyond twice the usual
 ROUGHLY = 0.1  # nats per row; a gross cell shows long before its row has settled
 
 
@@ -123,13 +124,16 @@ def _without_faults(
 
 
 def sound(engine: Engine, inverter: Inverter, z: Floats) -> np.ndarray:
-    """Which further rows have no gross cell, which would swell the noise."""
+    """Which further rows have no gross fault, which would swell the noise or a cluster."""
     net, result = inverter.net, np.ones(len(z), bool)
     allowed = np.maximum(GROSS_SPREADS, GROSS_NOISES / np.sqrt(net.noise.precision))
     for rows in inference.chunks(net, len(z)):
         latents = inverter.settle(engine, z[rows], 1, ROUGHLY)[0]
         cells = engine.refreshed(net, Cells.of(net, z[rows]), latents)
         result[rows] = (np.abs(cells.residuals(engine.predict(net, latents)[0])) <= allowed).all(1)
+        centres, covariances = net.prior.around(latents.means)  # many latents can take a fault in
+        apart = np.linalg.solve(np.linalg.cholesky(covariances), (latents.means - centres)[:, :, None])
+        result[rows] &= (apart**2).sum((1, 2)) <= GROSS_DISTANCE + 2 * net.n_factors
     return result
 
 

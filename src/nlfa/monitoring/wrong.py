@@ -29,7 +29,7 @@ OVERSTATED = (
 )
 NEAR = 8.0  # squared deviations; a row without a farther cell is not looked at
 COLUMNS_PER_WRONG = 10  # a row with more wrong cells is odd as a whole
-STEP = 1e-4  # for a warp's slope
+STEP, FLAT = 1e-4, 1e-3  # for a warp's slope; and the slope of a pile, whose point has not slipped
 
 
 class WrongCells(NamedTuple):
@@ -121,10 +121,11 @@ def _log_odds(
         for each in net.likelihoods:
             if isinstance(each, Real) and (own := j == each.columns[0]).any():
                 both[own] = each.hidden(both[own])
-        return both[:, 0], np.maximum(np.abs(both[:, 1] - both[:, 0]) / STEP, 1e-3)
+        return both[:, 0], np.maximum(np.abs(both[:, 1] - both[:, 0]) / STEP, FLAT)
 
     if np.isfinite(zeros).any():
         slope = hidden(z[cells])[1]
+        slope = np.where(slope > FLAT, slope, np.nan)
         for slip, share in zip(SLIPS, SLIP_SHARES, strict=True):
             back, steep = hidden(zeros[j] + slip * (z[cells] - zeros[j]))
             odds.append(fit((back - mean) ** 2 / variance) + np.log(SLIPPED * share * slip * steep / slope))

@@ -47,7 +47,7 @@ def _clustered(runs: list[Optimiser], rng: np.random.Generator) -> Optimiser:
 def _bends(
     wide: Optimiser, plain: Optimiser, n_factors: int | None, target: float, rng: np.random.Generator
 ) -> bool:
-    """Whether a network gets below the `target` cost."""
+    """Whether a network gets below the `target` cost. On few rows its start says little."""
     if (
         not wide.net.K
         or wide.data.recorded.shape[1] < 2
@@ -56,5 +56,9 @@ def _bends(
         return False
     Q = n_factors or min(plain.net.K + SETTINGS.spare_factors, wide.net.K, SETTINGS.first_factors)
     trial = starts.principal_start(wide, Q, rng).advance(SETTINGS.growth.units)
-    hopeful = trial.cost < target + SETTINGS.hopeless * moves.cells(plain)
-    return hopeful and moves.race_against(trial, target, enough=True).cost < target
+    if plain.predictive_cost - trial.predictive_cost > plain.cost - target:
+        return True  # on few rows, much of its cost is that of its weights
+    hopeful = trial.cost - target < SETTINGS.hopeless * moves.cells(plain) + (plain.cost - trial.cost) / 2
+    return (hopeful or wide.data.n <= SETTINGS.sketch_rows[0]) and moves.race_against(
+        trial, target, enough=True
+    ).cost < target
