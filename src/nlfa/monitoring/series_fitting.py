@@ -27,7 +27,6 @@ from nlfa.table.schema import Schema
 SWEEPS, REFIT_SWEEPS = 5, 3  # of the whole fit; and for a refit to forget its block
 # Nats per cell by which the model with factors must predict held-out rows better. Its hidden units have seen
 # those rows, and it raises more false alarms when a process wanders past its training range.
-# So one that does not keep returning must gain twice as much.
 CLEAR_GAIN = 0.15
 # A process keeps returning if its blocks differ by less than this share of the variance, in the mean over
 # the columns and in nine of ten. Else new rows would often lie where no training row did.
@@ -96,10 +95,9 @@ def fit(
     ]
     say("Setting the limit")
     trials = engine.map(_Trial, learners)
-    returning = _keeps_returning(series.z[shown, : schema.D])
-    best = trials[-1] if trials[-1].cost < trials[0].cost - CLEAR_GAIN * (2 - returning) else trials[0]
+    best = trials[-1] if trials[-1].cost < trials[0].cost - CLEAR_GAIN else trials[0]
     alone = states = None
-    if returning:
+    if _keeps_returning(series.z[shown, : schema.D]):
         options = Options(n_factors or None, "gaussian", "auto", schema.model_kinds)
         alone = calibration.calibrate(
             engine, schema, series.z[shown], survey.at(~survey.far), options, rng, say
